@@ -1,0 +1,65 @@
+"""Typed tensors: the dtype that the checker shows is the dtype that runs, and it is PyTorch's."""
+
+from tensorkit import cuda as cuda
+from tensorkit import linalg as linalg
+from tensorkit import nn as nn
+from tensorkit._api.functions import *  # noqa: F403  # The ops, which the registry lists.
+from tensorkit._backends.devices import device as device
+from tensorkit._backends.threads import get_num_threads as get_num_threads
+from tensorkit._backends.threads import set_num_threads as set_num_threads
+from tensorkit._core.promotion import promotion as promotion
+from tensorkit._core.size import Size as Size
+from tensorkit._core.tensor import Tensor as Tensor
+from tensorkit._dtypes import classes as _classes
+from tensorkit._dtypes.classes import BFloat16 as BFloat16
+from tensorkit._dtypes.classes import Bool as Bool
+from tensorkit._dtypes.classes import Complex as Complex
+from tensorkit._dtypes.classes import Complex32 as Complex32
+from tensorkit._dtypes.classes import Complex64 as Complex64
+from tensorkit._dtypes.classes import Complex128 as Complex128
+from tensorkit._dtypes.classes import DType as DType
+from tensorkit._dtypes.classes import Exact as Exact
+from tensorkit._dtypes.classes import Float16 as Float16
+from tensorkit._dtypes.classes import Float32 as Float32
+from tensorkit._dtypes.classes import Float64 as Float64
+from tensorkit._dtypes.classes import Floating as Floating
+from tensorkit._dtypes.classes import Inexact as Inexact
+from tensorkit._dtypes.classes import Int8 as Int8
+from tensorkit._dtypes.classes import Int16 as Int16
+from tensorkit._dtypes.classes import Int32 as Int32
+from tensorkit._dtypes.classes import Int64 as Int64
+from tensorkit._dtypes.classes import Integer as Integer
+from tensorkit._dtypes.classes import UInt8 as UInt8
+from tensorkit._dtypes.classes import bfloat16 as bfloat16
+from tensorkit._dtypes.classes import complex32 as complex32
+from tensorkit._dtypes.classes import complex64 as complex64
+from tensorkit._dtypes.classes import complex128 as complex128
+from tensorkit._dtypes.classes import float16 as float16
+from tensorkit._dtypes.classes import float32 as float32
+from tensorkit._dtypes.classes import float64 as float64
+from tensorkit._dtypes.classes import int8 as int8
+from tensorkit._dtypes.classes import int16 as int16
+from tensorkit._dtypes.classes import int32 as int32
+from tensorkit._dtypes.classes import int64 as int64
+from tensorkit._dtypes.classes import uint8 as uint8
+from tensorkit._dtypes.limits import finfo as finfo
+from tensorkit._dtypes.limits import iinfo as iinfo
+from tensorkit._dtypes.type_functions import ComplexToReal as ComplexToReal
+from tensorkit._dtypes.type_functions import FloatPromoted as FloatPromoted
+from tensorkit._dtypes.type_functions import Promoted as Promoted
+from tensorkit._errors import TensorkitError as TensorkitError
+
+__version__ = "0.1.0"
+
+# PyTorch's other names for the dtypes.
+dtype = DType
+bool = _classes.bool_
+short = int16
+int = int32
+long = int64
+half = float16
+float = float32
+double = float64
+chalf = complex32
+cfloat = complex64
+cdouble = complex128

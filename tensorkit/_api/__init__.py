@@ -1,0 +1,1 @@
+"""Builds the public functions and methods from the op declarations."""

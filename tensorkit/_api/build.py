@@ -1,0 +1,42 @@
+"""Gives every declared op its public forms: methods on `Tensor`, and functions by module."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import tensorkit._ops  # noqa: F401  # Importing the declarations registers them.
+from tensorkit._api.docstrings import docstring_of
+from tensorkit._api.forms import Entry, entries_of
+from tensorkit._api.wrappers import wrapper_for
+from tensorkit._core.methods import TensorMethods
+from tensorkit._core.op import REGISTRY
+
+_SUBJECTS = {"__getitem__": "indexing", "__setitem__": "assignment"}
+
+# By the public module that exports them, with "" for `tensorkit` itself.
+FUNCTIONS: defaultdict[str, dict[str, Callable[..., object]]] = defaultdict(dict)
+
+
+def _install(entry: Entry) -> None:
+    op, is_function = entry.op, entry.place == "function"
+    subject = op.name + "_" * entry.in_place
+    function = wrapper_for(entry, _SUBJECTS.get(subject, subject))
+    names = [parameter.name for parameter in entry.arrange(op.parameters)]
+    function.__doc__ = docstring_of(op, names[not is_function :] + ["out"] * entry.takes_out)
+    if entry.in_place:
+        function.__doc__ = f"The in-place form of :func:`{op.name}`.\n\n{function.__doc__}"
+    function.__module__ = f"tensorkit.{op.public.module}".rstrip(".")
+    function.__qualname__ = entry.name if is_function else f"Tensor.{entry.name}"
+    for name in (entry.name, *entry.aliases):
+        if is_function:
+            FUNCTIONS[op.public.module][name] = function
+        else:
+            setattr(
+                TensorMethods, name, property(function) if entry.place == "property" else function
+            )
+
+
+for _op in REGISTRY.values():
+    for _entry in entries_of(_op):
+        _install(_entry)

@@ -1,0 +1,43 @@
+"""Completes an op's docstring with the texts of the arguments that many ops share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tensorkit._core.op import Op
+
+SHARED_ARGUMENTS = {
+    "input": "The input tensor.",
+    "other": "The second operand, which broadcasts against ``input``.",
+    "dim": "The dimension to work along. A negative one counts from the end.",
+    "keepdim": "Whether reduced dimensions stay in the result, with length 1.",
+    "dtype": "The dtype of the result. An input tensor is converted to it first.",
+    "device": "Where to put the result. By default, beside the input tensor or else on the CPU.",
+    "size": "The shape of the result, as a sequence or as separate ints.",
+    "fill_value": "The value of every element.",
+    "correction": "What to subtract from the count in the divisor. The default is 1.",
+    "unbiased": "An older spelling of ``correction``: true means 1 and false means 0.",
+    "rtol": "The tolerance relative to ``other``.",
+    "atol": "The absolute tolerance.",
+    "equal_nan": "Whether two NaNs count as close.",
+    "non_blocking": "Accepted so that ported code runs. It has no effect.",
+    "out": "A tensor to write the result into. It is resized only if it is empty.",
+}
+_SEVERAL_DIMS = "The dimension or dimensions to reduce. ``None`` reduces them all."
+
+
+def dedented(docstring: str) -> str:
+    return docstring.replace("\n    ", "\n").strip()
+
+
+def docstring_of(op: Op, names: Sequence[str]) -> str:
+    """The declaration's docstring, with a `:param:` field for each of `names` in order."""
+    prose, marker, example = dedented(op.declaration.__doc__ or "").partition("\n\n>>> ")
+    prose, *own_fields = prose.split("\n:param ")
+    texts = SHARED_ARGUMENTS | dict(field.split(": ", 1) for field in own_fields)
+    if texts["dim"] is SHARED_ARGUMENTS["dim"] and any(
+        p.name == "dim" and "Sequence" in p.shown for p in op.parameters
+    ):
+        texts["dim"] = _SEVERAL_DIMS
+    fields = "\n".join([f":param {name}: {texts[name]}" for name in names if name in texts])
+    return f"{prose.rstrip()}\n\n{fields}".rstrip() + marker + example

@@ -1,0 +1,103 @@
+"""How each dtype is stored, and casts between the stored forms."""
+
+from __future__ import annotations
+
+import contextvars
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.classes import DType
+
+# A NumPy array, or whatever stands in for one: a CuPy array, or the NumPy scalar that arithmetic
+# on a 0-dim array gives. `Any` admits those while attributes are still checked against NumPy's.
+Array: TypeAlias = NDArray[Any] | Any
+Storage: TypeAlias = np.dtype[Any]
+
+# Half precision is only storage: kernels see it in 32 bits.
+WIDENED: dict[DType, DType] = {
+    d.float16: d.float32,
+    d.bfloat16: d.float32,
+    d.complex32: d.complex64,
+}
+_FROM_ML_DTYPES = (d.bfloat16, d.complex32)
+
+_quiet_context = contextvars.Context()
+_quiet_context.run(np.seterr, all="ignore")
+# `quiet().run(f, *args)` calls `f` with NumPy's floating-point warnings off. It is thread-safe,
+# and many times cheaper than `np.errstate`.
+quiet = _quiet_context.copy
+
+
+@cache
+def storage_of(dtype: DType) -> Storage:
+    name: Any = dtype._name
+    if dtype in _FROM_ML_DTYPES:
+        import ml_dtypes  # Takes a second, so only on first use.
+
+        name = getattr(ml_dtypes, name)
+    storage: Storage = np.dtype(name)
+    return storage
+
+
+@cache
+def dtype_of(storage: Storage) -> DType | None:
+    """The dtype stored this way in either byte order, or None if there is none."""
+    return next((dtype for dtype in d.ALL if dtype._name == storage.name), None)
+
+
+@cache
+def _steps(source: Storage, target: Storage) -> tuple[Storage | None, ...]:
+    """The conversions from one storage to another. None stands for taking the real part."""
+    start, end = dtype_of(source), dtype_of(target)
+    steps: list[Storage | None] = []
+    # ml_dtypes and CuPy are only trusted between a half dtype and its 32-bit form.
+    if start in _FROM_ML_DTYPES:
+        steps.append(storage_of(WIDENED[start]))
+    if source.kind == "c" and target.kind not in "bc":
+        steps.append(None)
+    if end in _FROM_ML_DTYPES:
+        steps.append(storage_of(WIDENED[end]))
+    elif end is d.uint8 and start is not None and isinstance(start, d.Inexact):
+        steps.append(np.dtype(np.int64))  # So that negative values wrap on every processor.
+    return (*steps, target)
+
+
+def cast(array: Array, target: Storage) -> Array:
+    """`array` as `target`, with no copy if it already is. Call it under `quiet`."""
+    if array.dtype == target:
+        return array
+    for step in _steps(array.dtype, target):
+        array = array.real if step is None else array.astype(step, copy=False)
+    return array
+
+
+def widened(array: Array) -> Array:
+    """`array` in 32 bits if it is half precision."""
+    dtype = dtype_of(array.dtype)
+    return cast(array, storage_of(WIDENED[dtype])) if dtype in WIDENED else array
+
+
+def loaded(array: Array, compute: Storage) -> Array:
+    """`array` as a kernel sees it: rounded to the compute dtype, then widened."""
+    return widened(cast(array, compute))
+
+
+def stored(result: Array, target: Storage) -> Array:
+    """A kernel's result as a tensor holds it."""
+    return cast(np.asarray(result) if isinstance(result, np.generic) else result, target)
+
+
+def on_host(array: Array) -> bool:
+    return isinstance(array, np.ndarray | np.generic)
+
+
+def is_complex(array: Array) -> bool:
+    return array.dtype.kind == "c"
+
+
+def is_exact(array: Array) -> bool:
+    return array.dtype.kind in "biu"

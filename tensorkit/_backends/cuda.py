@@ -1,0 +1,106 @@
+"""Every direct use of CuPy. It is imported when a GPU is first asked for."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from tensorkit._backends.arrays import Array, Storage, dtype_of
+from tensorkit._dtypes.classes import complex32
+from tensorkit._errors import DeviceError, DTypeError
+
+
+def require_gpus() -> int:
+    """The number of GPUs, or an error that says what is missing."""
+    try:
+        import cupy
+    except ImportError as error:
+        raise DeviceError(
+            f"needs CuPy for a CUDA device, and importing it failed ({error}); install "
+            "cupy-cuda12x or cupy-cuda13x to match your driver (tensorkit's extras cuda12, cuda13)"
+        ) from None
+    try:
+        count, reason = cupy.cuda.runtime.getDeviceCount(), "CUDA reports no device"
+    except RuntimeError as error:
+        count, reason = 0, str(error)
+    if count == 0:
+        raise DeviceError(
+            f"found CuPy but no usable GPU ({reason}); it needs an NVIDIA GPU and a driver for "
+            "CuPy's CUDA version, which nvidia-smi shows"
+        )
+    return count
+
+
+def resolve_index(index: int | None) -> int:
+    """The GPU that `index` names; None is the current one."""
+    count = require_gpus()
+    import cupy
+
+    if index is None:
+        return cupy.cuda.runtime.getDevice()
+    if index >= count:
+        raise DeviceError(f"cannot use cuda:{index}: the last GPU is cuda:{count - 1}")
+    return index
+
+
+def selected(index: int) -> AbstractContextManager[object]:
+    """Makes a GPU current, which CuPy needs in order to work on its arrays."""
+    import cupy
+
+    return cupy.cuda.Device(index)
+
+
+def synchronize(index: int) -> None:
+    import cupy
+
+    cupy.cuda.Device(index).synchronize()
+
+
+def check_storage(storage: Storage) -> None:
+    if dtype_of(storage) is complex32:
+        raise DTypeError("cannot hold complex32 on a GPU, as CuPy lacks it; use complex64")
+
+
+def empty(shape: tuple[int, ...], storage: Storage, index: int) -> Array:
+    import cupy
+
+    check_storage(storage)
+    with selected(index):
+        return cupy.empty(shape, storage)
+
+
+def arange(count: int, index: int) -> Array:
+    import cupy
+
+    with selected(index):
+        return cupy.arange(count, dtype="int64")
+
+
+def upload(array: Array, index: int) -> Array:
+    """A copy on GPU `index` of an array from the host or from another GPU."""
+    import cupy
+
+    check_storage(array.dtype)
+    with selected(index):
+        return cupy.array(array)
+
+
+def download(array: Array) -> Array:
+    import cupy
+
+    return cupy.asnumpy(array)
+
+
+# NumPy's stubs cannot describe these attributes of a CuPy array, hence `Any`.
+def index_of(array: Any) -> int:
+    return int(array.device.id)
+
+
+def address_of(array: Any) -> int:
+    return int(array.data.ptr)
+
+
+def special(name: str) -> Any:
+    import cupyx.scipy.special
+
+    return getattr(cupyx.scipy.special, name)

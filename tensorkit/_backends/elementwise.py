@@ -1,0 +1,62 @@
+"""Runs a pointwise kernel over arrays of any size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from tensorkit._backends.arrays import Array, Storage, cast, stored
+from tensorkit._backends.blocks import BLOCK, Block, block_shape, cut, for_each, part_of
+from tensorkit._backends.devices import CPU, Device
+from tensorkit._backends.layout import memory_order
+from tensorkit._backends.placement import empty
+
+# Takes one piece of each array, and the piece of the result that it may write straight into.
+Compute: TypeAlias = Callable[[Sequence[Array], Array | None], Array]
+
+
+def map_elements(
+    compute: Compute,
+    arrays: Sequence[Array],
+    shape: tuple[int, ...],
+    storage: Storage,
+    device: Device,
+    target: Array | None = None,
+) -> Array:
+    """The result, of `shape` and `storage`, in `target` if there is one. Call it under `quiet`."""
+
+    def fill(pieces: Sequence[Array], out: Array) -> None:
+        result = compute(pieces, out if out.dtype == storage else None)
+        if result is not out:
+            out[...] = cast(stored(result, storage), out.dtype)
+
+    elements = math.prod(shape)
+    if elements <= BLOCK or device is not CPU:
+        if target is None:
+            return stored(compute(arrays, None), storage)
+        fill(arrays, target)
+        return target
+
+    if target is None:
+        model = next((array for array in arrays if array.shape == shape), None)
+        target = empty(shape, storage, device, None if model is None else memory_order(model))
+    result, order = target, memory_order(target)
+
+    def fill_block(block: Block) -> None:
+        fill([part_of(array, block) for array in arrays], result[block])
+
+    for_each(fill_block, cut(shape, block_shape(shape, order, BLOCK), order), elements)
+    return result
+
+
+def copy_elements(source: Array, target: Array, device: Device) -> None:
+    """Broadcast and cast `source` into `target`. Call it under `quiet`."""
+    map_elements(lambda pieces, _: pieces[0], [source], target.shape, target.dtype, device, target)
+
+
+def copied(source: Array, storage: Storage, device: Device) -> Array:
+    """A new array of `storage` with the layout of `source`. Call it under `quiet`."""
+    target = empty(source.shape, storage, device, memory_order(source))
+    copy_elements(source, target, device)
+    return target

@@ -1,0 +1,78 @@
+"""Questions about strides: memory order, overlap and broadcast views."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from tensorkit._backends import cuda
+from tensorkit._backends.arrays import Array, on_host
+from tensorkit._backends.placement import check_shape, device_of
+
+
+def memory_order(array: Array) -> list[int]:
+    """The axes from the largest stride to the smallest. Axes that do not move keep their place."""
+    order = list(range(array.ndim))
+    if array.flags.c_contiguous:
+        return order
+    moving = [axis for axis in order if array.shape[axis] > 1 and array.strides[axis]]
+    ranked = sorted(moving, key=lambda axis: -abs(array.strides[axis]))
+    for place, axis in zip(moving, ranked, strict=True):
+        order[place] = axis
+    return order
+
+
+def repeats_elements(array: Array) -> bool:
+    """Whether several elements share one address, as after `expand`."""
+    pairs = zip(array.shape, array.strides, strict=True)
+    return array.size > 0 and any(size > 1 and stride == 0 for size, stride in pairs)
+
+
+def is_read_only(array: Array) -> bool:
+    return on_host(array) and not array.flags.writeable
+
+
+def _is_dense(array: Array) -> bool:
+    return bool(array.transpose(memory_order(array)).flags.c_contiguous)
+
+
+def _address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0]) if on_host(array) else cuda.address_of(array)
+
+
+def _steps(array: Array) -> list[tuple[int, int]]:
+    return [step for step in zip(array.shape, array.strides, strict=True) if step[0] > 1]
+
+
+def overlap(source: Array, target: Array) -> Literal["none", "same", "partial", "possible"]:
+    """How the memory of an array that is read lies against one that is written."""
+    if source is target:
+        return "same"
+    if device_of(source) != device_of(target) or not np.may_share_memory(source, target):
+        return "none"
+    if (
+        _address(source) == _address(target)
+        and source.itemsize == target.itemsize
+        and _steps(source) == _steps(target)
+    ):
+        return "same"
+    return "partial" if _is_dense(source) and _is_dense(target) else "possible"
+
+
+def expanded(array: Array, shape: Sequence[int]) -> Array:
+    """A broadcast view that, unlike NumPy's, stays writable."""
+    check_shape(shape, array.itemsize)
+    view = np.broadcast_to(array, shape)
+    if on_host(array) and array.flags.writeable:
+        view.flags.writeable = True
+    return view
+
+
+def reshaped_view(array: Array, shape: Sequence[int]) -> Array | None:
+    """A view of `shape`, or None if the strides do not allow one."""
+    try:
+        return array.reshape(shape, copy=False)[...]
+    except ValueError:
+        return None

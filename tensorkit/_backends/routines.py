@@ -1,0 +1,122 @@
+"""Array routines that kernels share, where NumPy's own are inaccurate or CuPy lacks them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tensorkit._backends import cuda
+from tensorkit._backends.arrays import Array, is_complex, on_host
+from tensorkit._backends.placement import device_of, empty, positions
+
+# The most values that are added one after another.
+_RUN = 32
+# NumPy is slow to reduce rows this short, so their columns are combined instead.
+_SHORT_ROW = 8
+
+
+def special(name: str, *operands: Array) -> Array:
+    """Call SciPy's special function `name`, or CuPy's on a GPU."""
+    if not all(map(on_host, operands)):
+        return cuda.special(name)(*operands)
+    import scipy.special  # Slow to import, so only on first use.
+
+    return getattr(scipy.special, name)(*operands)
+
+
+def span(array: Array, axis: int, start: int | None, stop: int | None) -> Array:
+    return array[(slice(None),) * axis + (slice(start, stop),)]
+
+
+def _fold_axis(ufunc: np.ufunc, array: Array, axis: int) -> Array:
+    length = array.shape[axis]
+    if length == 1:
+        return array
+    if abs(array.strides[axis]) == array.itemsize and 0 not in array.strides:
+        if length > _SHORT_ROW or array.size == length:
+            return ufunc.reduce(array, axis, array.dtype, keepdims=True)  # Already pairwise.
+        result = ufunc(span(array, axis, 0, 1), span(array, axis, 1, 2))
+        for column in range(2, length):
+            ufunc(result, span(array, axis, column, column + 1), out=result)
+        return result
+    # Elsewhere NumPy adds one row at a time, and the error grows with the length. Stacking the
+    # rows in a few tall layers bounds each run, and gives NumPy long inner loops too.
+    while length > _RUN and array.ndim < 64:
+        rows, left_over = divmod(length, _RUN)
+        layered = (*array.shape[:axis], _RUN, rows, *array.shape[axis + 1 :])
+        body = span(array, axis, 0, length - left_over).reshape(layered)
+        folded = ufunc.reduce(body, axis, array.dtype)
+        if left_over:
+            first, tail = span(folded, axis, 0, 1), span(array, axis, -left_over, None)
+            ufunc(first, ufunc.reduce(tail, axis, array.dtype, keepdims=True), out=first)
+        array, length = folded, rows
+    return ufunc.reduce(array, axis, array.dtype, keepdims=True)
+
+
+_METHODS: dict[np.ufunc, str] = {
+    np.add: "sum",
+    np.maximum: "max",
+    np.minimum: "min",
+}
+
+
+def fold(ufunc: np.ufunc, array: Array, axes: tuple[int, ...]) -> Array:
+    """The sum, maximum or minimum over `axes`, which are kept. It is a new array."""
+    if not on_host(array):
+        return getattr(array, _METHODS[ufunc])(axis=axes, keepdims=True)
+    if array.size <= _RUN or (len(axes) == array.ndim and array.flags.forc):
+        return ufunc.reduce(array, axes, array.dtype, keepdims=True)
+    result = array
+    for axis in sorted(axes, key=lambda axis: -abs(array.strides[axis])):
+        result = _fold_axis(ufunc, result, axis)
+    return result.copy() if result is array else result
+
+
+def total(array: Array, axes: tuple[int, ...]) -> Array:
+    """A sum that stays accurate along every axis."""
+    return fold(np.add, array, axes)
+
+
+def running(combine: Callable[[Array, Array], Array], array: Array, axis: int) -> Array:
+    """An inclusive scan by an associative function."""
+    if isinstance(combine, np.ufunc) and on_host(array):
+        return combine.accumulate(array, axis)
+    # Each pass doubles how far back every element has looked.
+    result, reach = array.copy(), 1
+    while reach < array.shape[axis]:
+        later = span(result, axis, reach, None)
+        later[...] = combine(span(result, axis, None, -reach), later)
+        reach *= 2
+    return result
+
+
+def positions_along(array: Array, axis: int) -> Array:
+    """Each element's index on `axis`, shaped to broadcast against `array`."""
+    shape = [-1 if other == axis else 1 for other in range(array.ndim)]
+    return positions(array.shape[axis], device_of(array)).reshape(shape)
+
+
+def from_parts(real: Array, imag: Array) -> Array:
+    """`real + imag * 1j`, without the NaN that an infinite part would give."""
+    shape = np.broadcast_shapes(real.shape, imag.shape)
+    result = empty(shape, np.result_type(real.dtype, np.complex64), device_of(real))
+    result.real[...] = real
+    result.imag[...] = imag
+    return result
+
+
+def squared_magnitude(array: Array) -> Array:
+    if is_complex(array):
+        return np.square(array.real) + np.square(array.imag)
+    return np.square(array)
+
+
+def log_add_exp(a: Array, b: Array) -> Array:
+    """`np.logaddexp`, for complex values too."""
+    if not is_complex(a):
+        return np.logaddexp(a, b)
+    a_leads = (a.real > b.real) | np.isnan(a.real)
+    high, low = np.where(a_leads, a, b), np.where(a_leads, b, a)
+    result = high + special("log1p", np.exp(low - high))
+    return np.where(low.real == -np.inf, high, result)

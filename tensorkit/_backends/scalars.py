@@ -1,0 +1,83 @@
+"""Turns Python and NumPy scalars into values of a dtype."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+
+from tensorkit._backends.arrays import WIDENED, Array, cast, storage_of, widened
+from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.limits import finfo, iinfo
+from tensorkit._dtypes.rule import ScalarPolicy
+from tensorkit._dtypes.terms import ScalarKind
+from tensorkit._errors import ScalarOverflowError
+
+# To a checker `complex` also means bool, int and float.
+Scalar: TypeAlias = complex | np.number | np.bool_
+Converter: TypeAlias = Callable[[complex], Array]
+
+
+@cache
+def scalar_kind(cls: type) -> ScalarKind | None:
+    """The Python type that values of `cls` count as, or None if they are not scalars."""
+    if issubclass(cls, bool | np.bool_):
+        return bool
+    if issubclass(cls, int | np.integer) and not issubclass(cls, np.timedelta64):
+        return int
+    if issubclass(cls, float | np.floating):
+        return float
+    return complex if issubclass(cls, complex | np.complexfloating) else None
+
+
+def overflow(value: complex, dtype: DType) -> ScalarOverflowError:
+    huge = isinstance(value, int) and value.bit_length() > 128
+    shown = "an integer this large" if huge else repr(value)
+    return ScalarOverflowError(f"cannot convert {shown} to {dtype._name} without overflow")
+
+
+def _integer_converter(dtype: d.Integer, checked: bool) -> Converter:
+    limits, make = iinfo(dtype), storage_of(dtype).type
+    smallest, largest, span = limits.min, limits.max, 1 << limits.bits
+    if checked:
+        # PyTorch lets -1 mean 255 for uint8.
+        floor, ceiling = (smallest if dtype.is_signed else -largest), largest
+    else:
+        floor, ceiling = -(2**63), 2**64 - 1
+
+    def convert(value: complex) -> Array:
+        if not floor <= value.real <= ceiling:
+            raise overflow(value, dtype if checked else d.int64)
+        return make((int(value.real) - smallest) % span + smallest)
+
+    return convert
+
+
+def _inexact_converter(dtype: d.Inexact, policy: ScalarPolicy) -> Converter:
+    make, largest = storage_of(WIDENED.get(dtype, dtype)).type, finfo(dtype).max
+    checked, rounded = policy == "fit", dtype in WIDENED and policy != "wide"
+
+    def convert(value: complex) -> Array:
+        if checked and any(largest < abs(part) < math.inf for part in (value.real, value.imag)):
+            raise overflow(value, dtype)
+        try:
+            scalar = make(value)
+        except OverflowError:
+            raise overflow(value, dtype) from None
+        return widened(cast(np.asarray(scalar), storage_of(dtype)))[()] if rounded else scalar
+
+    return convert
+
+
+@cache
+def converter(dtype: DType, policy: ScalarPolicy) -> Converter:
+    """A function from a Python scalar to the NumPy scalar that a kernel sees. Run it quietly."""
+    if isinstance(dtype, d.Integer):
+        return _integer_converter(dtype, checked=policy in ("fit", "fit integers"))
+    if isinstance(dtype, d.Inexact):
+        return _inexact_converter(dtype, policy)
+    return np.bool_

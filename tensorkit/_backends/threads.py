@@ -1,0 +1,116 @@
+"""The thread pool that large ops share."""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from tensorkit._backends.arrays import quiet
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+def _default_count() -> int:
+    requested = os.environ.get("OMP_NUM_THREADS", "")
+    if requested.isdecimal() and int(requested) > 0:
+        return int(requested)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+_count = _default_count()
+_pool: ThreadPoolExecutor | None = None
+_lock = threading.Lock()
+
+
+def _forget_pool() -> None:
+    # A forked child inherits the pool and the lock, but none of the threads.
+    global _pool, _lock
+    _pool, _lock = None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_pool)
+
+
+def get_num_threads() -> int:
+    """The number of threads that a large op on the CPU may use.
+
+    It starts as ``OMP_NUM_THREADS`` if that is set, and otherwise as the number of usable cores.
+
+    >>> tk.get_num_threads() >= 1
+    True
+    """
+    return _count
+
+
+def set_num_threads(count: int, /) -> None:
+    """Set the number of threads that a large op on the CPU may use. Results do not depend on it.
+
+    >>> tk.set_num_threads(tk.get_num_threads())
+    """
+    global _count, _pool
+    if isinstance(count, bool) or not hasattr(count, "__index__"):
+        raise ArgumentTypeError(f"needs an int, got {type(count).__name__}", "set_num_threads")
+    if count < 1:
+        raise ArgumentValueError(f"needs at least 1 thread, got {count}", "set_num_threads")
+    with _lock:
+        retired, _pool, _count = _pool, None, operator.index(count)
+    if retired is not None:
+        retired.shutdown(wait=False)
+
+
+def _recruit(work: Callable[[], None], wanted: int) -> list[Future[None]]:
+    global _pool
+    helpers: list[Future[None]] = []
+    with _lock:
+        try:
+            from concurrent.futures import ThreadPoolExecutor
+
+            for _ in range(min(wanted, _count - 1)):
+                _pool = _pool or ThreadPoolExecutor(_count - 1, "tensorkit")
+                helpers.append(_pool.submit(quiet().run, work))
+        except RuntimeError:
+            pass  # The interpreter is exiting or is out of threads, so the caller works alone.
+    return helpers
+
+
+def parallel_map(task: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """`task` of each item, in order.
+
+    The caller works too and never waits for a helper that has not started, so any number of
+    threads can share the pool without deadlock.
+    """
+    if len(items) < 2 or _count < 2:
+        return [task(item) for item in items]
+    results: dict[int, _Result] = {}
+    waiting = list(reversed(range(len(items))))
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    position = waiting.pop()
+                except IndexError:
+                    return
+                results[position] = task(items[position])
+        finally:
+            waiting.clear()  # After an error, stops the others early.
+
+    helpers = _recruit(work, len(items) - 1)
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[position] for position in range(len(items))]

@@ -1,0 +1,65 @@
+"""The vocabulary of op declarations.
+
+An annotation says what a parameter is to the op's kind. It decides how the argument is checked,
+what the kernel receives, and what the generated signature says. `parameters.py` reads them by
+name, so write them exactly as they are here. Any other annotation is an ordinary option.
+"""
+
+from __future__ import annotations
+
+from types import EllipsisType
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from typing_extensions import TypeAliasType
+
+from tensorkit._backends import arrays, scalars
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes.classes import Int8, Int16, Int32, Int64
+
+Scalar: TypeAlias = scalars.Scalar
+
+# Operands: their dtypes go into the op's rule. `| None` makes one optional.
+Array: TypeAlias = arrays.Array  # A tensor. The kernel gets its array, in the compute dtype.
+ArrayOrScalar: TypeAlias = arrays.Array  # The same, or a scalar, which arrives as NumPy's.
+Operand: TypeAlias = Tensor[Any]  # A composite's tensor. `Operand | Scalar` admits scalars.
+Value: TypeAlias = complex  # A scalar, or a tensor of one element that is read as one.
+
+# These take no part in promotion.
+Mask: TypeAlias = arrays.Array  # A bool tensor that broadcasts with the operands.
+Factor: TypeAlias = Any  # A scalar that scales an operand; no float may scale integers.
+Fill: TypeAlias = Any  # A scalar that is converted to the result's dtype.
+Weight: TypeAlias = Any  # The same, but half precision keeps it in 32 bits.
+
+# The dimensions of a reduction or a scan. The kernel gets them counted from the front.
+Axis: TypeAlias = int
+AxisOrAll: TypeAlias = tuple[int, ...]  # An int, or None for all.
+Axes: TypeAlias = tuple[int, ...]  # An int or several. None and () both mean all.
+ListedAxes: TypeAlias = tuple[int, ...]  # The same, but () means none.
+
+# Ints, given as one sequence or one by one. It must be the last positional parameter.
+Sizes: TypeAlias = tuple[int, ...]
+Shape: TypeAlias = tuple[int, ...]  # Ints, given as one sequence.
+
+# What tensors are made from. The stubs spell out the dtype that each sort of data gives.
+Data: TypeAlias = object
+NumPyData: TypeAlias = object
+
+_Position: TypeAlias = (
+    int | np.integer | Tensor[Int64] | Tensor[Int32] | Tensor[Int16] | Tensor[Int8]
+)
+_Step: TypeAlias = _Position | slice | EllipsisType | None
+Index: TypeAlias = _Step | tuple[_Step, ...]
+
+# Hidden from users; the kind supplies them.
+Out: TypeAlias = arrays.Array  # None, or where a pointwise kernel may write in its last step.
+Stored: TypeAlias = arrays.Storage  # The compute dtype before half precision is widened.
+
+# In a composite's return annotation: the dtypes that its rule gives.
+Result: TypeAlias = Any
+Second: TypeAlias = Any
+
+# Return annotations that the stubs spell out for each dtype, as in `Element[Result]`.
+_Dtype = TypeVar("_Dtype")
+Element = TypeAliasType("Element", Any, type_params=(_Dtype,))
+NumPyArray = TypeAliasType("NumPyArray", Any, type_params=(_Dtype,))

@@ -1,0 +1,50 @@
+"""Ops written as plain functions of tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tensorkit._core.mutation import Destination
+from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
+from tensorkit._dtypes.rule import Rule
+
+_Function = TypeVar("_Function", bound=Declaration)
+
+
+class Composite(Op):
+    def run(self, arguments: Arguments, destination: Destination | None) -> Any:
+        if self.rule is not None:
+            resolution = self.resolve(arguments, destination)
+            if self.takes_dtype:
+                arguments["dtype"] = resolution.compute
+        if destination is None:
+            return self.declaration(**arguments)
+        if "out" in self.hidden:
+            return self.declaration(**arguments, out=destination)
+        if arguments.get("device", "") is None:
+            arguments["device"] = destination.tensors(1)[0].device
+        result = self.declaration(**arguments)
+        if not isinstance(result, tuple):
+            return self.finish([result], destination)
+        return type(result)(*self.finish(result, destination))
+
+
+def composite(
+    rule: Rule | None, public: Public = Public(Form.PLAIN)
+) -> Callable[[_Function], _Function]:
+    """Declare an op by a function of tensors, which stays an ordinary function for other ops.
+
+    With a rule, calls are checked against it first, `dtype=None` arrives as the compute dtype,
+    and static signatures are generated: write `Result` for its dtype in the return annotation.
+    With None, the function's annotations, or those of its overloads, are its static signatures,
+    except for an overload that returns `Annotated[..., RULE]`.
+
+    A parameter `out: Destination | None` takes over the writing of `out=` and in-place results.
+    """
+
+    def declare(function: _Function) -> _Function:
+        Composite(function, rule, public)
+        return function
+
+    return declare

@@ -1,0 +1,162 @@
+"""Reads Python data (scalars, nested lists and NumPy arrays) into one host array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from tensorkit._backends.arrays import WIDENED, Array, cast, dtype_of, storage_of
+from tensorkit._backends.devices import CPU
+from tensorkit._backends.placement import MAX_DIMS, check_shape, empty
+from tensorkit._backends.scalars import converter, scalar_kind
+from tensorkit._core.tensor import Tensor, only_element
+from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.terms import common_dtype
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError
+
+
+def dtype_of_array(array: Array) -> DType:
+    dtype = dtype_of(array.dtype)
+    if dtype is None:
+        cure = "; convert it with tk.tensor(data, dtype=...)" if array.dtype.kind in "uf" else ""
+        raise ArgumentTypeError(f"has no dtype for NumPy's {array.dtype}{cure}")
+    return dtype
+
+
+def is_shareable(array: Array) -> bool:
+    """Whether a tensor can use this array's memory as it is."""
+    return (
+        dtype_of(array.dtype) is not None
+        and array.dtype.isnative
+        and not any(stride % array.itemsize for stride in array.strides)
+        and not hasattr(array, "mask")
+    )
+
+
+def _is_row(item: Any) -> bool:
+    if isinstance(item, np.ndarray):
+        return item.ndim > 0
+    return isinstance(item, Sequence) and not isinstance(item, str | bytes)
+
+
+def _leading_shape(data: Any) -> tuple[int, ...]:
+    """The shape that the first item at each depth implies."""
+    shape: list[int] = []
+    ancestors = []
+    while _is_row(data):
+        if any(data is ancestor for ancestor in ancestors):
+            raise ArgumentValueError("cannot read a list that contains itself")
+        if isinstance(data, np.ndarray):
+            return (*shape, *data.shape)
+        try:
+            shape.append(len(data))
+        except OverflowError:
+            raise ArgumentValueError(f"cannot read {data!r}: it is too long") from None
+        if not shape[-1] or len(shape) > MAX_DIMS:
+            break
+        ancestors.append(data)
+        data = data[0]
+    return tuple(shape)
+
+
+def _ragged(shape: Sequence[int], depth: int, position: int, item: Any) -> ArgumentValueError:
+    path = "".join(f"[{i}]" for i in np.unravel_index(position, shape[:depth]))
+    found = f"has length {len(item)}" if _is_row(item) else f"is a {type(item).__name__}"
+    wanted = f"has length {shape[depth]}" if depth < len(shape) else "is a number"
+    return ArgumentValueError(
+        f"needs rows of equal length and depth, but data{path} {found} "
+        f"where data{'[0]' * depth} {wanted}"
+    )
+
+
+def _leaves(data: object, shape: tuple[int, ...]) -> list[Any]:
+    """The numbers in row-major order, or the arrays if a whole level is made of them."""
+    level: list[Any] = [data]
+    for depth, length in enumerate(shape):
+        types = set(map(type, level))
+        if types == {np.ndarray} and {item.shape for item in level} == {shape[depth:]}:
+            return level
+        if not types <= {list, tuple} or set(map(len, level)) != {length}:
+            for position, item in enumerate(level):
+                if not _is_row(item) or len(item) != length:
+                    raise _ragged(shape, depth, position, item)
+        level = list(chain.from_iterable(level))
+    if not set(map(type, level)) <= {bool, int, float, complex}:
+        for position, item in enumerate(level):
+            if _is_row(item):
+                raise _ragged(shape, len(shape), position, item)
+    return level
+
+
+def _leaf_dtype(leaf: object) -> DType:
+    if isinstance(leaf, Tensor):
+        if leaf._data.size != 1:
+            raise ArgumentValueError(
+                f"needs one element in each tensor of a list, got shape {leaf._data.shape}"
+            )
+        dtype: DType = leaf.dtype
+        return dtype
+    if isinstance(leaf, np.generic | np.ndarray):
+        return dtype_of_array(leaf)
+    kind = scalar_kind(type(leaf))
+    if kind is None:
+        raise ArgumentTypeError(f"needs numbers, got {type(leaf).__name__}")
+    return common_dtype([kind])
+
+
+def _read_array(array: Array, dtype: DType | None) -> Array:
+    if dtype is None or array.dtype.kind not in "biufc":
+        own = dtype_of_array(array)
+        dtype = dtype or own
+    result = cast(array, storage_of(dtype))
+    return result.copy(order="K") if result is array else result
+
+
+def _read_numbers(numbers: list[Any], dtype: DType) -> Array:
+    types = set(map(type, numbers))
+    if complex in types and not dtype.is_complex and dtype is not d.bool_:
+        raise ArgumentTypeError(f"cannot store a complex number as {dtype._name}")
+    try:
+        return cast(np.array(numbers, storage_of(WIDENED.get(dtype, dtype))), storage_of(dtype))
+    except (OverflowError, ValueError):
+        # Go one by one, to wrap what PyTorch wraps and to name the number that does not fit.
+        convert = converter(dtype, "fit integers")
+        return np.array([convert(number) for number in numbers], storage_of(dtype))
+
+
+def _number(leaf: Any) -> object:
+    if isinstance(leaf, Tensor):
+        return only_element(leaf)
+    return leaf.item() if isinstance(leaf, np.generic | np.ndarray) else leaf
+
+
+def read(data: object, dtype: DType | None) -> Array:
+    """A new array that holds `data`. Call it under `quiet`."""
+    if isinstance(data, np.ndarray | np.generic):
+        if np.any(getattr(data, "mask", False)):
+            raise ArgumentValueError("cannot hold masked elements; call .filled() on the array")
+        return _read_array(np.asarray(data), dtype)
+    shape = _leading_shape(data)
+    check_shape(shape, 8)
+    # Lists that share rows can describe more than memory holds. Find that out before walking them.
+    empty((math.prod(filter(None, shape)),), np.dtype(np.intp), CPU)
+    leaves = _leaves(data, shape)
+    samples = list({type(leaf): leaf for leaf in leaves}.values())
+    if any(isinstance(sample, Tensor | np.ndarray) for sample in samples):
+        samples = leaves
+    if dtype is None:
+        dtype = common_dtype(list({*map(_leaf_dtype, samples)})) if samples else d.float32
+    else:
+        for sample in samples:
+            if scalar_kind(type(sample)) is None and not isinstance(sample, np.ndarray):
+                _leaf_dtype(sample)
+    if samples and _is_row(samples[0]):
+        return np.stack([_read_array(leaf, dtype) for leaf in leaves]).reshape(shape)
+    if any(type(sample) not in (bool, int, float, complex) for sample in samples):
+        leaves = list(map(_number, leaves))
+    return _read_numbers(leaves, dtype).reshape(shape)

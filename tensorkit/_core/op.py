@@ -1,0 +1,172 @@
+"""The record that every op declaration becomes, and the registry of them."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from tensorkit._backends.devices import CPU, Device
+from tensorkit._core.mutation import Destination
+from tensorkit._core.parameters import REQUIRED, Role, parameters_of
+from tensorkit._core.promotion import kinds_of, promoted_by_mode
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes.classes import DType, bool_
+from tensorkit._dtypes.rule import Resolution, Rule, widest_factor, widest_fill
+from tensorkit._dtypes.terms import SCALAR_KINDS, Kind
+from tensorkit._errors import DeviceError, DTypeError
+
+# Declarations have every sort of signature, so the code that runs them sees their values as Any.
+Declaration: TypeAlias = Callable[..., Any]
+Arguments: TypeAlias = dict[str, Any]
+
+
+class Form(enum.Flag):
+    """The ways in which users can call an op."""
+
+    FUNCTION = enum.auto()  # tk.sin(x)
+    METHOD = enum.auto()  # x.sin()
+    PROPERTY = enum.auto()  # x.real
+    OUT = enum.auto()  # tk.sin(x, out=y)
+    IN_PLACE = enum.auto()  # x.sin_()
+    IN_PLACE_FUNCTION = enum.auto()  # tk.sin_(x)
+    EXACT_TARGET = enum.auto()  # What is written to must have the result's very dtype.
+
+    PLAIN = FUNCTION | METHOD
+    WITH_OUT = PLAIN | OUT
+    WITH_EXACT_OUT = WITH_OUT | EXACT_TARGET
+    WITH_IN_PLACE = WITH_OUT | IN_PLACE
+    EVERY = WITH_IN_PLACE | IN_PLACE_FUNCTION
+
+
+class Public(NamedTuple):
+    """How an op appears to users."""
+
+    forms: Form
+    aliases: tuple[str, ...] = ()
+    # "add" gives `__add__`, and `__radd__` and `__iadd__` where the op's other forms allow.
+    operator: str = ""
+    # The public module, under `tensorkit`, that holds the function.
+    module: str = ""
+    # For a name that would hide a built-in from the declaring file.
+    name: str = ""
+
+
+# Every op that users can call, by its path under `tensorkit`. A declaration whose name starts with
+# one underscore is a building block for composites, and stays out.
+REGISTRY: dict[str, Op] = {}
+
+
+class Op:
+    """One op. Each kind of op is a subclass, which says how a call runs."""
+
+    def __init__(self, declaration: Declaration, rule: Rule | None, public: Public) -> None:
+        self.declaration = declaration
+        self.rule = rule
+        self.public = public
+        self.name = public.name or declaration.__name__
+        self.path = f"{public.module}.{self.name}".lstrip(".")
+        declared = parameters_of(declaration)
+        self.hidden = {p.name for p in declared if p.role is Role.HIDDEN}
+        self.parameters = tuple([p for p in declared if p.role is not Role.HIDDEN])
+        self.defaults = {p.name: p.default for p in self.parameters if p.default is not REQUIRED}
+        self.operands = self.named(Role.OPERAND)
+        self.masks = self.named(Role.MASK)
+        self.constants = [p for p in self.parameters if p.role in (Role.FACTOR, Role.FILL)]
+        self.takes_dtype = rule is not None and "dtype" in self.defaults
+        self.exact_target = Form.EXACT_TARGET in public.forms
+        # The named tuple that holds several results.
+        self.result_type: Callable[..., tuple[Tensor[Any], ...]] | None = None
+        self._checks = [(p.name, p.check, p.optional) for p in self.parameters if p.check]
+        self._resolutions: dict[tuple[tuple[Kind, ...], DType | None], Resolution] = {}
+        if self.name.startswith("__") or not self.name.startswith("_"):
+            assert self.path not in REGISTRY, f"{self.path} is declared twice"
+            REGISTRY[self.path] = self
+
+    def named(self, role: Role) -> list[str]:
+        return [parameter.name for parameter in self.parameters if parameter.role is role]
+
+    def call(self, arguments: Arguments, destination: Destination | None) -> Any:
+        """Check a user's arguments, then run."""
+        for name, check, optional in self._checks:
+            value = arguments[name]
+            if value is not None or not optional:
+                arguments[name] = check(name, value)
+        return self.run(arguments, destination)
+
+    def run(self, arguments: Arguments, destination: Destination | None) -> Any:
+        raise NotImplementedError
+
+    def __call__(
+        self, *args: object, out: Destination | None = None, **kwargs: object
+    ) -> Tensor[Any]:
+        """Run the op from a composite, whose arguments have been checked."""
+        result: Tensor[Any] = self.run(self._bind(args, kwargs), out)
+        return result
+
+    def several(self, *args: object, **kwargs: object) -> tuple[Tensor[Any], ...]:
+        """The same, for an op with several results."""
+        return tuple(self.run(self._bind(args, kwargs), None))
+
+    def _bind(self, args: Sequence[object], kwargs: Arguments) -> Arguments:
+        positional = {p.name: value for p, value in zip(self.parameters, args, strict=False)}
+        return self.defaults | positional | kwargs
+
+    def resolve(self, arguments: Arguments, destination: Destination | None) -> Resolution:
+        """The dtypes of this call, or the error that refuses it."""
+        assert self.rule is not None
+        operands = [arguments[name] for name in self.operands if arguments[name] is not None]
+        kinds, requested = kinds_of(operands), self._requested_dtype(arguments, destination)
+        common = promoted_by_mode(operands)
+        resolution = None if common else self._resolutions.get((kinds, requested))
+        if resolution is None:
+            resolution = self.rule.resolve(kinds, requested, common)
+            if common is None:
+                self._resolutions[kinds, requested] = resolution
+        for name in self.masks:
+            if arguments[name].dtype is not bool_:
+                raise DTypeError(
+                    f"needs a bool tensor for {name}, got {arguments[name].dtype._name}; "
+                    "compare it, or call .bool()"
+                )
+        for parameter in self.constants:
+            widest = widest_factor if parameter.role is Role.FACTOR else widest_fill
+            kind, result = type(arguments[parameter.name]), resolution.results[0]
+            if SCALAR_KINDS.index(kind) > SCALAR_KINDS.index(widest(result)):
+                raise DTypeError(
+                    f"cannot use a {kind.__name__} as {parameter.name} for a result of "
+                    f"{result._name}; convert the tensors with .to()"
+                )
+        return resolution
+
+    def _requested_dtype(
+        self, arguments: Arguments, destination: Destination | None
+    ) -> DType | None:
+        if not self.takes_dtype:
+            return None
+        requested: DType | None = arguments["dtype"]
+        if requested is None and destination is not None and not self.exact_target:
+            return destination.tensors(1)[0].dtype  # As in PyTorch, `out` stands for `dtype`.
+        return requested
+
+    def device(self, arguments: Arguments) -> Device:
+        """The one device that the operands are on."""
+        found = None
+        for name in (*self.operands, *self.masks):
+            operand = arguments[name]
+            if isinstance(operand, Tensor):
+                if found is not None and operand.device is not found:
+                    raise DeviceError(
+                        f"needs tensors on one device, got {found} and {operand.device}; "
+                        "move one with .to()"
+                    )
+                found = operand.device
+        return found or CPU
+
+    def finish(self, results: Sequence[Tensor[Any]], destination: Destination | None) -> Any:
+        """What the caller gets for these results."""
+        if destination is not None:
+            results = destination.deliver(results, self.exact_target or self.takes_dtype)
+        if len(results) == 1:
+            return results[0]
+        return self.result_type(*results) if self.result_type else tuple(results)

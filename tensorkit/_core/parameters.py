@@ -1,0 +1,190 @@
+"""Reads the parameters of a declaration, and checks the arguments that users give for them."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import inspect
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorkit._backends.scalars import scalar_kind
+from tensorkit._core.tensor import Tensor, only_element
+from tensorkit._dtypes.classes import DType
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError
+
+# Takes a parameter's name and its argument, and returns the argument in its plain form.
+Check = Callable[[str, Any], object]
+REQUIRED: Any = inspect.Parameter.empty
+
+
+class Role(enum.Enum):
+    OPERAND = enum.auto()
+    MASK = enum.auto()
+    FACTOR = enum.auto()
+    FILL = enum.auto()
+    AXES = enum.auto()
+    SIZES = enum.auto()
+    OPTION = enum.auto()
+    HIDDEN = enum.auto()
+
+
+class Parameter(NamedTuple):
+    name: str
+    role: Role
+    declared: str  # The annotation in the declaration, without `| None`.
+    shown: str  # The annotation that users see.
+    check: Check | None
+    default: Any = REQUIRED
+    keyword_only: bool = False
+    optional: bool = False
+
+
+def wrong_type(name: str, wanted: str, value: object) -> ArgumentTypeError:
+    cure = "; convert it with tk.tensor" if isinstance(value, np.ndarray | list) else ""
+    cure = cure if "tensor" in wanted else ""
+    return ArgumentTypeError(f"needs {wanted} for {name}, got {type(value).__name__}{cure}")
+
+
+def as_tensor(name: str, value: object) -> Tensor[Any]:
+    if not isinstance(value, Tensor):
+        raise wrong_type(name, "a tensor", value)
+    return value
+
+
+def _python_scalar(name: str, value: Any, wanted: str) -> complex:
+    kind = scalar_kind(value.__class__)
+    if kind is None:
+        raise wrong_type(name, wanted, value)
+    return kind(value)
+
+
+def as_tensor_or_scalar(name: str, value: object) -> Tensor[Any] | complex:
+    if isinstance(value, Tensor):
+        return value
+    return _python_scalar(name, value, "a tensor or a number")
+
+
+def as_number(name: str, value: object) -> complex:
+    if not isinstance(value, Tensor):
+        return _python_scalar(name, value, "a number")
+    if value.ndim:
+        raise ArgumentValueError(
+            f"needs a number or a 0-dim tensor for {name}, got shape {tuple(value.shape)}"
+        )
+    return only_element(value)
+
+
+def as_float(name: str, value: object) -> float:
+    number = as_number(name, value)
+    if isinstance(number, complex):
+        raise wrong_type(name, "a real number", number)
+    return float(number)
+
+
+def as_int(name: str, value: Any) -> int:
+    if value.__class__ is not bool:
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise wrong_type(name, "an int", value)
+
+
+def as_ints(name: str, value: object) -> tuple[int, ...]:
+    items = value if isinstance(value, tuple | list | range) else (value,)
+    return tuple([as_int(name, item) for item in items])
+
+
+def _as_sizes(name: str, given: tuple[object, ...]) -> tuple[int, ...]:
+    if not given:
+        raise ArgumentTypeError(f"needs the argument {name}")
+    return as_ints(name, given[0] if len(given) == 1 else given)
+
+
+def _as_bool(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise wrong_type(name, "a bool", value)
+    return bool(value)
+
+
+def as_dtype(name: str, value: object) -> DType:
+    if not isinstance(value, DType):
+        raise ArgumentTypeError(f"needs a dtype such as tk.float32 for {name}, got {value!r}")
+    return value
+
+
+def _one_of(choices: tuple[object, ...]) -> Check:
+    def check(name: str, value: object) -> object:
+        if not isinstance(value, str) or value not in choices:
+            listed = ", ".join(map(repr, choices))
+            raise ArgumentValueError(f"needs one of {listed} for {name}, got {value!r}")
+        return value
+
+    return check
+
+
+_DIMS = "int | Sequence[int]"
+_VOCABULARY: dict[str, tuple[Role, str, Check | None]] = {
+    "Array": (Role.OPERAND, "Tensor", as_tensor),
+    "Operand": (Role.OPERAND, "Tensor", as_tensor),
+    "ArrayOrScalar": (Role.OPERAND, "Tensor | Scalar", as_tensor_or_scalar),
+    "Operand | Scalar": (Role.OPERAND, "Tensor | Scalar", as_tensor_or_scalar),
+    "Value": (Role.OPERAND, "Scalar", as_number),
+    "Mask": (Role.MASK, "Tensor[Bool]", as_tensor),
+    "Factor": (Role.FACTOR, "Scalar", as_number),
+    "Fill": (Role.FILL, "Scalar", as_number),
+    "Weight": (Role.FILL, "Scalar", as_number),
+    "Axis": (Role.AXES, "int", as_int),
+    "AxisOrAll": (Role.AXES, "int | None", as_int),
+    "Axes": (Role.AXES, f"{_DIMS} | None", as_ints),
+    "ListedAxes": (Role.AXES, f"{_DIMS} | None", as_ints),
+    "Sizes": (Role.SIZES, _DIMS, _as_sizes),
+    "Shape": (Role.OPTION, "Sequence[int]", as_ints),
+    "Out": (Role.HIDDEN, "", None),
+    "Stored": (Role.HIDDEN, "", None),
+    "Destination": (Role.HIDDEN, "", None),
+}
+_OPTION_CHECKS: dict[str, Check] = {
+    "bool": _as_bool,
+    "int": as_int,
+    "float": as_float,
+    _DIMS: as_ints,
+    "DType": as_dtype,
+    "Tensor[D]": as_tensor,
+    "Tensor[Any]": as_tensor,
+}
+
+
+@cache
+def _meaning(annotation: str) -> tuple[Role, str, str, Check | None]:
+    declared = annotation.removesuffix(" | None")
+    if declared in _VOCABULARY:
+        role, shown, check = _VOCABULARY[declared]
+        return role, declared, shown + annotation.removeprefix(declared), check
+    if declared.startswith("Literal['"):
+        choices = tuple(ast.literal_eval(declared.removeprefix("Literal")))
+        return Role.OPTION, declared, annotation, _one_of(choices)
+    return Role.OPTION, declared, annotation, _OPTION_CHECKS.get(declared)
+
+
+def parameters_of(declaration: Callable[..., object]) -> tuple[Parameter, ...]:
+    # This reads the code object, as `inspect.signature` on every op would slow the import.
+    code, annotations = declaration.__code__, declaration.__annotations__
+    positional = code.co_varnames[: code.co_argcount]
+    defaults = dict(zip(positional[::-1], (declaration.__defaults__ or ())[::-1], strict=False))
+    defaults.update(declaration.__kwdefaults__ or {})
+    parameters = []
+    for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+        role, declared, shown, check = _meaning(annotations[name])
+        optional = shown.endswith("| None")
+        default = defaults.get(name, REQUIRED)
+        default = None if role is Role.AXES and default == () else default
+        parameters.append(
+            Parameter(name, role, declared, shown, check, default, name not in positional, optional)
+        )
+    return tuple(parameters)

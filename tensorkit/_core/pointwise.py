@@ -1,0 +1,170 @@
+"""Ops that compute each element of the result from the same element of their operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+from tensorkit._backends.arrays import WIDENED, Array, Storage, loaded, quiet, storage_of
+from tensorkit._backends.devices import CPU, Device
+from tensorkit._backends.elementwise import map_elements
+from tensorkit._backends.placement import working_on
+from tensorkit._backends.scalars import converter
+from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.mutation import Destination, safe_to_read
+from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
+from tensorkit._core.promotion import current_mode
+from tensorkit._core.tensor import KEYS, Tensor, wrap
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.rule import Resolution, Rule
+
+# Takes the compute dtype and the operands, as arrays or Python scalars. Raises to refuse them.
+Guard: TypeAlias = Callable[..., None]
+
+
+class Plan(NamedTuple):
+    """All that a call on small tensors needs, worked out once for its operands' keys."""
+
+    run: Callable[..., Array]
+    storage: Storage
+    key: int
+
+
+class Pointwise(Op):
+    rule: Rule
+
+    def __init__(
+        self, kernel: Declaration, rule: Rule, public: Public, guard: Guard | None
+    ) -> None:
+        super().__init__(kernel, rule, public)
+        self.guard = guard
+        required = [p.name for p in self.parameters if p.name not in self.defaults]
+        self.is_tabled = len(required) <= 2 and required == self.operands
+        # Indexed by the first tensor's key, then by the second operand's key, its scalar type or
+        # None. `plans_from_right` is the same with the scalar coming first.
+        self.plans: list[dict[object, Plan]] = [{} for _ in range(KEYS)]
+        self.plans_from_right: list[dict[object, Plan]] = [{} for _ in range(KEYS)]
+
+    def run(self, arguments: Arguments, destination: Destination | None) -> Tensor[Any]:
+        resolution, device = self.resolve(arguments, destination), self.device(arguments)
+        if self.is_tabled and device is CPU and current_mode() == "standard":
+            self._remember([arguments[name] for name in self.operands], resolution)
+        with working_on(device):
+            return quiet().run(self._execute, arguments, resolution, device, destination)
+
+    def _execute(
+        self,
+        arguments: Arguments,
+        resolution: Resolution,
+        device: Device,
+        destination: Destination | None,
+    ) -> Tensor[Any]:
+        compute, (result_dtype,) = resolution
+        names = [name for name, value in arguments.items() if isinstance(value, Tensor)]
+        arrays = [arguments[name]._data for name in names]
+        shape = broadcast_shape([array.shape for array in arrays])
+        if self.guard:
+            self.guard(
+                compute, *[getattr(arguments[n], "_data", arguments[n]) for n in self.operands]
+            )
+        fixed = self._fixed_arguments(arguments, compute)
+        storage, takes_out = (
+            storage_of(compute),
+            "out" in self.hidden and result_dtype not in WIDENED,
+        )
+
+        def kernel(pieces: Sequence[Array], out: Array | None) -> Array:
+            operands = {
+                name: piece if name in self.masks else loaded(piece, storage)
+                for name, piece in zip(names, pieces, strict=True)
+            }
+            if takes_out:
+                operands["out"] = out
+            return self.declaration(**fixed, **operands)
+
+        if destination is not None:
+            (tensor,) = destination.tensors(1)
+            target = destination.claim(tensor, result_dtype, shape, device, self.exact_target)
+            if target is not None:
+                arrays = [safe_to_read(array, target) for array in arrays]
+                map_elements(kernel, arrays, shape, storage_of(result_dtype), device, target)
+                return tensor
+        result = wrap(map_elements(kernel, arrays, shape, storage_of(result_dtype), device))
+        return result if destination is None else destination.deliver([result], False)[0]
+
+    def _fixed_arguments(self, arguments: Arguments, compute: DType) -> Arguments:
+        """What the kernel gets for every block: options, and scalars in the compute dtype."""
+        fixed = {name: value for name, value in arguments.items() if not isinstance(value, Tensor)}
+        for name in self.operands:
+            if fixed.get(name) is not None:
+                fixed[name] = converter(compute, self.rule.scalars)(fixed[name])
+        for parameter in self.constants:
+            is_stored = parameter.declared == "Fill"
+            dtype = compute if is_stored else WIDENED.get(compute, compute)
+            fixed[parameter.name] = converter(dtype, "fit")(fixed[parameter.name])
+        if "stored" in self.hidden:
+            fixed["stored"] = storage_of(compute)
+        return fixed
+
+    def _remember(self, operands: Sequence[Any], resolution: Resolution) -> None:
+        first, second = operands[0], operands[1] if len(operands) == 2 else None
+        if isinstance(first, Tensor):
+            table = self.plans[first._key]
+            key = None if second is None else getattr(second, "_key", type(second))
+        elif isinstance(second, Tensor):
+            table, key = self.plans_from_right[second._key], type(first)
+        else:
+            return
+        if key not in table:
+            result = resolution.results[0]
+            run = self._runner(operands, resolution.compute)
+            table[key] = Plan(run, storage_of(result), result._index)
+
+    def _runner(self, operands: Sequence[Any], compute: DType) -> Callable[..., Array]:
+        """The kernel, wrapped in no more than these operands need."""
+        storage, kernel, guard = storage_of(compute), self.declaration, self.guard
+        if "stored" in self.hidden:
+            kernel = partial(kernel, stored=storage)
+
+        def loader(operand: object) -> Callable[[Any], Array] | None:
+            if not isinstance(operand, Tensor):
+                return converter(compute, self.rule.scalars)
+            if compute in WIDENED or operand.dtype in WIDENED or operand.dtype.is_complex:
+                return partial(loaded, compute=storage)
+            return None if operand.dtype is compute else lambda array: array.astype(storage)
+
+        run = _with_loaders(kernel, *map(loader, operands))
+        if guard is None:
+            return run
+
+        def guarded(*operands: object) -> Array:
+            guard(compute, *operands)
+            return run(*operands)
+
+        return guarded
+
+
+def _with_loaders(
+    kernel: Declaration, *loaders: Callable[[Any], Array] | None
+) -> Callable[..., Array]:
+    first, second = loaders[0], loaders[-1]
+    if len(loaders) == 1:
+        return (lambda a: kernel(first(a))) if first else kernel
+    if first and second:
+        return lambda a, b: kernel(first(a), second(b))
+    if first:
+        return lambda a, b: kernel(first(a), b)
+    return (lambda a, b: kernel(a, second(b))) if second else kernel
+
+
+def pointwise(
+    rule: Rule, public: Public = Public(Form.EVERY), *, guard: Guard | None = None
+) -> Callable[[Declaration], Pointwise]:
+    """Declare a pointwise op by its kernel.
+
+    The kernel gets broadcastable arrays in the rule's compute dtype, half precision widened, and
+    returns a new array. It may be called on one block at a time, from any thread. `guard` sees
+    the whole operands first, so that a refusal comes before any write.
+    """
+    return lambda kernel: Pointwise(kernel, rule, public, guard)

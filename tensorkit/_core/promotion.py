@@ -1,0 +1,74 @@
+"""The promotion modes: how tensors of different dtypes combine at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal, TypeAlias, get_args
+
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes.classes import DType, Floating, complex32
+from tensorkit._dtypes.rule import describe
+from tensorkit._dtypes.terms import Kind, common_dtype, promote
+from tensorkit._errors import ArgumentValueError, DTypeError
+
+Mode: TypeAlias = Literal["standard", "torch", "strict"]
+
+_mode: ContextVar[Mode] = ContextVar("tensorkit.promotion", default="standard")
+current_mode = _mode.get
+
+
+def promotion(mode: Mode) -> AbstractContextManager[None]:
+    """Choose how tensors of different dtypes combine, within a ``with`` block.
+
+    The choice holds for the current thread or asyncio task.
+
+    :param mode: ``"standard"``, the default, promotes by dtype alone. ``"torch"`` lets a 0-dim
+        tensor yield to a dimensioned one of its category, as PyTorch does; static types do not
+        hold for those pairs. ``"strict"`` refuses to mix the dtypes of two tensors.
+
+    >>> with tk.promotion("torch"):
+    ...     tk.ones(2) + tk.tensor(1.0, dtype=tk.float64)
+    tensor([2., 2.], dtype=float32)
+    """
+    if mode not in get_args(Mode):
+        raise ArgumentValueError(f"needs one of {get_args(Mode)}, got {mode!r}", "promotion")
+    return _using(mode)
+
+
+@contextmanager
+def _using(mode: Mode) -> Iterator[None]:
+    token = _mode.set(mode)
+    try:
+        yield
+    finally:
+        _mode.reset(token)
+
+
+def kinds_of(operands: Sequence[Any]) -> tuple[Kind, ...]:
+    """The dtype of each tensor and the type of each Python scalar."""
+    return tuple([item.dtype if isinstance(item, Tensor) else type(item) for item in operands])
+
+
+def promoted_by_mode(operands: Sequence[Any]) -> DType | None:
+    """The common dtype where the mode departs from the standard rule, and otherwise None."""
+    mode = current_mode()
+    if mode == "standard":
+        return None
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    dtypes = list(dict.fromkeys(tensor.dtype for tensor in tensors))
+    if len(dtypes) < 2:
+        return None
+    if mode == "strict":
+        raise DTypeError(
+            f"cannot mix {describe(dtypes)} under strict promotion; convert one with .to()"
+        )
+    dimensioned = [tensor.dtype for tensor in tensors if tensor.ndim]
+    if len(dimensioned) in (0, len(tensors)):
+        return None
+    leader = common_dtype(dimensioned)
+    rest = common_dtype(kinds_of([item for item in operands if not getattr(item, "ndim", 0)]))
+    if rest._category <= leader._category:
+        return leader
+    return promote(leader, complex32 if isinstance(leader, Floating) else rest)

@@ -1,0 +1,168 @@
+"""Ops that work along dimensions: reductions, which remove them, and scans, which keep them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorkit._backends.arrays import WIDENED, Array, loaded, quiet, storage_of
+from tensorkit._backends.devices import CPU
+from tensorkit._backends.lanes import Partial, Stages, map_lanes
+from tensorkit._backends.placement import empty, working_on
+from tensorkit._core.dims import axes_of, axis_of, broadcast_shape
+from tensorkit._core.mutation import Destination
+from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
+from tensorkit._core.parameters import Role
+from tensorkit._core.pointwise import Plan
+from tensorkit._core.tensor import Tensor, wrap
+from tensorkit._dtypes.rule import Resolution, Rule
+from tensorkit._errors import OutOfRangeError
+
+NamedResults = Callable[..., tuple[Tensor[Any], ...]]
+
+
+class Combine(NamedTuple):
+    """How a reduction's partial results, each from one block, make the whole."""
+
+    # None if the kernel must see whole lanes.
+    merge: Callable[[Partial, Partial], Partial] | None
+    # Takes the merged result, the number of elements reduced and the op's options.
+    finish: Callable[..., Partial] | None = None
+    # Whether reducing no elements is an error.
+    needs_elements: bool = False
+    # Whether `merge` needs its blocks to be neighbours in row-major order.
+    ordered: bool = False
+
+
+class Reduction(Op):
+    keeps_lanes = False
+
+    def __init__(
+        self,
+        kernel: Declaration,
+        rule: Rule,
+        public: Public,
+        combine: Combine,
+        named: NamedResults | None,
+    ) -> None:
+        super().__init__(kernel, rule, public)
+        self.combine = combine
+        self.result_type = named
+        (self.dim,) = [p for p in self.parameters if p.role is Role.AXES]
+        self.options = [n for n in self.named(Role.OPTION) if n not in ("keepdim", "dtype")]
+        self.is_tabled = len(self.operands) == 1 and not self.options and not rule.extra
+        # Plans for small tensors, by key, rank, `dim` (None or an int) and `keepdim`.
+        self.plans: dict[tuple[int, int, int | None, bool], Plan] = {}
+
+    def _axes(self, dim: int | tuple[int, ...] | None, ndim: int) -> tuple[int, ...]:
+        if isinstance(dim, int):
+            return (axis_of(dim, ndim),)
+        if dim is None or (not dim and self.dim.declared != "ListedAxes"):
+            return tuple(range(max(ndim, 1)))
+        return tuple(sorted(axes_of(dim, ndim)))
+
+    def run(self, arguments: Arguments, destination: Destination | None) -> Any:
+        resolution, device = self.resolve(arguments, destination), self.device(arguments)
+        names = [name for name in self.operands if arguments[name] is not None]
+        arrays = [arguments[name]._data for name in names]
+        shape = broadcast_shape([array.shape for array in arrays])
+        axes = self._axes(arguments["dim"], len(shape))
+        lanes = shape or (1,)  # A 0-dim tensor is one lane of one element.
+        count = math.prod([lanes[axis] for axis in axes])
+        if count == 0 and self.combine.needs_elements:
+            raise OutOfRangeError(f"has no answer for an empty dimension, got shape {shape}")
+        kept = tuple([1 if a in axes and not self.keeps_lanes else n for a, n in enumerate(lanes)])
+        dropped = () if arguments.get("keepdim", self.keeps_lanes) and shape else axes
+        stages = self._stages(arguments, names, axes, count, resolution)
+        storages = [storage_of(dtype) for dtype in resolution.results]
+
+        with working_on(device):
+            if 0 in kept:
+                results = [empty(kept, storage, device) for storage in storages]
+            else:
+                arrays = [a if a.shape == lanes else np.broadcast_to(a, lanes) for a in arrays]
+                results = quiet().run(map_lanes, stages, arrays, axes, kept, storages, device)
+        if self.is_tabled and device is CPU and shape and destination is None:
+            self._remember(arguments, axes, dropped, resolution)
+        tensors = [wrap(result.squeeze(dropped if shape else 0)) for result in results]
+        return self.finish(tensors, destination)
+
+    def _stages(
+        self,
+        arguments: Arguments,
+        names: Sequence[str],
+        axes: tuple[int, ...],
+        count: int,
+        resolution: Resolution,
+    ) -> Stages:
+        storage, last_step = storage_of(resolution.compute), self.combine.finish
+        options = {name: arguments[name] for name in self.options}
+        fixed = dict.fromkeys(self.operands) | options | {"dim": self._kernel_dim(axes)}
+        if "keepdim" in arguments:
+            fixed["keepdim"] = True
+
+        def start(blocks: Sequence[Array]) -> Partial:
+            operands = {n: loaded(block, storage) for n, block in zip(names, blocks, strict=True)}
+            return self.declaration(**(fixed | operands))
+
+        def finish(merged: Partial) -> Sequence[Array]:
+            results = last_step(merged, count, **options) if last_step else merged
+            return results if isinstance(results, tuple) else (results,)
+
+        return Stages(start, self.combine.merge, finish, self.combine.ordered)
+
+    def _kernel_dim(self, axes: tuple[int, ...]) -> int | tuple[int, ...]:
+        return axes[0] if self.dim.declared == "Axis" else axes
+
+    def _remember(
+        self,
+        arguments: Arguments,
+        axes: tuple[int, ...],
+        dropped: tuple[int, ...],
+        resolution: Resolution,
+    ) -> None:
+        tensor, dim = arguments[self.operands[0]], arguments["dim"]
+        dim = dim[0] if isinstance(dim, tuple) and len(dim) == 1 else dim
+        key = (tensor._key, tensor.ndim, dim, arguments.get("keepdim", False))
+        if isinstance(dim, tuple) or arguments.get("dtype") or key in self.plans:
+            return
+        compute, (result,) = resolution
+        kernel, last_step, along = self.declaration, self.combine.finish, self._kernel_dim(axes)
+        storage, is_ready = storage_of(compute), tensor.dtype is compute and compute not in WIDENED
+
+        def run(array: Array) -> Array:
+            merged = kernel(array if is_ready else loaded(array, storage), along)
+            if last_step:
+                merged = last_step(merged, math.prod([array.shape[axis] for axis in axes]))
+            return merged.squeeze(dropped)
+
+        self.plans[key] = Plan(run, storage_of(result), result._index)
+
+
+class Scan(Reduction):
+    keeps_lanes = True
+
+
+def reduction(
+    rule: Rule,
+    combine: Combine,
+    public: Public = Public(Form.WITH_OUT),
+    *,
+    named: NamedResults | None = None,
+) -> Callable[[Declaration], Reduction]:
+    """Declare a reduction by its kernel for one block, which keeps the reduced dimensions.
+
+    List `keepdim` and `dtype` where PyTorch has them. They are applied around the kernel, which
+    can ignore them. `named` is the tuple for several results.
+    """
+    return lambda kernel: Reduction(kernel, rule, public, combine, named)
+
+
+def scan(
+    rule: Rule, public: Public = Public(Form.WITH_OUT), *, named: NamedResults | None = None
+) -> Callable[[Declaration], Scan]:
+    """Declare an op whose kernel maps whole lanes, never empty, to lanes of the same length."""
+    return lambda kernel: Scan(kernel, rule, public, Combine(None), named)

@@ -1,0 +1,39 @@
+"""Ops whose kernel sees whole arrays as they are stored: views, copies and searches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tensorkit._backends.arrays import quiet
+from tensorkit._backends.placement import working_on
+from tensorkit._core.mutation import Destination
+from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
+from tensorkit._core.tensor import Tensor, wrap
+from tensorkit._dtypes.rule import Rule
+from tensorkit._dtypes.rules import ANY
+
+
+class Structural(Op):
+    def run(self, arguments: Arguments, destination: Destination | None) -> Any:
+        if self.rule is not ANY:
+            self.resolve(arguments, destination)
+        first, device = arguments[self.operands[0]], self.device(arguments)
+        for name in self.operands:
+            if isinstance(arguments[name], Tensor):
+                arguments[name] = arguments[name]._data
+        with working_on(device):
+            result = quiet().run(self.declaration, **arguments)
+        if isinstance(result, tuple):
+            return tuple(map(wrap, result))
+        return self.finish([first if result is first._data else wrap(result)], destination)
+
+
+def structural(
+    public: Public = Public(Form.PLAIN), rule: Rule = ANY
+) -> Callable[[Declaration], Structural]:
+    """Declare an op by a kernel on whole arrays, which are neither cast nor widened.
+
+    A kernel that returns its first array makes the op return that very tensor.
+    """
+    return lambda kernel: Structural(kernel, rule, public)

@@ -1,0 +1,60 @@
+"""The errors that tensorkit raises.
+
+Each derives from `TensorkitError` and from the built-ins that PyTorch raises in its place, so
+ported `except` clauses keep working. Write a message as a predicate ("needs a floating tensor"):
+the public function that the user called puts its own name in front.
+"""
+
+from __future__ import annotations
+
+
+class TensorkitError(Exception):
+    """The base class of every error that tensorkit raises."""
+
+    def __init__(self, complaint: str, subject: str = "") -> None:
+        self._complaint = complaint
+        super().__init__(f"{subject} {complaint}".lstrip())
+
+
+class OpError(TensorkitError, RuntimeError):
+    """Shapes, values or memory that an op cannot work with."""
+
+
+class DTypeError(TensorkitError, NotImplementedError):
+    """A dtype that an op refuses. `NotImplementedError` is a `RuntimeError`."""
+
+
+class ArgumentTypeError(TensorkitError, TypeError):
+    """An argument of the wrong Python type."""
+
+
+class ArgumentValueError(TensorkitError, ValueError, RuntimeError):
+    """An argument of the right type with a value that has no meaning."""
+
+
+class OutOfRangeError(TensorkitError, IndexError, RuntimeError):
+    """A dimension or an index that the tensor does not have."""
+
+
+class ScalarOverflowError(TensorkitError, OverflowError, ValueError, RuntimeError):
+    """A number that its dtype cannot hold."""
+
+
+class IntegerDivisionError(TensorkitError, ZeroDivisionError, RuntimeError):
+    """An integer divided by zero."""
+
+
+class AllocationError(TensorkitError, MemoryError, RuntimeError):
+    """A tensor too large to exist."""
+
+
+class DeviceError(TensorkitError, RuntimeError, AssertionError):
+    """A device that is missing, or tensors on different devices."""
+
+
+def blamed(error: TensorkitError | MemoryError, subject: str) -> TensorkitError:
+    """Make `subject` the subject of the message. The outermost call has the last word."""
+    if not isinstance(error, TensorkitError):
+        return AllocationError(f"ran out of memory: {error}", subject)
+    error.args = (f"{subject} {error._complaint}",)
+    return error

@@ -1,0 +1,106 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal
+
+import numpy as np
+
+from tensorkit._backends.routines import special
+from tensorkit._core.annotations import (
+    Array,
+    Operand,
+    Out,
+    Result,
+)
+from tensorkit._core.composite import composite
+from tensorkit._core.mutation import Destination
+from tensorkit._core.op import Form, Public
+from tensorkit._core.pointwise import pointwise
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes.rules import (
+    FLOATING,
+    INEXACT,
+    REAL_NUMBER,
+    REAL_TO_FLOAT,
+    TO_FLOAT,
+)
+
+
+@pointwise(REAL_NUMBER, Public(Form.PLAIN | Form.IN_PLACE | Form.IN_PLACE_FUNCTION))
+def relu(input: Array, *, out: Out = None) -> Array:
+    r"""Replace negative elements with zero.
+
+    .. math:: y = \max(x, 0)
+
+    >>> tk.relu(tk.tensor([-2.0, 0.0, 3.0]))
+    tensor([0., 0., 3.], dtype=float32)
+    """
+    return np.maximum(input, 0, out=out)
+
+
+@pointwise(TO_FLOAT)
+def sigmoid(input: Array, *, out: Out = None) -> Array:
+    r"""The logistic function, which squeezes the real line between 0 and 1.
+
+    .. math:: y = \frac{1}{1 + e^{-x}}
+
+    >>> tk.sigmoid(tk.tensor([-2.0, 0.0, 2.0]))
+    tensor([0.1192, 0.5000, 0.8808], dtype=float32)
+    """
+    return np.divide(1, 1 + np.exp(-input), out=out)
+
+
+@pointwise(REAL_TO_FLOAT)
+def logit(input: Array, eps: float | None = None, *, out: Out = None) -> Array:
+    r"""The log-odds of each probability: the inverse of :func:`sigmoid`.
+
+    .. math:: y = \ln \frac{x}{1 - x}
+
+    :param eps: If given, inputs are first held between ``eps`` and ``1 - eps``.
+
+    >>> tk.logit(tk.tensor([0.0, 0.5, 0.9]), eps=0.01)
+    tensor([-4.5951,  0.0000,  2.1972], dtype=float32)
+    """
+    if eps is not None and eps >= 0:
+        input = np.where(input < eps, eps, np.minimum(input, 1 - input.dtype.type(eps)))
+    return np.log(input / (1 - input), out=out)
+
+
+@pointwise(INEXACT)
+def _silu(input: Array, *, out: Out = None) -> Array:
+    return np.divide(input, 1 + np.exp(-input), out=out)
+
+
+@composite(INEXACT, Public(Form.FUNCTION, module="nn.functional"))
+def silu(input: Operand, inplace: bool = False) -> Tensor[Result]:
+    r"""Weight each element by its own :func:`sigmoid`. Also called swish.
+
+    .. math:: y = \frac{x}{1 + e^{-x}}
+
+    :param inplace: Whether to overwrite ``input``.
+
+    >>> tk.nn.functional.silu(tk.tensor([-1.0, 0.0, 2.0]))
+    tensor([-0.2689,  0.0000,  1.7616], dtype=float32)
+    """
+    return _silu(input, out=Destination(input, in_place=True) if inplace else None)
+
+
+@pointwise(FLOATING, Public(Form.FUNCTION, module="nn.functional"))
+def gelu(input: Array, approximate: Literal["none", "tanh"] = "none", *, out: Out = None) -> Array:
+    r"""Weight each element by the normal distribution's cumulative probability at it.
+
+    .. math:: y = \frac{x}{2} \left(1 + \operatorname{erf} \frac{x}{\sqrt{2}}\right)
+
+    :param approximate: ``"tanh"`` replaces the error function with
+        :math:`\tanh(\sqrt{2 / \pi} (x + 0.044715 x^3))`.
+
+    >>> tk.nn.functional.gelu(tk.tensor([-1.0, 0.0, 2.0]))
+    tensor([-0.1587,  0.0000,  1.9545], dtype=float32)
+    """
+    if approximate == "tanh":
+        gate = np.tanh(math.sqrt(2 / math.pi) * (input + 0.044715 * np.square(input) * input))
+    else:
+        gate = special("erf", input * math.sqrt(0.5))
+    return np.multiply(0.5 * input, 1 + gate, out=out)

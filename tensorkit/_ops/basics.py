@@ -1,0 +1,286 @@
+"""Sizes, copies and questions about dtypes."""
+
+from __future__ import annotations
+
+from typing import Any, TypeGuard, overload
+
+import numpy as np
+
+from tensorkit._backends.arrays import quiet
+from tensorkit._backends.elementwise import copied
+from tensorkit._backends.placement import device_of
+from tensorkit._backends.scalars import converter
+from tensorkit._core.annotations import Array, Fill, Operand, Result, Scalar
+from tensorkit._core.composite import composite
+from tensorkit._core.dims import axis_of
+from tensorkit._core.mutation import assign
+from tensorkit._core.op import Form, Public
+from tensorkit._core.parameters import as_dtype
+from tensorkit._core.promotion import kinds_of, promoted_by_mode
+from tensorkit._core.size import Size
+from tensorkit._core.structural import structural
+from tensorkit._core.tensor import D, E, Tensor
+from tensorkit._dtypes import terms
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.rules import ANY
+from tensorkit._errors import DTypeError, OutOfRangeError
+
+_FUNCTION = Public(Form.FUNCTION)
+_METHOD = Public(Form.METHOD)
+
+
+def _one_of(values: tuple[int, ...], dim: int) -> int:
+    if not values:
+        raise OutOfRangeError(f"got dim={dim} for a tensor with no dimensions")
+    return values[axis_of(dim, len(values))]
+
+
+@overload
+def size(input: Tensor[Any], dim: None = None) -> Size: ...
+@overload
+def size(input: Tensor[Any], dim: int) -> int: ...
+@composite(None, _METHOD)
+def size(input: Tensor[Any], dim: int | None = None) -> Size | int:
+    """The shape, or the length of one dimension.
+
+    :param dim: The dimension to measure.
+
+    >>> tk.zeros(2, 3).size(-1)
+    3
+    """
+    return input.shape if dim is None else _one_of(input.shape, dim)
+
+
+@overload
+def stride(input: Tensor[Any], dim: None = None) -> tuple[int, ...]: ...
+@overload
+def stride(input: Tensor[Any], dim: int) -> int: ...
+@composite(None, _METHOD)
+def stride(input: Tensor[Any], dim: int | None = None) -> tuple[int, ...] | int:
+    """How many elements apart neighbours lie in memory, along each dimension or along one.
+
+    :param dim: The dimension to measure.
+
+    >>> tk.zeros(2, 3).T.stride()
+    (1, 3)
+    """
+    strides = tuple(step // input._data.itemsize for step in input._data.strides)
+    return strides if dim is None else _one_of(strides, dim)
+
+
+@composite(None, _METHOD)
+def dim(input: Tensor[Any]) -> int:
+    """The number of dimensions.
+
+    >>> tk.zeros(2, 3).dim()
+    2
+    """
+    return input.ndim
+
+
+@composite(None)
+def numel(input: Tensor[Any]) -> int:
+    """The number of elements.
+
+    >>> tk.zeros(2, 3).numel()
+    6
+    """
+    return input._data.size
+
+
+@composite(None, _METHOD)
+def element_size(input: Tensor[Any]) -> int:
+    """The number of bytes in one element.
+
+    >>> tk.zeros(1, dtype=tk.bfloat16).element_size()
+    2
+    """
+    return input._data.itemsize
+
+
+@composite(None, _METHOD)
+def is_contiguous(input: Tensor[Any]) -> bool:
+    """Whether the elements lie in row-major order with no gaps.
+
+    >>> tk.zeros(2, 3).T.is_contiguous()
+    False
+    """
+    return input._data.flags.c_contiguous
+
+
+@structural(_METHOD)
+def contiguous(input: Array) -> Array:
+    """The tensor itself if it :func:`is_contiguous`, and otherwise a copy that is.
+
+    >>> tk.zeros(2, 3).T.contiguous().stride()
+    (2, 1)
+    """
+    return input if input.flags.c_contiguous else input.copy(order="C")
+
+
+@structural()
+def clone(input: Array) -> Array:
+    """A copy in new memory, with the dimensions laid out in the same order.
+
+    >>> tk.tensor([1, 2]).clone()
+    tensor([1, 2], dtype=int64)
+    """
+    return copied(input, input.dtype, device_of(input))
+
+
+@structural()
+def detach(input: Array) -> Array:
+    """A new tensor over the same memory.
+
+    >>> tk.tensor([1.0]).detach()
+    tensor([1.], dtype=float32)
+    """
+    return input.view()
+
+
+@structural()
+def detach_(input: Array) -> Array:
+    """The tensor itself. No tensor records gradients, so there is nothing to detach it from.
+
+    >>> tk.tensor([1.0]).detach_()
+    tensor([1.], dtype=float32)
+    """
+    return input
+
+
+@composite(None, _METHOD)
+def copy_(input: Tensor[D], src: Tensor[Any], non_blocking: bool = False) -> Tensor[D]:
+    """Overwrite the elements with those of another tensor.
+
+    :param src: A tensor of any dtype, on any device, that broadcasts to this one's shape.
+
+    >>> tk.zeros(2, 2).copy_(tk.tensor([1, 2]))
+    tensor([[1., 2.],
+            [1., 2.]], dtype=float32)
+    """
+    assign(input, src._data)
+    return input
+
+
+@composite(ANY)
+def fill_(input: Operand, value: Fill) -> Tensor[Result]:
+    """Overwrite every element with one value.
+
+    :param value: A scalar or a 0-dim tensor. It is converted to the dtype of ``input``.
+
+    >>> tk.empty(2).fill_(7)
+    tensor([7., 7.], dtype=float32)
+    """
+    if isinstance(value, complex) and not input.dtype.is_complex:
+        raise DTypeError(f"cannot store the complex number {value} as {input.dtype._name}")
+    assign(input, np.asarray(quiet().run(converter(input.dtype, "fit"), value)))
+    return input
+
+
+@composite(None)
+def zero_(input: Tensor[D]) -> Tensor[D]:
+    """Overwrite every element with zero.
+
+    >>> tk.ones(2).zero_()
+    tensor([0., 0.], dtype=float32)
+    """
+    return fill_(input, 0)
+
+
+@composite(None, _FUNCTION)
+def is_tensor(obj: object) -> TypeGuard[Tensor[DType]]:
+    """Whether an object is a tensor.
+
+    :param obj: Any object.
+
+    >>> tk.is_tensor([1, 2])
+    False
+    """
+    return isinstance(obj, Tensor)
+
+
+@composite(None)
+def is_floating_point(input: Tensor[Any]) -> bool:
+    """Whether the dtype is floating.
+
+    >>> tk.ones(1).is_floating_point()
+    True
+    """
+    return bool(input.dtype.is_floating_point)
+
+
+@composite(None)
+def is_complex(input: Tensor[Any]) -> bool:
+    """Whether the dtype is complex.
+
+    >>> tk.ones(1).is_complex()
+    False
+    """
+    return bool(input.dtype.is_complex)
+
+
+@composite(None, _FUNCTION)
+def has_dtype(input: Tensor[Any], dtype: E) -> TypeGuard[Tensor[E]]:
+    """Whether a tensor has this dtype. Where it is true, checkers narrow the tensor's type.
+
+    :param dtype: The dtype to test for.
+
+    >>> tk.has_dtype(tk.ones(1), tk.float32)
+    True
+    """
+    return input.dtype is as_dtype("dtype", dtype)
+
+
+@composite(None, _METHOD)
+def expect(input: Tensor[Any], dtype: E) -> Tensor[E]:
+    """The tensor itself, typed by this dtype. Any other dtype is an error, never converted.
+
+    :param dtype: The dtype that the tensor must have.
+
+    >>> tk.ones(1).expect(tk.float32)
+    tensor([1.], dtype=float32)
+    """
+    if not has_dtype(input, dtype):
+        raise DTypeError(f"wanted {dtype._name}, got {input.dtype._name}; convert with .to()")
+    return input
+
+
+@composite(None, _FUNCTION)
+def promote_types(type1: DType, type2: DType) -> DType:
+    """The dtype that tensors of two dtypes promote to.
+
+    :param type1: One dtype.
+    :param type2: The other.
+
+    >>> tk.promote_types(tk.uint8, tk.int8)
+    tensorkit.int16
+    """
+    return terms.promote(type1, type2)
+
+
+@composite(None, _FUNCTION)
+def result_type(tensor: Operand | Scalar, other: Operand | Scalar) -> DType:
+    """The dtype that two tensors or scalars promote to, in the current :func:`promotion` mode.
+
+    :param tensor: One operand.
+    :param other: The other.
+
+    >>> tk.result_type(tk.tensor([1, 2]), 0.5)
+    tensorkit.float32
+    """
+    return promoted_by_mode([tensor, other]) or terms.common_dtype(kinds_of([tensor, other]))
+
+
+@composite(None, _FUNCTION)
+def can_cast(from_: DType, to: DType) -> bool:
+    """Whether a result of one dtype may be written in place, or by ``out=``, to another.
+
+    A write may lose width, but never move down from complex to floating to integer to bool.
+
+    :param from_: The dtype of the result.
+    :param to: The dtype of the tensor that is written to.
+
+    >>> tk.can_cast(tk.float32, tk.int64)
+    False
+    """
+    return terms.can_cast(from_, to)

@@ -1,0 +1,133 @@
+"""Building complex numbers and taking them apart."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tensorkit._backends.arrays import is_complex
+from tensorkit._backends.routines import from_parts
+from tensorkit._core.annotations import (
+    Array,
+    Operand,
+    Out,
+    Result,
+)
+from tensorkit._core.composite import composite
+from tensorkit._core.op import Form, Public
+from tensorkit._core.pointwise import pointwise
+from tensorkit._core.structural import structural
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.rule import COMMON, Rule
+from tensorkit._dtypes.rules import (
+    ANY,
+)
+from tensorkit._dtypes.terms import COMPLEX_TO_REAL, FLOAT_PROMOTED, PROMOTED
+
+_FROM_PARTS = Rule(
+    PROMOTED(COMMON, d.complex32), compute=COMMON, each=(d.Float16, d.Float32, d.Float64), same=True
+)
+
+
+def _part(array: Array, position: int) -> Array:
+    if array.itemsize == 4:  # ml_dtypes gets `.real` and `.imag` of complex32 wrong.
+        return array[..., None].view(np.float16)[..., position]
+    return array.imag if position else array.real
+
+
+@structural(Public(Form.FUNCTION | Form.PROPERTY), Rule(COMPLEX_TO_REAL(COMMON)))
+def real(input: Array) -> Array:
+    """A view of the real parts. A real tensor is returned as it is.
+
+    >>> tk.tensor([1 + 2j, 3j]).real
+    tensor([1., 0.], dtype=float32)
+    """
+    return _part(input, 0) if is_complex(input) else input
+
+
+@structural(
+    Public(Form.FUNCTION | Form.PROPERTY),
+    Rule(COMPLEX_TO_REAL(COMMON), common=d.Complex, cure="use zeros_like for a real tensor"),
+)
+def imag(input: Array) -> Array:
+    """A view of the imaginary parts.
+
+    >>> tk.tensor([1 + 2j, 3j]).imag
+    tensor([2., 3.], dtype=float32)
+    """
+    return _part(input, 1)
+
+
+@pointwise(
+    Rule(COMPLEX_TO_REAL(FLOAT_PROMOTED(COMMON)), compute=FLOAT_PROMOTED(COMMON)),
+    Public(Form.WITH_OUT),
+)
+def angle(input: Array) -> Array:
+    r"""The angle of each element in the complex plane, in radians.
+
+    .. math:: y = \arg x
+
+    >>> tk.angle(tk.tensor([1j, -1, 1 + 1j]))
+    tensor([1.5708, 3.1416, 0.7854], dtype=float32)
+    """
+    if is_complex(input):
+        return np.arctan2(input.imag, input.real)
+    return np.where(np.isnan(input), input, (input < 0) * input.dtype.type(math.pi))
+
+
+@pointwise(ANY, Public(Form.EVERY | Form.EXACT_TARGET))
+def conj_physical(input: Array, *, out: Out = None) -> Array:
+    r"""The complex conjugate of each element, in new memory.
+
+    .. math:: y = \bar{x}
+
+    >>> tk.conj_physical(tk.tensor([1 + 2j]))
+    tensor([1.-2.j], dtype=complex64)
+    """
+    return np.conjugate(input, out=out) if is_complex(input) else input.copy()
+
+
+@composite(ANY)
+def conj(input: Operand) -> Tensor[Result]:
+    r"""The complex conjugate of each element. A real tensor is returned as it is.
+
+    .. math:: y = \bar{x}
+
+    .. note:: PyTorch returns a lazy view of a complex tensor. This is a copy.
+
+    >>> tk.conj(tk.tensor([1 + 2j]))
+    tensor([1.-2.j], dtype=complex64)
+    """
+    return conj_physical(input) if input.dtype.is_complex else input
+
+
+@pointwise(_FROM_PARTS, Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET))
+def complex(real: Array, imag: Array) -> Array:
+    r"""Complex numbers from their real and imaginary parts.
+
+    .. math:: y = \text{real} + i \cdot \text{imag}
+
+    :param real: The real parts.
+    :param imag: The imaginary parts, of the same dtype.
+
+    >>> tk.complex(tk.tensor([1.0, 3.0]), tk.tensor([2.0, 4.0]))
+    tensor([1.+2.j, 3.+4.j], dtype=complex64)
+    """
+    return from_parts(real, imag)
+
+
+@pointwise(_FROM_PARTS, Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET))
+def polar(abs: Array, angle: Array) -> Array:
+    r"""Complex numbers from their sizes and angles.
+
+    .. math:: y = \text{abs} \cdot e^{i \cdot \text{angle}}
+
+    :param abs: The distances from zero.
+    :param angle: The angles in radians, of the same dtype.
+
+    >>> tk.polar(tk.tensor([1.0, 2.0]), tk.tensor([0.0, 0.5]))
+    tensor([1.0000+0.0000j, 1.7552+0.9589j], dtype=complex64)
+    """
+    return from_parts(abs * np.cos(angle), abs * np.sin(angle))

@@ -1,0 +1,291 @@
+"""Making tensors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorkit._backends import placement
+from tensorkit._backends.arrays import quiet, storage_of
+from tensorkit._backends.devices import DeviceLike
+from tensorkit._backends.layout import memory_order
+from tensorkit._backends.placement import moved, resolve_device
+from tensorkit._core import nested_data
+from tensorkit._core.annotations import (
+    Data,
+    Fill,
+    NumPyData,
+    Operand,
+    Result,
+    Shape,
+    Sizes,
+    Value,
+)
+from tensorkit._core.composite import composite
+from tensorkit._core.op import Form, Public
+from tensorkit._core.parameters import wrong_type
+from tensorkit._core.tensor import Tensor, wrap
+from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.rule import Rule
+from tensorkit._dtypes.rules import ANY
+from tensorkit._errors import ArgumentValueError
+from tensorkit._ops.basics import fill_
+from tensorkit._ops.conversion import to
+
+_FUNCTION = Public(Form.FUNCTION)
+_FACTORY = Public(Form.FUNCTION | Form.OUT)
+_METHOD = Public(Form.METHOD)
+_DEFAULT_FLOAT = Rule(d.float32)
+
+
+@composite(None, _FUNCTION)
+def tensor(
+    data: Data, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """A new tensor that holds a copy of some data.
+
+    :param data: A number, nested lists or tuples of numbers, a NumPy array or a tensor.
+    :param dtype: The dtype. By default, Python's bools give bool, ints int64, floats float32 and
+        complex numbers complex64, and NumPy's data keeps its dtype. Empty lists give float32.
+
+    >>> tk.tensor([[1, 2], [3, 4.5]])
+    tensor([[1.0, 2.0],
+            [3.0, 4.5]], dtype=float32)
+    """
+    if isinstance(data, Tensor):
+        return to(data, device, dtype or data.dtype, copy=True)
+    place = resolve_device(device)
+    return wrap(moved(quiet().run(nested_data.read, data, dtype), place))
+
+
+@composite(None, _FUNCTION)
+def as_tensor(
+    data: Data, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """As :func:`tensor`, but it shares the memory of a tensor or array that needs no conversion.
+
+    :param data: A number, nested lists or tuples of numbers, a NumPy array or a tensor.
+    :param dtype: The dtype. By default, as for :func:`tensor`.
+
+    >>> tk.as_tensor(np.arange(3, dtype=np.int16))
+    tensor([0, 1, 2], dtype=int16)
+    """
+    if isinstance(data, np.ndarray) and nested_data.is_shareable(data):
+        data = from_numpy(data)
+    if isinstance(data, Tensor):
+        return to(data, device, dtype or data.dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
+@composite(None, _FUNCTION)
+def from_numpy(ndarray: NumPyData) -> Tensor[Result]:
+    """A tensor over the memory of a NumPy array, so that a write to either shows in both.
+
+    :param ndarray: The array. If it is read-only, so is the tensor.
+
+    >>> tk.from_numpy(np.array([1, 2], dtype=np.uint8))
+    tensor([1, 2], dtype=uint8)
+    """
+    if not isinstance(ndarray, np.ndarray):
+        raise wrong_type("its argument", "a NumPy array", ndarray)
+    nested_data.dtype_of_array(ndarray)
+    if not nested_data.is_shareable(ndarray):
+        raise ArgumentValueError(
+            "cannot share an array that is byte-swapped, masked or not aligned to its elements; "
+            "copy it with tk.tensor"
+        )
+    return wrap(ndarray.view(np.ndarray))
+
+
+@composite(_DEFAULT_FLOAT, _FACTORY)
+def empty(
+    size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """A tensor whose elements are whatever the memory held.
+
+    >>> tk.empty(2, 3).shape
+    tensorkit.Size([2, 3])
+    """
+    return wrap(placement.empty(size, storage_of(dtype or d.float32), resolve_device(device)))
+
+
+@composite(_DEFAULT_FLOAT, _FACTORY)
+def zeros(
+    size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """A tensor of zeros.
+
+    >>> tk.zeros(2, 3)
+    tensor([[0., 0., 0.],
+            [0., 0., 0.]], dtype=float32)
+    """
+    return fill_(empty(size, dtype=dtype, device=device), 0)
+
+
+@composite(_DEFAULT_FLOAT, _FACTORY)
+def ones(
+    size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """A tensor of ones.
+
+    >>> tk.ones(3, dtype=tk.int8)
+    tensor([1, 1, 1], dtype=int8)
+    """
+    return fill_(empty(size, dtype=dtype, device=device), 1)
+
+
+@composite(ANY._replace(stores_scalars=True), _FACTORY)
+def full(
+    size: Shape, fill_value: Value, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """A tensor of one repeated value, whose Python type gives the default dtype.
+
+    :param size: The shape of the result.
+
+    >>> tk.full((2, 2), 7)
+    tensor([[7, 7],
+            [7, 7]], dtype=int64)
+    """
+    return fill_(empty(size, dtype=dtype, device=device), fill_value)
+
+
+@composite(ANY, _FUNCTION)
+def empty_like(
+    input: Operand, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """As :func:`empty`, with the shape, layout, dtype and device of a tensor.
+
+    >>> tk.empty_like(tk.tensor([1, 2])).dtype
+    tensorkit.int64
+    """
+    place, model = resolve_device(input.device if device is None else device), input._data
+    storage = storage_of(dtype or input.dtype)
+    return wrap(placement.empty(model.shape, storage, place, memory_order(model)))
+
+
+@composite(ANY, _FUNCTION)
+def zeros_like(
+    input: Operand, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """As :func:`zeros`, with the shape, layout, dtype and device of a tensor.
+
+    >>> tk.zeros_like(tk.tensor([1, 2]))
+    tensor([0, 0], dtype=int64)
+    """
+    return fill_(empty_like(input, dtype=dtype, device=device), 0)
+
+
+@composite(ANY, _FUNCTION)
+def ones_like(
+    input: Operand, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """As :func:`ones`, with the shape, layout, dtype and device of a tensor.
+
+    >>> tk.ones_like(tk.tensor([1, 2]))
+    tensor([1, 1], dtype=int64)
+    """
+    return fill_(empty_like(input, dtype=dtype, device=device), 1)
+
+
+@composite(ANY, _FUNCTION)
+def full_like(
+    input: Operand,
+    fill_value: Fill,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor[Result]:
+    """As :func:`full`, with the shape, layout, dtype and device of a tensor.
+
+    >>> tk.full_like(tk.tensor([1, 2]), 7.9)
+    tensor([7, 7], dtype=int64)
+    """
+    return fill_(empty_like(input, dtype=dtype, device=device), fill_value)
+
+
+@composite(ANY, _METHOD)
+def new_empty(
+    input: Operand, size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """As :func:`empty`, with this tensor's dtype and device.
+
+    >>> tk.tensor([1]).new_empty(2, 3).dtype
+    tensorkit.int64
+    """
+    return empty(size, dtype=dtype, device=input.device if device is None else device)
+
+
+@composite(ANY, _METHOD)
+def new_zeros(
+    input: Operand, size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """As :func:`zeros`, with this tensor's dtype and device.
+
+    >>> tk.tensor([1]).new_zeros(3)
+    tensor([0, 0, 0], dtype=int64)
+    """
+    return fill_(new_empty(input, size, dtype=dtype, device=device), 0)
+
+
+@composite(ANY, _METHOD)
+def new_ones(
+    input: Operand, size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """As :func:`ones`, with this tensor's dtype and device.
+
+    >>> tk.tensor([1]).new_ones(3)
+    tensor([1, 1, 1], dtype=int64)
+    """
+    return fill_(new_empty(input, size, dtype=dtype, device=device), 1)
+
+
+@composite(ANY, _METHOD)
+def new_full(
+    input: Operand,
+    size: Shape,
+    fill_value: Fill,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+) -> Tensor[Result]:
+    """As :func:`full`, with this tensor's dtype and device.
+
+    :param size: The shape of the result.
+
+    >>> tk.tensor([1.0]).new_full((2,), 7)
+    tensor([7., 7.], dtype=float32)
+    """
+    return fill_(new_empty(input, size, dtype=dtype, device=device), fill_value)
+
+
+@composite(ANY, _METHOD)
+def new_tensor(
+    input: Operand, data: object, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """As :func:`tensor`, with this tensor's dtype and device.
+
+    :param data: A number, nested lists or tuples of numbers, a NumPy array or a tensor.
+
+    >>> tk.tensor([1.0]).new_tensor([3, 4])
+    tensor([3., 4.], dtype=float32)
+    """
+    return tensor(data, dtype=dtype, device=input.device if device is None else device)
+
+
+@composite(_DEFAULT_FLOAT, _FACTORY)
+def eye(
+    n: int, m: int | None = None, *, dtype: DType | None = None, device: DeviceLike | None = None
+) -> Tensor[Result]:
+    """A matrix with ones on its diagonal and zeros elsewhere.
+
+    :param n: The number of rows.
+    :param m: The number of columns. By default, ``n``.
+
+    >>> tk.eye(2, 3)
+    tensor([[1., 0., 0.],
+            [0., 1., 0.]], dtype=float32)
+    """
+    columns = n if m is None else m
+    result = zeros((n, columns), dtype=dtype, device=device)
+    fill_(wrap(result._data[:columns].reshape(-1)[:: columns + 1]), 1)
+    return result

@@ -1,0 +1,195 @@
+"""The largest and smallest elements, and their positions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, overload
+
+import numpy as np
+
+from tensorkit._backends.routines import fold
+from tensorkit._core.annotations import Array, Axes, AxisOrAll, Operand, Result
+from tensorkit._core.composite import composite
+from tensorkit._core.op import Form, Op, Public
+from tensorkit._core.parameters import as_int
+from tensorkit._core.reduction import Combine, reduction
+from tensorkit._core.results import MinAndMax, ValuesAndIndices
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.rule import COMMON, Rule
+from tensorkit._dtypes.rules import REAL, REAL_WITH_INDICES
+from tensorkit._errors import ArgumentTypeError
+from tensorkit._ops.selection import maximum, minimum
+
+_EXACT_OUT = Public(Form.WITH_EXACT_OUT)
+_POSITION = Rule(d.int64, compute=COMMON, common=d.RealNumber)
+
+
+@reduction(REAL, Combine(np.maximum, needs_elements=True), _EXACT_OUT)
+def amax(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
+    """The largest element, over any dimensions. NaN wins.
+
+    >>> tk.tensor([[1, 5], [7, 2]]).amax(1)
+    tensor([5, 7], dtype=int64)
+    """
+    return fold(np.maximum, input, dim)
+
+
+@reduction(REAL, Combine(np.minimum, needs_elements=True), _EXACT_OUT)
+def amin(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
+    """The smallest element, over any dimensions. NaN wins.
+
+    >>> tk.tensor([[1, 5], [7, 2]]).amin(1)
+    tensor([1, 2], dtype=int64)
+    """
+    return fold(np.minimum, input, dim)
+
+
+def _widest_range(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, Array]:
+    return np.minimum(a[0], b[0]), np.maximum(a[1], b[1])
+
+
+@reduction(
+    REAL.with_extra(COMMON),
+    Combine(_widest_range, needs_elements=True),
+    _EXACT_OUT,
+    named=MinAndMax,
+)
+def aminmax(input: Array, *, dim: AxisOrAll = (), keepdim: bool = False) -> tuple[Array, Array]:
+    """The smallest and the largest element, as ``min`` and ``max``.
+
+    >>> tk.aminmax(tk.tensor([3, -1, 8]))
+    MinAndMax(min=tensor(-1, dtype=int64), max=tensor(8, dtype=int64))
+    """
+    return fold(np.minimum, input, dim), fold(np.maximum, input, dim)
+
+
+class _Leader(NamedTuple):
+    """The first extreme element among `length` consecutive ones."""
+
+    value: Array
+    position: Array
+    length: int
+
+
+def _find(search: Callable[..., Array], array: Array, axes: tuple[int, ...]) -> _Leader:
+    lanes, axis = array, axes[0]
+    if len(axes) > 1:
+        lanes = array.reshape(-1, *[1] * (array.ndim - 1))
+    position = search(lanes, axis=axis, keepdims=True)
+    length = math.prod(array.shape[axis] for axis in axes)
+    return _Leader(np.take_along_axis(lanes, position, axis), position, length)
+
+
+def _first_to(beat: np.ufunc, finish: Callable[[_Leader, int], object]) -> Combine:
+    def merge(a: _Leader, b: _Leader) -> _Leader:
+        overtaken = beat(b.value, a.value) | ((b.value != b.value) & (a.value == a.value))
+        return _Leader(
+            np.where(overtaken, b.value, a.value),
+            np.where(overtaken, b.position + a.length, a.position),
+            a.length + b.length,
+        )
+
+    return Combine(merge, finish, needs_elements=True, ordered=True)
+
+
+@reduction(_POSITION, _first_to(np.greater, lambda leader, _: leader.position), _EXACT_OUT)
+def argmax(input: Array, dim: AxisOrAll = (), keepdim: bool = False) -> _Leader:
+    """The position of the first largest element. NaN wins.
+
+    :param dim: The dimension to search. ``None`` searches the flattened tensor.
+
+    >>> tk.tensor([[1, 5, 5], [7, 0, 2]]).argmax(1)
+    tensor([1, 0], dtype=int64)
+    """
+    return _find(np.argmax, input, dim)
+
+
+@reduction(_POSITION, _first_to(np.less, lambda leader, _: leader.position), _EXACT_OUT)
+def argmin(input: Array, dim: AxisOrAll = (), keepdim: bool = False) -> _Leader:
+    """The position of the first smallest element. NaN wins.
+
+    :param dim: The dimension to search. ``None`` searches the flattened tensor.
+
+    >>> tk.tensor([[1, 5, 5], [7, 0, 2]]).argmin(1)
+    tensor([0, 1], dtype=int64)
+    """
+    return _find(np.argmin, input, dim)
+
+
+@reduction(REAL_WITH_INDICES, _first_to(np.greater, lambda leader, _: leader[:2]))
+def _max_along(input: Array, dim: AxisOrAll, keepdim: bool) -> _Leader:
+    return _find(np.argmax, input, dim)
+
+
+@reduction(REAL_WITH_INDICES, _first_to(np.less, lambda leader, _: leader[:2]))
+def _min_along(input: Array, dim: AxisOrAll, keepdim: bool) -> _Leader:
+    return _find(np.argmin, input, dim)
+
+
+def _extreme(
+    ops: tuple[Op, Op, Op], input: Operand, dim: object, keepdim: bool, other: Operand | None
+) -> Tensor[Result] | ValuesAndIndices[Result]:
+    overall, along, pairwise = ops
+    if isinstance(dim, Tensor) and other is None:
+        dim, other = None, dim
+    if other is not None:
+        if dim is not None or keepdim:
+            raise ArgumentTypeError("takes either a dim or a second tensor, not both")
+        return pairwise(input, other)
+    if dim is None:
+        return overall(input, None, keepdim)
+    if isinstance(dim, tuple | list):
+        raise ArgumentTypeError("needs an int for dim; amax and amin reduce several dimensions")
+    return ValuesAndIndices(*along.several(input, as_int("dim", dim), keepdim))
+
+
+@overload
+def max(input: Operand) -> Tensor[Result]: ...
+@overload
+def max(input: Operand, dim: int, keepdim: bool = False) -> ValuesAndIndices[Result]: ...
+@overload
+def max(input: Operand, other: Operand) -> Tensor[Result]: ...
+@composite(REAL, _EXACT_OUT)
+def max(
+    input: Operand,
+    dim: int | Operand | None = None,
+    keepdim: bool = False,
+    *,
+    other: Operand | None = None,
+) -> Tensor[Result] | ValuesAndIndices[Result]:
+    """The largest element. NaN wins.
+
+    With ``dim``, the result is the ``values`` along it and their first ``indices``. With a second
+    tensor, it is :func:`maximum`.
+
+    >>> tk.tensor([[1, 5, 5], [7, 0, 2]]).max(1).indices
+    tensor([1, 0], dtype=int64)
+    """
+    return _extreme((amax, _max_along, maximum), input, dim, keepdim, other)
+
+
+@overload
+def min(input: Operand) -> Tensor[Result]: ...
+@overload
+def min(input: Operand, dim: int, keepdim: bool = False) -> ValuesAndIndices[Result]: ...
+@overload
+def min(input: Operand, other: Operand) -> Tensor[Result]: ...
+@composite(REAL, _EXACT_OUT)
+def min(
+    input: Operand,
+    dim: int | Operand | None = None,
+    keepdim: bool = False,
+    *,
+    other: Operand | None = None,
+) -> Tensor[Result] | ValuesAndIndices[Result]:
+    """The smallest element. NaN wins.
+
+    With ``dim``, the result is the ``values`` along it and their first ``indices``. With a second
+    tensor, it is :func:`minimum`.
+
+    >>> tk.tensor([[1, 5, 5], [7, 0, 2]]).min(1).values
+    tensor([1, 0], dtype=int64)
+    """
+    return _extreme((amin, _min_along, minimum), input, dim, keepdim, other)

@@ -1,0 +1,118 @@
+"""Running totals, and softmax."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tensorkit._backends.arrays import Storage, is_exact
+from tensorkit._backends.routines import fold, log_add_exp, positions_along, running, total
+from tensorkit._core.annotations import Array, Axis
+from tensorkit._core.op import Form, Public
+from tensorkit._core.reduction import scan
+from tensorkit._core.results import ValuesAndIndices
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.rules import ACCUMULATE, FLOATING, INEXACT, REAL_WITH_INDICES
+
+_EXACT_OUT = Public(Form.WITH_EXACT_OUT)
+_SOFTMAX = FLOATING._replace(cure="pass dtype= or call .float()")
+
+
+def _accumulator(array: Array) -> Storage:
+    """A scan adds one element at a time, so only double precision keeps a long one accurate."""
+    return array.dtype if is_exact(array) else np.result_type(array.dtype, np.float64)
+
+
+@scan(ACCUMULATE, Public(Form.WITH_IN_PLACE))
+def cumsum(input: Array, dim: Axis, *, dtype: DType | None = None) -> Array:
+    r"""The running sum along a dimension.
+
+    .. math:: y_i = \sum_{j \le i} x_j
+
+    >>> tk.tensor([1, 2, 3]).cumsum(0)
+    tensor([1, 3, 6], dtype=int64)
+    """
+    return input.cumsum(axis=dim, dtype=_accumulator(input))
+
+
+@scan(ACCUMULATE, Public(Form.WITH_IN_PLACE))
+def cumprod(input: Array, dim: Axis, *, dtype: DType | None = None) -> Array:
+    r"""The running product along a dimension.
+
+    .. math:: y_i = \prod_{j \le i} x_j
+
+    >>> tk.tensor([1, 2, 3, 4]).cumprod(0)
+    tensor([ 1,  2,  6, 24], dtype=int64)
+    """
+    return input.cumprod(axis=dim, dtype=_accumulator(input))
+
+
+def _records(extreme: np.ufunc, array: Array, axis: int) -> tuple[Array, Array]:
+    values = running(extreme, array, axis)
+    is_record = (array == values) | (array != array)
+    return values, running(np.maximum, np.where(is_record, positions_along(array, axis), 0), axis)
+
+
+@scan(REAL_WITH_INDICES, _EXACT_OUT, named=ValuesAndIndices)
+def cummax(input: Array, dim: Axis) -> tuple[Array, Array]:
+    r"""The largest ``values`` so far, and the latest ``indices`` that had them. NaN wins.
+
+    .. math:: y_i = \max_{j \le i} x_j
+
+    >>> tk.tensor([1, 3, 3, 2]).cummax(0).indices
+    tensor([0, 1, 2, 2], dtype=int64)
+    """
+    return _records(np.maximum, input, dim)
+
+
+@scan(REAL_WITH_INDICES, _EXACT_OUT, named=ValuesAndIndices)
+def cummin(input: Array, dim: Axis) -> tuple[Array, Array]:
+    r"""The smallest ``values`` so far, and the latest ``indices`` that had them. NaN wins.
+
+    .. math:: y_i = \min_{j \le i} x_j
+
+    >>> tk.tensor([3, 1, 2, 0]).cummin(0).values
+    tensor([3, 1, 1, 0], dtype=int64)
+    """
+    return _records(np.minimum, input, dim)
+
+
+@scan(INEXACT, _EXACT_OUT)
+def logcumsumexp(input: Array, dim: Axis) -> Array:
+    r"""The running sum of numbers that are stored as logarithms, without overflow.
+
+    .. math:: y_i = \ln \sum_{j \le i} e^{x_j}
+
+    >>> tk.tensor([0.0, 0.0, 500.0]).logcumsumexp(0)
+    tensor([  0.0000,   0.6931, 500.0000], dtype=float32)
+    """
+    combine = log_add_exp if input.dtype.kind == "c" else np.logaddexp
+    return running(combine, input.astype(_accumulator(input)), dim)
+
+
+@scan(_SOFTMAX, _EXACT_OUT)
+def softmax(input: Array, dim: Axis, dtype: DType | None = None) -> Array:
+    r"""Turn scores into probabilities that add up to 1 along a dimension.
+
+    .. math:: y_i = \frac{e^{x_i}}{\sum_j e^{x_j}}
+
+    >>> tk.tensor([1.0, 2.0, 3.0]).softmax(0)
+    tensor([0.0900, 0.2447, 0.6652], dtype=float32)
+    """
+    weights = input - fold(np.maximum, input, (dim,))
+    np.exp(weights, out=weights)
+    weights /= total(weights, (dim,))
+    return weights
+
+
+@scan(_SOFTMAX, _EXACT_OUT)
+def log_softmax(input: Array, dim: Axis, dtype: DType | None = None) -> Array:
+    r"""The logarithm of :func:`softmax`, accurate where a probability is tiny.
+
+    .. math:: y_i = x_i - \ln \sum_j e^{x_j}
+
+    >>> tk.tensor([0.0, 0.0, -200.0]).log_softmax(0)
+    tensor([  -0.6931,   -0.6931, -200.6931], dtype=float32)
+    """
+    shifted = input - fold(np.maximum, input, (dim,))
+    shifted -= np.log(total(np.exp(shifted), (dim,)))
+    return shifted

@@ -1,0 +1,195 @@
+"""Choosing between elements."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, overload
+
+import numpy as np
+
+from tensorkit._backends.arrays import widened
+from tensorkit._core.annotations import (
+    Array,
+    ArrayOrScalar,
+    Fill,
+    Mask,
+    Operand,
+    Out,
+    Result,
+    Scalar,
+)
+from tensorkit._core.composite import composite
+from tensorkit._core.mutation import Destination
+from tensorkit._core.op import Form, Public
+from tensorkit._core.pointwise import pointwise
+from tensorkit._core.structural import structural
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.rules import (
+    ANY,
+    REAL,
+)
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError
+
+_BOUNDED = REAL._replace(scalars="fit")
+
+
+@pointwise(REAL, Public(Form.WITH_OUT))
+def maximum(input: Array, other: Array, *, out: Out = None) -> Array:
+    """The larger of each pair of elements. NaN wins.
+
+    >>> tk.maximum(tk.tensor([1.0, 5.0, float("nan")]), tk.tensor([3.0, 2.0, 0.0]))
+    tensor([ 3.,  5., nan], dtype=float32)
+    """
+    return np.maximum(input, other, out=out)
+
+
+@pointwise(REAL, Public(Form.WITH_OUT))
+def minimum(input: Array, other: Array, *, out: Out = None) -> Array:
+    """The smaller of each pair of elements. NaN wins.
+
+    >>> tk.minimum(tk.tensor([1.0, 5.0, float("nan")]), tk.tensor([3.0, 2.0, 0.0]))
+    tensor([ 1.,  2., nan], dtype=float32)
+    """
+    return np.minimum(input, other, out=out)
+
+
+@pointwise(REAL, Public(Form.WITH_OUT))
+def fmax(input: Array, other: Array, *, out: Out = None) -> Array:
+    """The larger of each pair of elements. NaN loses to a number.
+
+    >>> tk.fmax(tk.tensor([1.0, 5.0, float("nan")]), tk.tensor([3.0, 2.0, 0.0]))
+    tensor([3., 5., 0.], dtype=float32)
+    """
+    return np.fmax(input, other, out=out)
+
+
+@pointwise(REAL, Public(Form.WITH_OUT))
+def fmin(input: Array, other: Array, *, out: Out = None) -> Array:
+    """The smaller of each pair of elements. NaN loses to a number.
+
+    >>> tk.fmin(tk.tensor([1.0, 5.0, float("nan")]), tk.tensor([3.0, 2.0, 0.0]))
+    tensor([1., 2., 0.], dtype=float32)
+    """
+    return np.fmin(input, other, out=out)
+
+
+@pointwise(_BOUNDED, Public(Form.EVERY, ("clip",)))
+def clamp(
+    input: Array,
+    min: ArrayOrScalar | None = None,
+    max: ArrayOrScalar | None = None,
+    *,
+    out: Out = None,
+) -> Array:
+    r"""Hold each element between two bounds. Where they cross, ``max`` wins.
+
+    .. math:: y = \min(\max(x, \text{min}), \text{max})
+
+    :param min: The lower bound, if there is one.
+    :param max: The upper bound, if there is one.
+
+    >>> tk.clamp(tk.tensor([-5, 3, 9]), 0, 5)
+    tensor([0, 3, 5], dtype=int64)
+    """
+    if min is None and max is None:
+        raise ArgumentValueError("needs min, max or both")
+    if max is None:
+        return np.maximum(input, min, out=out)
+    return np.minimum(input if min is None else np.maximum(input, min), max, out=out)
+
+
+@pointwise(_BOUNDED)
+def clamp_min(input: Array, min: ArrayOrScalar, *, out: Out = None) -> Array:
+    r"""Raise each element to a lower bound.
+
+    .. math:: y = \max(x, \text{min})
+
+    :param min: The lower bound.
+
+    >>> tk.clamp_min(tk.tensor([-5, 3]), 0)
+    tensor([0, 3], dtype=int64)
+    """
+    return np.maximum(input, min, out=out)
+
+
+@pointwise(_BOUNDED)
+def clamp_max(input: Array, max: ArrayOrScalar, *, out: Out = None) -> Array:
+    r"""Lower each element to an upper bound.
+
+    .. math:: y = \min(x, \text{max})
+
+    :param max: The upper bound.
+
+    >>> tk.clamp_max(tk.tensor([-5, 3]), 0)
+    tensor([-5,  0], dtype=int64)
+    """
+    return np.minimum(input, max, out=out)
+
+
+@pointwise(REAL._replace(same=True), Public(Form.WITH_IN_PLACE | Form.EXACT_TARGET))
+def heaviside(input: Array, values: Array) -> Array:
+    """The step function: 0 below zero, 1 above it, and ``values`` at it.
+
+    :param values: The results at zero, of the same dtype.
+
+    >>> tk.heaviside(tk.tensor([-2.0, 0.0, 3.0]), tk.tensor([0.5]))
+    tensor([0.0, 0.5, 1.0], dtype=float32)
+    """
+    return np.where(input == 0, values, input > 0)
+
+
+@pointwise(ANY, Public(Form.PLAIN | Form.IN_PLACE))
+def masked_fill(input: Array, mask: Mask, value: Fill) -> Array:
+    """Replace the elements where ``mask`` is true with one value.
+
+    :param mask: A bool tensor that broadcasts against ``input``.
+    :param value: A scalar or a 0-dim tensor. It is converted to the dtype of ``input``.
+
+    >>> tk.tensor([1, 2, 3]).masked_fill(tk.tensor([True, False, True]), 0)
+    tensor([0, 2, 0], dtype=int64)
+    """
+    return np.where(mask, value, input)
+
+
+_CHOICE = ANY._replace(scalars="fit integers")
+
+
+@pointwise(_CHOICE, Public(Form.EXACT_TARGET))
+def _choose(condition: Mask, input: ArrayOrScalar, other: ArrayOrScalar) -> Array:
+    return np.where(condition, input, other)
+
+
+@structural()
+def _nonzero_positions(input: Array) -> tuple[Array, ...]:
+    return tuple(np.nonzero(np.atleast_1d(widened(input))))
+
+
+@overload
+def where(condition: Tensor[Any]) -> tuple[Tensor[d.Int64], ...]: ...
+@overload
+def where(
+    condition: Mask, input: Operand | Scalar, other: Operand | Scalar
+) -> Annotated[Tensor[Result], _CHOICE]: ...
+@composite(None, Public(Form.WITH_EXACT_OUT))
+def where(
+    condition: Mask,
+    input: Operand | Scalar | None = None,
+    other: Operand | Scalar | None = None,
+    *,
+    out: Destination | None = None,
+) -> Tensor[Result] | tuple[Tensor[d.Int64], ...]:
+    """Take each element from ``input`` where ``condition`` is true, and otherwise from ``other``.
+
+    The method is ``input.where(condition, other)``. With ``condition`` alone, the result is the
+    positions of its nonzero elements: one int64 tensor for each dimension.
+
+    :param condition: A bool tensor.
+
+    >>> tk.where(tk.tensor([True, False]), tk.tensor([1, 2]), 0.5)
+    tensor([1.0, 0.5], dtype=float32)
+    """
+    if input is None and other is None and out is None:
+        return _nonzero_positions.several(condition)
+    if input is None or other is None:
+        raise ArgumentTypeError("needs both input and other, or else condition alone")
+    return _choose(condition, input, other, out=out)

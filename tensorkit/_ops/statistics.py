@@ -1,0 +1,276 @@
+"""Variances and norms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tensorkit._backends.routines import fold, squared_magnitude, total
+from tensorkit._core.annotations import Array, Axes, Operand, Result, Second
+from tensorkit._core.composite import composite
+from tensorkit._core.op import Form, Public
+from tensorkit._core.parameters import as_float, as_ints
+from tensorkit._core.reduction import Combine, reduction
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.rule import COMMON
+from tensorkit._dtypes.rules import MAGNITUDE
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError
+
+_SPREAD_AND_MEAN = MAGNITUDE.with_extra(COMMON)
+_NORM = MAGNITUDE._replace(each=d.Inexact, widens_only=True)
+
+
+class _Moments(NamedTuple):
+    length: int
+    mean: Array
+    squares: Array  # The sum of squared distances from the mean.
+
+
+def _merge_moments(a: _Moments, b: _Moments) -> _Moments:
+    length, gap = a.length + b.length, b.mean - a.mean
+    between = squared_magnitude(gap) * (a.length * b.length / length)
+    return _Moments(length, a.mean + gap * (b.length / length), a.squares + b.squares + between)
+
+
+def _finish_moments(
+    moments: _Moments, count: int, correction: float, root: bool
+) -> tuple[Array, Array]:
+    variance = moments.squares / max(count - correction, 0)
+    return np.sqrt(variance) if root else variance, moments.mean
+
+
+@reduction(_SPREAD_AND_MEAN, Combine(_merge_moments, _finish_moments))
+def _spread_and_mean(
+    input: Array, dim: Axes, keepdim: bool, correction: float, root: bool
+) -> _Moments:
+    length = math.prod(input.shape[axis] for axis in dim)
+    if length == 0:
+        undefined = total(input, dim) * np.nan
+        return _Moments(0, undefined, undefined.real)
+    # Double precision keeps float32 squares in range. Measuring from the first element makes
+    # the variance of a constant exactly zero.
+    offsets = input.astype(np.result_type(input.dtype, np.float64))
+    first = offsets[tuple(slice(1 if a in dim else None) for a in range(input.ndim))]
+    origin = np.where(np.isfinite(first), first, 0)
+    offsets -= origin
+    mean = total(offsets, dim) / length
+    offsets -= mean
+    return _Moments(length, origin + mean, total(squared_magnitude(offsets), dim))
+
+
+def _spread(
+    input: Operand,
+    dim: object,
+    unbiased: bool | None,
+    keepdim: bool,
+    correction: float | None,
+    root: bool,
+) -> tuple[Tensor[Result], Tensor[Second]]:
+    if isinstance(dim, bool) and unbiased is None:  # PyTorch reads `x.var(False)` as `unbiased`.
+        dim, unbiased = None, dim
+    if unbiased is not None and correction is not None:
+        raise ArgumentTypeError("takes either unbiased or correction, not both")
+    if correction is None:
+        correction = 0 if unbiased is False else 1
+    dims = None if dim is None else as_ints("dim", dim)
+    spread, mean = _spread_and_mean.several(input, dims, keepdim, correction, root)
+    return spread, mean
+
+
+@composite(MAGNITUDE, Public(Form.WITH_OUT))
+def var(
+    input: Operand,
+    dim: bool | int | Sequence[int] | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor[Result]:
+    r"""The variance of the elements.
+
+    .. math:: y = \frac{\sum_i |x_i - \bar{x}|^2}{\max(n - \text{correction}, 0)}
+
+    >>> tk.tensor([1.0, 2.0, 6.0]).var(correction=0)
+    tensor(4.6667, dtype=float32)
+    """
+    return _spread(input, dim, unbiased, keepdim, correction, root=False)[0]
+
+
+@composite(MAGNITUDE, Public(Form.WITH_OUT))
+def std(
+    input: Operand,
+    dim: bool | int | Sequence[int] | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor[Result]:
+    r"""The standard deviation of the elements: the square root of :func:`var`.
+
+    .. math:: y = \sqrt{\frac{\sum_i |x_i - \bar{x}|^2}{\max(n - \text{correction}, 0)}}
+
+    >>> tk.tensor([1.0, 2.0, 6.0]).std()
+    tensor(2.6458, dtype=float32)
+    """
+    return _spread(input, dim, unbiased, keepdim, correction, root=True)[0]
+
+
+@composite(_SPREAD_AND_MEAN, Public(Form.FUNCTION))
+def var_mean(
+    input: Operand,
+    dim: bool | int | Sequence[int] | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor[Result], Tensor[Second]]:
+    """:func:`var` and :func:`mean`, from one pass over the elements.
+
+    >>> tk.var_mean(tk.tensor([1.0, 2.0, 6.0]))
+    (tensor(7., dtype=float32), tensor(3., dtype=float32))
+    """
+    return _spread(input, dim, unbiased, keepdim, correction, root=False)
+
+
+@composite(_SPREAD_AND_MEAN, Public(Form.FUNCTION))
+def std_mean(
+    input: Operand,
+    dim: bool | int | Sequence[int] | None = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor[Result], Tensor[Second]]:
+    """:func:`std` and :func:`mean`, from one pass over the elements.
+
+    >>> tk.std_mean(tk.tensor([1.0, 2.0, 6.0]))
+    (tensor(2.6458, dtype=float32), tensor(3., dtype=float32))
+    """
+    return _spread(input, dim, unbiased, keepdim, correction, root=True)
+
+
+# The norms take an optional `other`, so that `dist` never holds the whole difference in memory.
+def _difference(input: Array, other: Array | None) -> Array:
+    return input if other is None else input - other
+
+
+def _root(sums: Array, count: int, ord: float) -> Array:
+    return sums if ord in (0, 1) else np.sqrt(sums) if ord == 2 else sums ** (1 / ord)
+
+
+@reduction(MAGNITUDE._replace(widens_only=True), Combine(np.add, _root))
+def _power_norm(
+    input: Array,
+    other: Array | None,
+    dim: Axes,
+    keepdim: bool,
+    ord: float,
+    dtype: DType | None = None,
+) -> Array:
+    values = _difference(input, other)
+    if ord == 0:
+        return (values != 0).sum(axis=dim, keepdims=True)
+    if ord == 2:
+        return total(squared_magnitude(values), dim)
+    return total(np.absolute(values) if ord == 1 else np.absolute(values) ** ord, dim)
+
+
+@reduction(_power_norm.rule, Combine(np.maximum, needs_elements=True))
+def _largest_magnitude(
+    input: Array, other: Array | None, dim: Axes, keepdim: bool, dtype: DType | None = None
+) -> Array:
+    return fold(np.maximum, np.absolute(_difference(input, other)), dim)
+
+
+@reduction(_power_norm.rule, Combine(np.minimum, needs_elements=True))
+def _smallest_magnitude(
+    input: Array, other: Array | None, dim: Axes, keepdim: bool, dtype: DType | None = None
+) -> Array:
+    return fold(np.minimum, np.absolute(_difference(input, other)), dim)
+
+
+@reduction(_power_norm.rule, Combine(None))
+def _nuclear_norm(input: Array, dim: Axes, keepdim: bool, dtype: DType | None = None) -> Array:
+    if input.size == 0:
+        return total(input.real, dim)
+    matrices = np.moveaxis(input, dim, (-2, -1))
+    if not np.isfinite(matrices).all():
+        raise ArgumentValueError("needs finite elements for the nuclear norm")
+    return np.expand_dims(np.linalg.svd(matrices, compute_uv=False).sum(axis=-1), dim)
+
+
+def _norm(
+    input: Operand, other: Operand | None, ord: float, dim: Axes, keepdim: bool, dtype: DType | None
+) -> Tensor[Result]:
+    if math.isinf(ord):
+        extreme = _largest_magnitude if ord > 0 else _smallest_magnitude
+        return extreme(input, other, dim, keepdim, dtype)
+    result = _power_norm(input, other, dim, keepdim, ord, dtype)
+    if ord < 0 and input._data.size == 0 and result._data.size:
+        raise OpError(f"has no answer of order {ord} for an empty dimension")
+    return result
+
+
+@composite(_NORM, Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET, module="linalg"))
+def vector_norm(
+    x: Operand, ord: float = 2, dim: Axes = (), keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor[Result]:
+    r"""The length of the elements, taken as a vector.
+
+    .. math:: y = \left(\sum_i |x_i|^\text{ord}\right)^{1 / \text{ord}}
+
+    :param x: The input tensor.
+    :param ord: The order. 0 counts the nonzero elements; infinity gives the largest size and
+        minus infinity the smallest.
+    :param dtype: A wider dtype of the same kind to compute in.
+
+    >>> tk.linalg.vector_norm(tk.tensor([3.0, -4.0]))
+    tensor(5., dtype=float32)
+    """
+    return _norm(x, None, ord, dim, keepdim, dtype)
+
+
+@composite(_NORM, Public(Form.WITH_EXACT_OUT))
+def norm(
+    input: Operand,
+    p: float | Literal["fro", "nuc"] | None = "fro",
+    dim: Axes = (),
+    keepdim: bool = False,
+    dtype: DType | None = None,
+) -> Tensor[Result]:
+    """A vector norm, as :func:`linalg.vector_norm` gives it, or the nuclear norm of matrices.
+
+    :param p: The order. ``"fro"`` is 2; ``"nuc"`` adds the singular values over two dimensions.
+    :param dtype: A wider dtype of the same kind to compute in.
+
+    >>> tk.tensor([[3.0, -4.0], [1.0, 1.0]]).norm(1, dim=1)
+    tensor([7., 2.], dtype=float32)
+    """
+    if not isinstance(p, str):
+        return _norm(input, None, 2 if p is None else as_float("p", p), dim, keepdim, dtype)
+    if p == "fro":
+        return _norm(input, None, 2, dim, keepdim, dtype)
+    if p != "nuc":
+        raise ArgumentValueError(f"needs a number, 'fro' or 'nuc' for p, got {p!r}")
+    if len(dim or input.shape) != 2:
+        raise ArgumentValueError("needs exactly two dimensions for the nuclear norm")
+    return _nuclear_norm(input, dim, keepdim, dtype)
+
+
+@composite(MAGNITUDE._replace(each=d.Number))
+def dist(input: Operand, other: Operand, p: float = 2) -> Tensor[Result]:
+    r"""The distance between two tensors: the norm of their difference.
+
+    .. math:: y = \lVert \text{input} - \text{other} \rVert_p
+
+    :param p: The order, as for :func:`linalg.vector_norm`.
+
+    >>> tk.dist(tk.tensor([1.0, 1.0]), tk.tensor([4.0, 5.0]))
+    tensor(5., dtype=float32)
+    """
+    return _norm(input, other, p, (), False, None)

@@ -1,0 +1,224 @@
+"""Trigonometric and hyperbolic functions."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tensorkit._core.annotations import (
+    Array,
+    Out,
+)
+from tensorkit._core.op import Form, Public
+from tensorkit._core.pointwise import pointwise
+from tensorkit._dtypes.rules import (
+    FLOATING,
+    REAL_TO_FLOAT,
+    TO_FLOAT,
+)
+
+
+@pointwise(TO_FLOAT)
+def sin(input: Array, *, out: Out = None) -> Array:
+    r"""The sine of each angle, given in radians.
+
+    .. math:: y = \sin x
+
+    >>> tk.sin(tk.tensor([0.0, 0.5, 1.0]))
+    tensor([0.0000, 0.4794, 0.8415], dtype=float32)
+    """
+    return np.sin(input, out=out)
+
+
+@pointwise(TO_FLOAT)
+def cos(input: Array, *, out: Out = None) -> Array:
+    r"""The cosine of each angle, given in radians.
+
+    .. math:: y = \cos x
+
+    >>> tk.cos(tk.tensor([0.0, 0.5, 1.0]))
+    tensor([1.0000, 0.8776, 0.5403], dtype=float32)
+    """
+    return np.cos(input, out=out)
+
+
+@pointwise(TO_FLOAT)
+def tan(input: Array, *, out: Out = None) -> Array:
+    r"""The tangent of each angle, given in radians.
+
+    .. math:: y = \tan x
+
+    >>> tk.tan(tk.tensor([0.0, 0.5, 1.0]))
+    tensor([0.0000, 0.5463, 1.5574], dtype=float32)
+    """
+    return np.tan(input, out=out)
+
+
+@pointwise(TO_FLOAT, Public(Form.EVERY, ("arcsin",)))
+def asin(input: Array, *, out: Out = None) -> Array:
+    r"""The angle that has each sine, in radians.
+
+    .. math:: y = \arcsin x
+
+    >>> tk.asin(tk.tensor([-1.0, 0.0, 0.5]))
+    tensor([-1.5708,  0.0000,  0.5236], dtype=float32)
+    """
+    return np.arcsin(input, out=out)
+
+
+@pointwise(TO_FLOAT, Public(Form.EVERY, ("arccos",)))
+def acos(input: Array, *, out: Out = None) -> Array:
+    r"""The angle that has each cosine, in radians.
+
+    .. math:: y = \arccos x
+
+    >>> tk.acos(tk.tensor([-1.0, 0.0, 0.5]))
+    tensor([3.1416, 1.5708, 1.0472], dtype=float32)
+    """
+    return np.arccos(input, out=out)
+
+
+@pointwise(TO_FLOAT, Public(Form.EVERY, ("arctan",)))
+def atan(input: Array, *, out: Out = None) -> Array:
+    r"""The angle that has each tangent, in radians.
+
+    .. math:: y = \arctan x
+
+    >>> tk.atan(tk.tensor([-1, 0, 10]))
+    tensor([-0.7854,  0.0000,  1.4711], dtype=float32)
+    """
+    return np.arctan(input, out=out)
+
+
+@pointwise(REAL_TO_FLOAT, Public(Form.WITH_IN_PLACE, ("arctan2",)))
+def atan2(input: Array, other: Array, *, out: Out = None) -> Array:
+    r"""The angle of the point (``other``, ``input``), from minus pi to pi.
+
+    .. math:: y = \arg(\text{other} + i \cdot \text{input})
+
+    >>> tk.atan2(tk.tensor([1.0, 1.0]), tk.tensor([1.0, -1.0]))
+    tensor([0.7854, 2.3562], dtype=float32)
+    """
+    return np.arctan2(input, other, out=out)
+
+
+@pointwise(TO_FLOAT)
+def sinh(input: Array, *, out: Out = None) -> Array:
+    r"""The hyperbolic sine of each element.
+
+    .. math:: y = \frac{e^x - e^{-x}}{2}
+
+    >>> tk.sinh(tk.tensor([-1.0, 0.0, 2.0]))
+    tensor([-1.1752,  0.0000,  3.6269], dtype=float32)
+    """
+    return np.sinh(input, out=out)
+
+
+@pointwise(TO_FLOAT)
+def cosh(input: Array, *, out: Out = None) -> Array:
+    r"""The hyperbolic cosine of each element.
+
+    .. math:: y = \frac{e^x + e^{-x}}{2}
+
+    >>> tk.cosh(tk.tensor([-1.0, 0.0, 2.0]))
+    tensor([1.5431, 1.0000, 3.7622], dtype=float32)
+    """
+    return np.cosh(input, out=out)
+
+
+@pointwise(TO_FLOAT)
+def tanh(input: Array, *, out: Out = None) -> Array:
+    r"""The hyperbolic tangent of each element.
+
+    .. math:: y = \frac{e^x - e^{-x}}{e^x + e^{-x}}
+
+    >>> tk.tanh(tk.tensor([-1.0, 0.0, 2.0]))
+    tensor([-0.7616,  0.0000,  0.9640], dtype=float32)
+    """
+    return np.tanh(input, out=out)
+
+
+@pointwise(TO_FLOAT, Public(Form.EVERY, ("arcsinh",)))
+def asinh(input: Array, *, out: Out = None) -> Array:
+    r"""The inverse of :func:`sinh`.
+
+    .. math:: y = \ln\left(x + \sqrt{x^2 + 1}\right)
+
+    >>> tk.asinh(tk.tensor([-1.0, 0.0, 2.0]))
+    tensor([-0.8814,  0.0000,  1.4436], dtype=float32)
+    """
+    return np.arcsinh(input, out=out)
+
+
+@pointwise(TO_FLOAT, Public(Form.EVERY, ("arccosh",)))
+def acosh(input: Array, *, out: Out = None) -> Array:
+    r"""The inverse of :func:`cosh`. A real input below 1 gives NaN.
+
+    .. math:: y = \ln\left(x + \sqrt{x + 1} \sqrt{x - 1}\right)
+
+    >>> tk.acosh(tk.tensor([1.0, 2.0, 10.0]))
+    tensor([0.0000, 1.3170, 2.9932], dtype=float32)
+    """
+    return np.arccosh(input, out=out)
+
+
+@pointwise(TO_FLOAT, Public(Form.EVERY, ("arctanh",)))
+def atanh(input: Array, *, out: Out = None) -> Array:
+    r"""The inverse of :func:`tanh`. A real input beyond -1 or 1 gives NaN.
+
+    .. math:: y = \frac{1}{2} \ln \frac{1 + x}{1 - x}
+
+    >>> tk.atanh(tk.tensor([-0.5, 0.0, 0.9]))
+    tensor([-0.5493,  0.0000,  1.4722], dtype=float32)
+    """
+    return np.arctanh(input, out=out)
+
+
+@pointwise(TO_FLOAT)
+def sinc(input: Array) -> Array:
+    r"""The normalised sinc function, which is 1 at zero.
+
+    .. math:: y = \frac{\sin \pi x}{\pi x}
+
+    >>> tk.sinc(tk.tensor([0.0, 0.25, 0.5]))
+    tensor([1.0000, 0.9003, 0.6366], dtype=float32)
+    """
+    angle = input * math.pi
+    return np.where(input == 0, 1, np.sin(angle) / angle)
+
+
+@pointwise(REAL_TO_FLOAT)
+def deg2rad(input: Array, *, out: Out = None) -> Array:
+    r"""Convert angles from degrees to radians.
+
+    .. math:: y = \frac{\pi}{180} x
+
+    >>> tk.deg2rad(tk.tensor([90, 180]))
+    tensor([1.5708, 3.1416], dtype=float32)
+    """
+    return np.multiply(input, math.pi / 180, out=out)
+
+
+@pointwise(REAL_TO_FLOAT)
+def rad2deg(input: Array, *, out: Out = None) -> Array:
+    r"""Convert angles from radians to degrees.
+
+    .. math:: y = \frac{180}{\pi} x
+
+    >>> tk.rad2deg(tk.tensor([0.5, 1.0]))
+    tensor([28.6479, 57.2958], dtype=float32)
+    """
+    return np.multiply(input, 180 / math.pi, out=out)
+
+
+@pointwise(FLOATING, Public(Form.WITH_IN_PLACE))
+def hypot(input: Array, other: Array, *, out: Out = None) -> Array:
+    r"""The length of the hypotenuse over two sides, without overflow on the way.
+
+    .. math:: y = \sqrt{\text{input}^2 + \text{other}^2}
+
+    >>> tk.hypot(tk.tensor([3.0, 5.0]), tk.tensor([4.0, 12.0]))
+    tensor([ 5., 13.], dtype=float32)
+    """
+    return np.hypot(input, other, out=out)

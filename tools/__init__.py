@@ -1,0 +1,1 @@
+"""Generators of the static signatures and the documentation."""

@@ -1,0 +1,194 @@
+"""The overloads of one public callable, as a type for each parameter and for the result."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from tensorkit._api.forms import Entry
+from tensorkit._core.parameters import Parameter, Role
+from tensorkit._dtypes.classes import ALL
+from tools.signatures import spelling
+from tools.signatures.rows import REFUSED, Mode, Row, fallback_result, rows_for
+from tools.signatures.spelling import EVERYTHING, SCALARS, VALUES
+from tools.signatures.variants import Variant, variants_of
+
+_OUT_TUPLES = {
+    "ValuesAndIndices": "tuple[Tensor[{0}], Tensor[Int64]]",
+    "MinAndMax": "tuple[Tensor[{0}], Tensor[{0}]]",
+    "MantissaAndExponent": "tuple[Tensor[{0}], Tensor[Int32]]",
+    "Tensor": "Tensor[{0}]",
+}
+
+
+class Overload(NamedTuple):
+    variant: Variant
+    # Types that replace the declared ones. An empty one leaves `self` unannotated.
+    types: dict[str, str]
+    returns: str
+    required: frozenset[str] = frozenset()
+
+
+def _scalar_type(parameter: Parameter, rank: int) -> str:
+    names = VALUES if parameter.declared == "Value" else SCALARS
+    return names[rank] + " | None" * parameter.optional
+
+
+def _choices(entry: Entry, parameter: Parameter, receiver: Parameter) -> list[bool]:
+    """Whether an operand can be a scalar (False) or a tensor (True)."""
+    if parameter.declared == "Value":
+        return [False]
+    if parameter is receiver and (entry.in_place or entry.place != "function"):
+        return [True]
+    if "Scalar" not in parameter.shown:
+        return [True]
+    return [False] if entry.place == "reflected" else [False, True]
+
+
+class _Builder:
+    def __init__(self, entry: Entry, variant: Variant) -> None:
+        assert variant.rule is not None
+        self.entry, self.variant = entry, variant
+        self.operands = variant.named(Role.OPERAND)
+        self.receiver = entry.receiver(variant.parameters)
+        self.self_name = "" if entry.place in ("function", "property") else self.receiver.name
+        taken = entry.arrange(variant.parameters)
+        self.constants = [p for p in variant.named(Role.FACTOR, Role.FILL) if p in taken]
+        constant = self.constants[0].role if self.constants else None
+        op = entry.op
+        self.base = Mode(
+            variant.rule, variant.returns, (), constant, op.takes_dtype, exact=op.exact_target
+        )
+
+    def modes(self) -> Iterator[Mode]:
+        choices = [_choices(self.entry, p, self.receiver) for p in self.operands]
+        layouts = sorted(product(*choices), key=sum)
+        separate_out = self.entry.takes_out and not self.base.exact
+        for out, gives_dtype, layout in product(
+            [False, True][: 1 + separate_out], [False, True][: 1 + self.base.takes_dtype], layouts
+        ):
+            target = sum(layout) + gives_dtype if out else None
+            if self.entry.in_place:
+                target = sum(layout[: self.operands.index(self.receiver)])
+            yield self.base._replace(is_tensor=layout, gives_dtype=gives_dtype, target=target)
+
+    def overload(self, mode: Mode, row: Row) -> Overload:
+        tensors = [p.name for p, t in zip(self.operands, mode.is_tensor, strict=True) if t]
+        axes = [*tensors, *["dtype"] * mode.gives_dtype, "out"][: mode.axes]
+        variables = self._variables(axes, row)
+        types = {p.name: _scalar_type(p, row.rank) for p in self.operands}
+        types |= {p.name: VALUES[max(row.box[-1])] for p in self.constants}
+        types |= {"dtype": "None"} if mode.takes_dtype else {}
+        for name, side, variable in zip(axes, row.box, variables, strict=False):
+            if name == "dtype":
+                types[name] = variable or spelling.dtype_set(side)
+            elif name == self.self_name:
+                types[name] = "" if side == EVERYTHING else f"_Of[{spelling.dtype_set(side)}]"
+            else:
+                types[name] = (
+                    f"Tensor[{variable}]" if variable else f"_Of[{spelling.dtype_set(side)}]"
+                )
+        if row.is_fallback:
+            returns = fallback_result(mode, row, variables)
+        else:
+            returns = spelling.filled(row.returns, [variables[row.shared[0]] if row.shared else ""])
+        # A variable that appears once would draw a warning, and says no more than its bound.
+        for name, side, variable in zip(axes, row.box, variables, strict=False):
+            if variables.count(variable) == 1 and not re.search(rf"\b{variable}\b", returns):
+                types[name] = types[name].replace(
+                    f"Tensor[{variable}]", f"_Of[{spelling.dtype_set(side)}]"
+                )
+        return self._finished(types, returns, axes)
+
+    def _variables(self, axes: Sequence[str], row: Row) -> list[str]:
+        """The type variable on each axis, or "" for none. `self` already has one."""
+        if row.is_fallback:
+            return [
+                "D" if name == self.self_name else spelling.type_variable(letter, side)
+                for name, letter, side in zip(axes, "ABC", row.box, strict=False)
+            ]
+        if not row.shared:
+            return [""] * len(axes)
+        is_own = any(axes[axis] == self.self_name for axis in row.shared)
+        variable = "D" if is_own else spelling.type_variable("A", row.box[row.shared[0]])
+        return [variable if axis in row.shared else "" for axis in range(len(axes))]
+
+    def _finished(self, types: dict[str, str], returns: str, required: Sequence[str]) -> Overload:
+        if self.entry.takes_out and "out" not in types:
+            wrapper, _, dtype = returns[:-1].partition("[")
+            fits = self.base.exact and wrapper in _OUT_TUPLES
+            types["out"] = f"{_OUT_TUPLES[wrapper].format(dtype)} | None" if fits else "None"
+        return Overload(self.variant, types, returns, frozenset(required))
+
+    def guards(self) -> Iterator[Overload]:
+        """Rows that only `Tensor[Any]` fits, so that no checker takes it for the first dtype."""
+        returns = self.variant.returns
+        returns = (
+            "Any" if re.match("Element|NumPyArray", returns) else spelling.filled(returns, ["Any"])
+        )
+        anything = {}
+        for p in self.operands:
+            choices = _choices(self.entry, p, self.receiver)
+            options = [_scalar_type(p, -1) if not t else "_Of[DType]" for t in choices[::-1]]
+            anything[p.name] = "" if p.name == self.self_name else " | ".join(options)
+        anything |= {p.name: VALUES[-1] for p in self.constants}
+        anything |= {"dtype": "None"} if self.base.takes_dtype else {}
+        for p in self.operands:
+            if True in _choices(self.entry, p, self.receiver):
+                owner = "TensorMethods" if p.name == self.self_name else "Tensor"
+                yield self._finished(anything | {p.name: f"{owner}[_Unknown]"}, returns, [p.name])
+
+    def all(self) -> list[Overload]:
+        pairs = [
+            (mode, self.overload(mode, row)) for mode in self.modes() for row in rows_for(mode)
+        ]
+        plain = {o.returns for m, o in pairs if m.target is None and not m.gives_dtype}
+        ambiguous = len(plain - {REFUSED}) > 1
+        return [*(self.guards() if ambiguous else []), *[overload for _, overload in pairs]]
+
+
+def _data_overloads(variant: Variant) -> Iterator[Overload]:
+    """The overloads of a function that reads Python or NumPy data."""
+    name, nested = variant.parameters[0].name, variant.parameters[0].declared == "Data"
+
+    def row(data: str, returns: str) -> Overload:
+        return Overload(variant, {name: data, "dtype": "None"}, returns)
+
+    def numpy_data(scalar: str) -> str:
+        return f"_NumPyData[{scalar}]" if nested else f"NDArray[{scalar}]"
+
+    if nested:
+        yield Overload(variant, {name: "str | bytes"}, REFUSED)
+        types = {name: "_Nested[_AnyNumber | NDArray[Any] | _Of[DType]]", "dtype": "E"}
+        yield Overload(variant, types, "Tensor[E]", frozenset(["dtype"]))
+        yield row("_Nested[Never]", "Tensor[Float32]")
+        yield row("_Nested[Tensor[E]]", "Tensor[E]")
+    yield row("NDArray[Never]", "Tensor[Any]")
+    for dtype in ALL:
+        yield row(numpy_data(spelling.NUMPY_SCALARS[dtype]), f"Tensor[{type(dtype).__name__}]")
+    yield row(numpy_data("_NumPyRefused"), REFUSED)
+    if nested:
+        for kind, dtype_name in zip(
+            ("bool", "int", "float", "complex"),
+            ("Bool", "Int64", "Float32", "Complex64"),
+            strict=True,
+        ):
+            yield row(f"_Nested[{kind}]", f"Tensor[{dtype_name}]")
+    anything = "_Nested[_AnyNumber | NDArray[np.generic] | _Of[DType]]"
+    yield row(anything if nested else "NDArray[np.generic]", "Tensor[DType]")
+
+
+def overloads_of(entry: Entry) -> list[Overload]:
+    overloads: list[Overload] = []
+    for variant in variants_of(entry.op):
+        if entry.place != "function" and entry.receiver(variant.parameters).name == "condition":
+            continue  # `where(condition)` has no `input` to be the method's tensor.
+        if variant.parameters[0].declared in ("Data", "NumPyData"):
+            overloads += _data_overloads(variant)
+        elif variant.rule is None:
+            overloads.append(Overload(variant, {}, variant.returns))
+        else:
+            overloads += _Builder(entry, variant).all()
+    return overloads

@@ -1,0 +1,194 @@
+"""Turns a dtype rule into overloads.
+
+Checkers take the first overload that fits, and may skip a generic one when the expected type
+misleads them. So every row is true by itself for tensors. Only scalars rely on order, because a
+`float` parameter also accepts an `int`, and an `int` a `bool`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorkit._core.parameters import Role
+from tensorkit._dtypes.classes import ALL, DType
+from tensorkit._dtypes.rule import Rule, widest_factor, widest_fill
+from tensorkit._dtypes.terms import SCALAR_KINDS, Kind, Variable, can_cast, common_term, substitute
+from tensorkit._errors import DTypeError
+from tools.signatures import spelling
+from tools.signatures.boxes import Box, Cells, contains, cover, index_of, largest
+from tools.signatures.spelling import FAMILY_SETS
+
+REFUSED = "_Refused"
+
+
+class Mode(NamedTuple):
+    """One shape of call. Its table has an axis for each tensor, then `dtype`, then `out`."""
+
+    rule: Rule
+    returns: str
+    is_tensor: tuple[bool, ...]  # For each operand; otherwise it is a scalar.
+    constant: Role | None  # The role of `alpha` or `value`, whose rank is the table's last axis.
+    takes_dtype: bool = False
+    gives_dtype: bool = False
+    target: int | None = None  # The axis that is written to.
+    exact: bool = False
+
+    @property
+    def axes(self) -> int:
+        count = sum(self.is_tensor) + self.gives_dtype
+        return count + (self.target == count)
+
+
+class Row(NamedTuple):
+    box: Box  # The dtypes on each axis, then the ranks of the constant.
+    rank: int  # The widest scalar operand.
+    returns: str
+    # The axes that share one type variable, which `Result` then stands for.
+    shared: tuple[int, ...] = ()
+    # For a fallback row, which gives every axis its own variable: `returns` is not yet filled.
+    is_fallback: bool = False
+
+
+def _outcome(mode: Mode, rank: int, dtypes: Sequence[DType]) -> tuple[DType, ...] | None:
+    tensors = iter(dtypes)
+    kinds: list[Kind] = [next(tensors) if t else SCALAR_KINDS[rank] for t in mode.is_tensor]
+    requested = next(tensors) if mode.gives_dtype else None
+    target = None if mode.target is None else dtypes[mode.target]
+    if mode.takes_dtype and not mode.exact:
+        requested = requested or target
+    try:
+        results = mode.rule.resolve(kinds, requested).results
+    except DTypeError:
+        return None
+    if target is None or target is results[0]:
+        return results
+    exact = mode.exact or mode.takes_dtype
+    return results if not exact and can_cast(results[0], target) else None
+
+
+class _Table:
+    """What each call of a mode returns, for one rank of scalar. A refused call has no text."""
+
+    def __init__(self, mode: Mode, rank: int) -> None:
+        shape = (*[len(ALL)] * mode.axes, len(SCALAR_KINDS) if mode.constant else 1)
+        self.text = np.full(shape, "", dtype=object)
+        self.dtype = np.full(shape, -1)  # Where the whole result is typed by one dtype.
+        for dtypes in product(ALL, repeat=mode.axes):
+            if results := _outcome(mode, rank, dtypes):
+                widest = widest_factor if mode.constant is Role.FACTOR else widest_fill
+                cell = (
+                    *[x._index for x in dtypes],
+                    slice(SCALAR_KINDS.index(widest(results[0])) + 1),
+                )
+                results = results if mode.target is None else (dtypes[mode.target],)
+                self.text[cell] = spelling.concrete(mode.returns, results)
+                if self.text[cell][0] == spelling.filled(mode.returns, [type(results[0]).__name__]):
+                    self.dtype[cell] = results[0]._index if "Result" in mode.returns else -1
+        self.accepted: Cells = self.text != ""
+        self.sides = [list(FAMILY_SETS)] * mode.axes
+        self.sides.append([frozenset(range(count + 1)) for count in range(shape[-1])])
+
+
+def _subsumed(row: Row, earlier: Sequence[Row]) -> bool:
+    return any(
+        other.returns != REFUSED
+        and other.rank >= row.rank
+        and (len(other.shared) < 2 or set(other.shared) <= set(row.shared))
+        and contains(other.box, row.box)
+        for other in earlier
+    )
+
+
+def _generic_rows(mode: Mode, table: _Table, rank: int, usable: Cells) -> Iterator[Row]:
+    """Rows in which some axes share a type variable, and the result has it too or is constant."""
+    grid = np.indices(usable.shape)
+    texts = set(table.text[table.accepted])
+    is_constant = mode.rule.same and len(texts) == 1
+    for count in range(1 + is_constant, mode.axes + 1):
+        for shared in combinations(range(mode.axes), count):
+            first = shared[0]
+            holds = usable if is_constant else usable & (table.dtype == grid[first])
+            # Fold the shared axes onto the first, leaving one index on each of the others.
+            cells = tuple(grid[first if axis in shared else axis] for axis in range(usable.ndim))
+            sides = [
+                [frozenset([0])] if axis in shared[1:] else choices
+                for axis, choices in enumerate(table.sides)
+            ]
+            sides[first] = [side for side in sides[first] if len(side) > 1]
+            for box in largest(sides, holds[cells]):
+                box = tuple(box[first if axis in shared else axis] for axis in range(len(box)))
+                yield Row(box, rank, min(texts) if is_constant else mode.returns, shared)
+
+
+def _cells_of(row: Row, shape: tuple[int, ...]) -> Cells:
+    cells = np.zeros(shape, dtype=np.bool_)
+    cells[index_of(row.box)] = True
+    grid = np.indices(shape)
+    for axis in row.shared[1:]:
+        cells &= grid[axis] == grid[row.shared[0]]
+    return cells
+
+
+@cache
+def rows_for(mode: Mode) -> list[Row]:
+    ranks = range(1 if all(mode.is_tensor) else len(SCALAR_KINDS))
+    tables = [_Table(mode, rank) for rank in ranks]
+    shape = tables[0].text.shape
+    rows: list[Row] = []
+    unmatched = [table.accepted.copy() for table in tables]
+
+    def add(row: Row) -> None:
+        rows.append(row)
+        for rank in range(row.rank + 1):
+            unmatched[rank] &= ~_cells_of(row, shape)
+
+    def add_concrete(rank: int, usable: Cells) -> None:
+        for text in dict.fromkeys(tables[rank].text[unmatched[rank] & usable]):
+            allowed = usable & (tables[rank].text == text)
+            for box in cover(unmatched[rank] & allowed, allowed):
+                add(Row(box, rank, text))
+
+    # A refused scalar would slip into a row for a wider one, so it is caught first.
+    for rank in ranks[:-1]:
+        wider = np.any([table.accepted[..., :1] for table in tables[rank + 1 :]], axis=0)
+        slipping = np.broadcast_to(wider & ~tables[rank].accepted[..., :1], shape)
+        rows += [Row(box, rank, REFUSED) for box in cover(slipping, slipping)]
+
+    # Then the rows that also hold for every narrower scalar.
+    for rank in reversed(ranks):
+        table, closed = tables[rank], tables[rank].accepted.copy()
+        for narrower in tables[:rank]:
+            closed &= ~narrower.accepted | (narrower.text == table.text)
+        for row in _generic_rows(mode, table, rank, closed):
+            if not _subsumed(row, rows):
+                add(row)
+        add_concrete(rank, closed)
+
+    # Then the rest, narrowest scalar first, each followed by rows for users' type variables.
+    for rank, table in enumerate(tables):
+        add_concrete(rank, table.accepted)
+        if mode.target is not None or mode.gives_dtype or not mode.axes:
+            continue
+        for box in largest(table.sides, table.accepted):
+            row, cells = Row(box, rank, mode.returns, is_fallback=True), index_of(box)
+            waits = rank < ranks[-1] and (tables[rank + 1].text[cells] == table.text[cells]).all()
+            if not waits and not _subsumed(row, rows):
+                rows.append(row)
+    return rows
+
+
+def fallback_result(mode: Mode, row: Row, names: Sequence[str]) -> str:
+    """The result of a fallback row, in terms of the variables `names`."""
+    if mode.returns == "Element[Result]":
+        return "complex"
+    if mode.returns == "NumPyArray[Result]":
+        return "NDArray[np.generic]"
+    scalars = [] if all(mode.is_tensor) else [SCALAR_KINDS[row.rank]]
+    common = common_term([Variable(axis) for axis in range(mode.axes)], scalars)
+    terms = [substitute(term, [common]) for term in (mode.rule.result, *mode.rule.extra)]
+    return spelling.filled(mode.returns, [spelling.marker(t, names, row.box[:-1]) for t in terms])

@@ -1,0 +1,85 @@
+"""How the stubs spell sets of dtypes, scalars, type variables and results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tensorkit._dtypes import algebra
+from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.classes import ALL, FAMILIES, DType, members
+from tensorkit._dtypes.terms import SCALAR_KINDS, Apply, Term, promote, spell
+
+EVERYTHING = frozenset(range(len(ALL)))
+FAMILY_SETS = {frozenset(x._index for x in members(f)): f.__name__ for f in FAMILIES}
+FAMILY_SETS[frozenset([d.bool_._index])] = "Bool"
+
+# By rank. To a checker each also means the ranks below it.
+SCALARS = ("_Truth", "_Whole", "_Fraction", "_AnyNumber")
+# The same, or a 0-dim tensor.
+VALUES = tuple(f"{name}Value" for name in SCALARS)
+
+NUMPY_SCALARS = {dtype: f"np.{dtype._name}" for dtype in ALL} | {
+    d.bool_: "np.bool_",
+    d.bfloat16: "_NumPyBFloat16",
+    d.complex32: "_NumPyComplex32",
+}
+
+
+def _union(side: frozenset[int]) -> str:
+    names, left = [], set(side)
+    for family, name in FAMILY_SETS.items():
+        if family <= side and family & left:
+            names.append(name)
+            left -= family
+    return " | ".join(names + [type(ALL[index]).__name__ for index in sorted(left)])
+
+
+def _lattice_aliases() -> dict[frozenset[int], str]:
+    """Short names for everything at or below a dtype, where the union would be long."""
+    below = {
+        frozenset(x._index for x in ALL if promote(x, top) is top): f"_UpTo{type(top).__name__}"
+        for top in ALL
+    }
+    return {side: name for side, name in below.items() if _union(side).count("|") > 1}
+
+
+ALIASES = _lattice_aliases()
+
+
+def alias_definitions() -> list[str]:
+    return [f"{name}: TypeAlias = {_union(side)}" for side, name in ALIASES.items()]
+
+
+def dtype_set(side: frozenset[int]) -> str:
+    return ALIASES.get(side) or _union(side)
+
+
+def type_variable(letter: str, side: frozenset[int]) -> str:
+    return f"_{letter}{'' if side == EVERYTHING else FAMILY_SETS[side]}"
+
+
+def marker(term: Term, names: Sequence[str], sides: Sequence[frozenset[int]]) -> str:
+    """A term over type variables, as the opaque class of the narrowest family that holds it."""
+    domains = tuple(tuple(ALL[index] for index in sorted(side)) for side in sides)
+    term = algebra.simplify(term, domains)
+
+    def text(term: Term) -> str:
+        if not isinstance(term, Apply):
+            return spell(term, names)
+        family = algebra.family(term, domains).__name__.lower()
+        return f"_m.{family}.{term.function.name}[{', '.join(map(text, term.arguments))}]"
+
+    return text(term)
+
+
+def filled(returns: str, dtypes: Sequence[str]) -> str:
+    return returns.replace("Result", dtypes[0]).replace("Second", dtypes[-1])
+
+
+def concrete(returns: str, dtypes: Sequence[DType]) -> str:
+    """The return annotation for known dtypes."""
+    if returns == "Element[Result]":
+        return SCALAR_KINDS[dtypes[0]._category].__name__
+    if returns == "NumPyArray[Result]":
+        return f"NDArray[{NUMPY_SCALARS[dtypes[0]]}]"
+    return filled(returns, [type(dtype).__name__ for dtype in dtypes])

@@ -1,0 +1,124 @@
+"""Prints overloads as stub source."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from tensorkit._api.docstrings import dedented
+from tensorkit._api.forms import Entry
+from tensorkit._core.op import Op
+from tensorkit._core.parameters import REQUIRED, Parameter, Role
+from tools.signatures.overloads import Overload, overloads_of
+from tools.signatures.rows import REFUSED
+
+_DECLARED_TYPES = {
+    "Tensor": "_Of[DType]",
+    "Tensor | Scalar": "_Of[DType] | _AnyNumber",
+    "Tensor[Bool]": "_Of[Bool]",
+    "Tensor[Any] | Scalar": "_Of[DType] | _AnyNumber",
+}
+
+
+def _unshadowed(annotation: str) -> str:
+    """Ops take the names of some built-in types, so the stubs import those under others."""
+    return re.sub(r"(?<![\w.])(bool|int|float|complex)\b", r"_\1", annotation).replace("'", '"')
+
+
+def summary_of(op: Op) -> str:
+    first = dedented(op.declaration.__doc__ or "").partition("\n\n")[0].replace("\n", " ")
+    return first.replace(":func:", "").replace("``", "`")
+
+
+def _field(parameter: Parameter, overload: Overload, required: bool) -> str:
+    annotation = overload.types.get(parameter.name) or parameter.shown
+    text = f"{parameter.name}: {_unshadowed(_DECLARED_TYPES.get(annotation, annotation))}"
+    if required or parameter.default is REQUIRED:
+        return text
+    # The default of 1 does not fit a row for bools, though the call does.
+    default = "..." if annotation.startswith("_Truth") and parameter.default else parameter.default
+    return f"{text} = {'...' if default == '...' else repr(default)}".replace("'", '"')
+
+
+def _parameter_lists(entry: Entry, overload: Overload) -> Iterator[list[str]]:
+    parameters = entry.arrange(overload.variant.parameters)
+    head = []
+    if entry.place != "function":
+        own = overload.types.get(parameters.pop(0).name)
+        head = [f"self: {own}" if own else "self"]
+    positional = [p for p in parameters if not p.keyword_only]
+    keywords = [
+        _field(p, overload, p.name in overload.required) for p in parameters if p.keyword_only
+    ]
+    if "out" in overload.types:
+        keywords.append(
+            f"out: {overload.types['out']}" + " = None" * ("out" not in overload.required)
+        )
+    fields = [_field(p, overload, p.name in overload.required) for p in positional]
+    star = ["*"] if keywords else []
+
+    if positional and positional[-1].role is Role.SIZES:
+        name = positional[-1].name
+        yield [*head, *fields[:-1], f"{name}: _int | Sequence[_int]", *star, *keywords]
+        yield [*head, *fields[:-1], "first: _int", "second: _int", "/", "*rest: _int", *keywords]
+        return
+    needed = [i for i, p in enumerate(positional) if p.name in overload.required]
+    last = max(needed, default=0)
+    if any(" = " in field for field in fields[:last]):
+        # A needed argument after optional ones is passed either by name, or with all before it.
+        yield [*head, *fields[:last], "*", *fields[last:], *keywords]
+        fields[:last] = [_field(p, overload, required=True) for p in positional[:last]]
+    if overload.variant.positional_only or (entry.name.startswith("__") and fields):
+        fields.append("/")
+    yield [*head, *fields, *star, *keywords]
+
+
+def _definitions(name: str, signatures: list[str], summary: str) -> list[str]:
+    lines = []
+    for position, signature in enumerate(signatures):
+        lines += ["@overload"] * (len(signatures) > 1)
+        if position == 0 and summary:
+            lines += [f"def {name}{signature}:", f'    """{summary}"""']
+        else:
+            lines.append(f"def {name}{signature}: ...")
+    return lines
+
+
+def _signatures(entry: Entry) -> list[str]:
+    texts = [
+        f"({', '.join(fields)}) -> {_unshadowed(overload.returns)}"
+        for overload in overloads_of(entry)
+        for fields in _parameter_lists(entry, overload)
+    ]
+    return list(dict.fromkeys(texts))
+
+
+def definition(entry: Entry) -> list[str]:
+    """The stub of a function or method, with its aliases."""
+    if entry.place == "operator" and not entry.in_place:
+        return [f"{entry.name} = {entry.op.name}"]
+    summary = "In place: " * entry.in_place + summary_of(entry.op)
+    is_operator = entry.place in ("operator", "reflected")
+    signatures = _signatures(entry)
+    lines = _definitions(entry.name, signatures, "" if is_operator else summary)
+    if entry.place == "operator":
+        # Other checkers would retry a refused `x += y` as `x = x + y`. The run time does not.
+        lines = ["@overload"] * (len(signatures) == 1) + lines
+        lines += ["if not MYPY:"] if len(signatures) > 1 else []
+        last = ["@overload", f"def {entry.name}(self, other: object, /) -> {REFUSED}: ..."]
+        lines += [f"    {line}" for line in last] if len(signatures) > 1 else last
+    return lines + [f"{alias} = {entry.name}" for alias in entry.aliases]
+
+
+def property_definition(entry: Entry) -> tuple[list[str], list[str]]:
+    """A descriptor class, since a property cannot be overloaded, and the attribute that uses it."""
+    name = f"_{entry.name.title()}Attribute"
+    signatures = [
+        f"(self, tensor: {overload.types['input']}, owner: type, /) -> {overload.returns}"
+        for overload in overloads_of(entry)
+    ]
+    descriptor = [f"    {line}" for line in _definitions("__get__", signatures, "")]
+    return [f"class {name}:", *descriptor], [
+        f"{entry.name}: {name}",
+        f'"""{summary_of(entry.op)}"""',
+    ]
