@@ -1,0 +1,113 @@
+"""The calls that each op is tested with: one line an op, or a share of a line.
+
+A sample is the text of a call's arguments. `calls.py` spells it in every form that the op has, and
+the suites run that on every dtype, against PyTorch and against the type checkers.
+
+A sample may use `T` (the library), `np`, `math` and these tensors:
+
+    x       (3, 4)     the first dtype       y      (3, 4)  the second dtype
+    cube    (2, 3, 4)  the first dtype       z      (3, 4)  the second dtype
+    point   ()         the first dtype       row    (4,)    the second dtype
+    hollow  (0, 3)     the first dtype       mask   (3, 4)  bool
+
+`first` and `second` are those two dtypes.
+"""
+
+SAMPLES: dict[str, list[str]] = {}
+
+
+def given(names, *samples):
+    for name in names.split():
+        SAMPLES.setdefault(name, []).extend(samples)
+
+
+SCALARS = ("True", "2", "0.5", "1j")
+UNARY = ("x", "point", "hollow")
+BINARY = ("x, y", "x, row")
+SCALAR_SECOND = tuple(f"x, {scalar}" for scalar in SCALARS)
+SCALAR_FIRST = tuple(f"{scalar}, x" for scalar in SCALARS)
+ALONG_ONE_DIM = ("cube, 0", "cube, 1", "cube, -1", "point, 0", "hollow, 0", "hollow, 1")
+REDUCTION = (*UNARY, *ALONG_ONE_DIM, "cube, 1, keepdim=True")
+OVER_SEVERAL_DIMS = ("cube, (0, 2)", "cube, [-1, 1], keepdim=True")
+
+given("abs acos acosh angle asin asinh atan atanh bitwise_not ceil conj conj_physical", *UNARY)
+given("cos cosh deg2rad digamma erf erfc erfinv exp exp2 expm1 floor frac frexp i0 imag", *UNARY)
+given("isfinite isinf isnan isneginf isposinf isreal lgamma log log10 log1p log2", *UNARY)
+given("logical_not neg positive rad2deg real reciprocal relu rsqrt sgn sigmoid sign", *UNARY)
+given("signbit sin sinc sinh sqrt square tan tanh trunc nn.functional.silu", *UNARY)
+given("logit", *UNARY, "x, 0.125")
+given("nan_to_num", *UNARY, "x, 1.0, posinf=2.0, neginf=-3.0")
+given("round", *UNARY, "x, decimals=1", "x, decimals=-1")
+given("nn.functional.gelu", *UNARY, "x, approximate='tanh'")
+given("polygamma", "0, x", "1, x", "2, x")
+given("mvlgamma", "x, 1", "x, 3")
+
+given("add sub mul div true_divide floor_divide remainder", *BINARY, *SCALAR_SECOND, *SCALAR_FIRST)
+given("pow float_power xlogy bitwise_and bitwise_or", *BINARY, *SCALAR_SECOND, *SCALAR_FIRST)
+given("bitwise_xor bitwise_left_shift bitwise_right_shift", *BINARY, *SCALAR_SECOND, *SCALAR_FIRST)
+given("eq ne lt le gt ge fmod copysign clamp_min clamp_max", *BINARY, *SCALAR_SECOND)
+given("atan2 complex fmax fmin gcd heaviside hypot igamma igammac lcm ldexp logaddexp", *BINARY)
+given("logaddexp2 logical_and logical_or logical_xor maximum minimum nextafter polar", *BINARY)
+given("add sub", "x, y, alpha=2", "x, y, alpha=0.5", "x, 2, alpha=3")
+given("div", "x, y, rounding_mode='floor'", "x, y, rounding_mode='trunc'")
+given("isclose allclose", "x, y", "x, x", "x, y, rtol=0.5, atol=1.0, equal_nan=True")
+
+given("addcmul addcdiv", "x, y, z", "x, y, row, value=2")
+given("clamp", "x, y, z", "x, 1, 3", "x, 0.5", "x, max=2", "x, min=y", "x, max=row")
+given("lerp", "x, y, z", "x, y, 0.25", "x, y, 1j")
+given("masked_fill", *(f"x, mask, {scalar}" for scalar in SCALARS))
+given("where", "mask, x, y", "mask, x, 2", "mask, 0.5, x", "mask, 1.0, 0", "x")
+
+given("sum nansum mean nanmean amax amin all any", *REDUCTION, *OVER_SEVERAL_DIMS)
+given("var std var_mean std_mean", *REDUCTION, *OVER_SEVERAL_DIMS, "x, 0, correction=0", "x, False")
+given("prod argmax argmin max min median nanmedian mode", *REDUCTION)
+given("sum nansum mean nanmean prod", "x, dtype=second", "x, 1, dtype=second")
+given("max min equal", "x, y")
+given("logsumexp", *ALONG_ONE_DIM, *OVER_SEVERAL_DIMS)
+given("count_nonzero", *UNARY, *ALONG_ONE_DIM, "cube, (0, 2)")
+given("aminmax", *UNARY, "cube, dim=1", "cube, dim=-1, keepdim=True")
+given("norm linalg.vector_norm", *UNARY, "x, 1, 0", "x, 0", "x, math.inf, 1, True", "x, -math.inf")
+given("norm linalg.vector_norm", "cube, 3, (0, 2)", "x, 2, dtype=second")
+given("dist", "x, y", "x, row, 1", "x, y, math.inf")
+given("quantile nanquantile", "x, 0.5", "cube, 0.3, 1, True", "x, 0.4, 1, interpolation='nearest'")
+given("unique unique_consecutive", *UNARY, "x, return_inverse=True, return_counts=True", "x, dim=1")
+given("cumsum cumprod cummax cummin logcumsumexp softmax log_softmax", *ALONG_ONE_DIM)
+given("cumsum cumprod softmax log_softmax", "x, 1, dtype=second")
+
+given("tensor as_tensor", "[True]", "[[1, 2]]", "[1, 2.5]", "1j", "[]", "x", "[1, 0], dtype=first")
+given("tensor as_tensor from_numpy", "np.ones(2, np.int16)", "np.ones((1, 2), np.float64)")
+given("empty", "0, 3", "(0,), dtype=first")
+given("zeros ones", "2", "2, 3", "(), dtype=first", "[2, 1], dtype=first")
+given("full", *(f"(2,), {scalar}{more}" for scalar in SCALARS for more in ("", ", dtype=first")))
+given("eye", "2", "3, 2, dtype=first", "2, 3")
+given("arange", "3", "1, 2, 0.25", "5, 0, -2", "4, dtype=first")
+given("linspace logspace", "0, 2, 3", "0, 1j, 2", "1, 2, 1", "0, 2, 3, dtype=first")
+given("empty_like", "hollow", "hollow, dtype=second")
+given("zeros_like ones_like", "x", "x, dtype=second")
+given("full_like", "x, 2", "x, 0.5, dtype=second")
+given("new_empty", "x, 0", "x, (0, 2), dtype=second")
+given("new_zeros new_ones", "x, 2, 1", "x, (2,), dtype=second")
+given("new_full", "x, (2,), 3", "x, (2,), 1, dtype=second")
+given("new_tensor", "x, [1, 0]", "x, [1, 0], dtype=second")
+
+given("bool byte char short int long half bfloat16 float double chalf cfloat cdouble", "x")
+given("clone contiguous cpu cuda detach detach_ dim element_size is_complex is_contiguous", "x")
+given("is_floating_point is_tensor numel numpy tolist zero_ t T flatten squeeze", "x")
+given("item", "point")
+given("size stride", "x", "x, -1")
+given("to", "x, second", "x, y", "x, 'cpu'", "x, 'cpu', second", "x, dtype=second, copy=True")
+given("type_as copy_ expand_as", "x, y")
+given("fill_", *SCALAR_SECOND)
+given("has_dtype", "x, second")
+given("expect", "x, first")
+given("promote_types can_cast", "first, second")
+given("result_type", "x, y", *SCALAR_SECOND)
+
+given("reshape view", "x, (2, -1)", "point, (1, 1)")
+given("flatten", "cube, 1", "cube, 0, 1", "point")
+given("squeeze unsqueeze", "x[None], 0", "x, -1")
+given("permute", "cube, (2, 0, 1)")
+given("transpose", "cube, 0, -1", "point, 0, 0")
+given("expand broadcast_to", "x, (2, 3, 4)", "point, (2,)")
+given("__getitem__", "x, 1", "cube, (..., None, slice(1, None, 2))", "x, (-1, 0)", "point, ()")
+given("__setitem__", "x, 1, row", "x, (slice(None), 0), 1")
