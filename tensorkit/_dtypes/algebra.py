@@ -105,6 +105,10 @@ def simplify(term: Term, domains: Domains) -> Term:
     if not isinstance(term, Apply):
         return term
     term = term.function(*[simplify(part, domains) for part in term.arguments])
+    if term.function.arity == 1:
+        (argument,) = term.arguments
+        if all(term.function.compute(dtype) is dtype for dtype in values(argument, domains)):
+            return argument
     taken = values(term, domains)
     for candidate in [*map(Variable, variables(term)), *term.arguments]:
         if _same(candidate, term, domains):

@@ -71,7 +71,7 @@ class TypeFunction:
 
 
 def _replacing(name: str, changes: dict[DType, DType]) -> TypeFunction:
-    return TypeFunction(name, 1, lambda dtype: changes.get(dtype, dtype))
+    return TypeFunction(name, 1, ({dtype: dtype for dtype in d.ALL} | changes).__getitem__)
 
 
 PROMOTED = TypeFunction("Promoted", 2, promote)

@@ -6,7 +6,8 @@ An overload is such a box, since each of its parameters accepts a set of dtypes 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations, product
+from itertools import permutations
+from operator import getitem
 from typing import TypeAlias
 
 import numpy as np
@@ -47,9 +48,19 @@ def cover(wanted: Cells, allowed: Cells) -> Iterator[Box]:
 
 def largest(choices: Sequence[Sequence[frozenset[int]]], allowed: Cells) -> list[Box]:
     """Every allowed box with sides from `choices` that no other such box contains."""
-    found: list[Box] = []
-    if allowed.any():
-        for box in sorted(product(*choices), key=lambda box: -sum(map(len, box))):
-            if not any(contains(other, box) for other in found) and allowed[index_of(box)].all():
-                found.append(box)
-    return found
+
+    def any_along(cells: Cells, matrix: Sequence[Sequence[bool]], axis: int) -> Cells:
+        """For each row of `matrix`, whether any cell that it picks on `axis` is true."""
+        picked = np.moveaxis(cells, axis, -1) @ np.array(matrix, dtype=np.bool_).T
+        return np.moveaxis(picked, -1, axis)
+
+    spoilt = ~allowed
+    for axis, sides in enumerate(choices):
+        holds = [[index in side for index in range(allowed.shape[axis])] for side in sides]
+        spoilt = any_along(spoilt, holds, axis)
+    # If a larger box is allowed, so is one that is larger on a single side.
+    best = ~spoilt
+    for axis, sides in enumerate(choices):
+        best &= ~any_along(~spoilt, [[other > side for other in sides] for side in sides], axis)
+    boxes = [tuple(map(getitem, choices, cell)) for cell in np.argwhere(best).tolist()]
+    return sorted(boxes, key=lambda box: -sum(map(len, box)))

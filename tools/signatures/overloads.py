@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import product, starmap
 from typing import NamedTuple
 
 from tensorkit._api.forms import Entry
 from tensorkit._core.parameters import Parameter, Role
-from tensorkit._dtypes.classes import ALL
+from tensorkit._dtypes.classes import ALL, float32
 from tools.signatures import spelling
 from tools.signatures.rows import REFUSED, Mode, Row, fallback_result, rows_for
 from tools.signatures.spelling import EVERYTHING, SCALARS, VALUES
@@ -47,6 +48,19 @@ def _choices(entry: Entry, parameter: Parameter, receiver: Parameter) -> list[bo
     return [False] if entry.place == "reflected" else [False, True]
 
 
+def _urgency(mode: Mode, row: Row) -> tuple[int, int]:
+    """Brings forward the rows for floats of one dtype, which are true in any order.
+
+    pyright checks the arguments afresh for each row that it tries, so the cost of nested calls
+    is a power of how far down their rows are.
+    """
+    is_plain = mode.target is None and not mode.gives_dtype
+    if row.returns == REFUSED:
+        return 0, 0
+    is_usual = row.shared and all(float32._index in side for side in row.box[:-1])
+    return (1, -len(row.shared)) if is_plain and is_usual else (2, 0)
+
+
 class _Builder:
     def __init__(self, entry: Entry, variant: Variant) -> None:
         assert variant.rule is not None
@@ -74,9 +88,11 @@ class _Builder:
                 target = sum(layout[: self.operands.index(self.receiver)])
             yield self.base._replace(is_tensor=layout, gives_dtype=gives_dtype, target=target)
 
+    def _tensors(self, mode: Mode) -> list[str]:
+        return [p.name for p, t in zip(self.operands, mode.is_tensor, strict=True) if t]
+
     def overload(self, mode: Mode, row: Row) -> Overload:
-        tensors = [p.name for p, t in zip(self.operands, mode.is_tensor, strict=True) if t]
-        axes = [*tensors, *["dtype"] * mode.gives_dtype, "out"][: mode.axes]
+        axes = [*self._tensors(mode), *["dtype"] * mode.gives_dtype, "out"][: mode.axes]
         variables = self._variables(axes, row)
         types = {p.name: _scalar_type(p, row.rank) for p in self.operands}
         types |= {p.name: VALUES[max(row.box[-1])] for p in self.constants}
@@ -122,8 +138,15 @@ class _Builder:
             types["out"] = f"{_OUT_TUPLES[wrapper].format(dtype)} | None" if fits else "None"
         return Overload(self.variant, types, returns, frozenset(required))
 
-    def guards(self) -> Iterator[Overload]:
-        """Rows that only `Tensor[Any]` fits, so that no checker takes it for the first dtype."""
+    def guards(self, plain: Sequence[tuple[Mode, Row]]) -> Iterator[Overload]:
+        """Rows that only `Tensor[Any]` fits, so that no checker takes it for the first dtype.
+
+        A refused call is reported against the first row, so their class says what the op needs.
+        """
+        usable: dict[str, frozenset[int]] = defaultdict(frozenset)
+        for mode, row in plain:
+            for name, side in zip(self._tensors(mode), row.box, strict=False):
+                usable[name] |= side
         returns = self.variant.returns
         returns = (
             "Any" if re.match("Element|NumPyArray", returns) else spelling.filled(returns, ["Any"])
@@ -131,22 +154,28 @@ class _Builder:
         anything = {}
         for p in self.operands:
             choices = _choices(self.entry, p, self.receiver)
-            options = [_scalar_type(p, -1) if not t else "_Of[DType]" for t in choices[::-1]]
-            anything[p.name] = "" if p.name == self.self_name else " | ".join(options)
+            tensor = f"_Of[{spelling.dtype_set(usable[p.name])}]"
+            anything[p.name] = " | ".join(tensor if t else _scalar_type(p, -1) for t in choices)
+        if anything.get(self.self_name) == "_Of[DType]":
+            anything[self.self_name] = ""
         anything |= {p.name: VALUES[-1] for p in self.constants}
         anything |= {"dtype": "None"} if self.base.takes_dtype else {}
         for p in self.operands:
             if True in _choices(self.entry, p, self.receiver):
                 owner = "TensorMethods" if p.name == self.self_name else "Tensor"
-                yield self._finished(anything | {p.name: f"{owner}[_Unknown]"}, returns, [p.name])
+                guard = f"{owner}[{spelling.need_of(self.base.rule)}]"
+                yield self._finished(anything | {p.name: guard}, returns, [p.name])
 
     def all(self) -> list[Overload]:
-        pairs = [
-            (mode, self.overload(mode, row)) for mode in self.modes() for row in rows_for(mode)
+        rows = [(mode, row) for mode in self.modes() for row in rows_for(mode)]
+        plain = [
+            (mode, row)
+            for mode, row in rows
+            if mode.target is None and not mode.gives_dtype and row.returns != REFUSED
         ]
-        plain = {o.returns for m, o in pairs if m.target is None and not m.gives_dtype}
-        ambiguous = len(plain - {REFUSED}) > 1
-        return [*(self.guards() if ambiguous else []), *[overload for _, overload in pairs]]
+        rows.sort(key=lambda pair: _urgency(*pair))
+        is_ambiguous = len({self.overload(*pair).returns for pair in plain}) > 1
+        return [*(self.guards(plain) if is_ambiguous else []), *starmap(self.overload, rows)]
 
 
 def _data_overloads(variant: Variant) -> Iterator[Overload]:
@@ -157,18 +186,20 @@ def _data_overloads(variant: Variant) -> Iterator[Overload]:
         return Overload(variant, {name: data, "dtype": "None"}, returns)
 
     def numpy_data(scalar: str) -> str:
-        return f"_NumPyData[{scalar}]" if nested else f"NDArray[{scalar}]"
+        return f"_NumPyData[{scalar}]" if nested else f"_Array[{scalar}]"
 
+    # If any row gave no tensor, mypy would type data of Any as Any rather than as a tensor.
+    refused = f"Tensor[{REFUSED}]"
     if nested:
-        yield Overload(variant, {name: "str | bytes"}, REFUSED)
+        yield Overload(variant, {name: "str | bytes"}, refused)
         types = {name: "_Nested[_AnyNumber | NDArray[Any] | _Of[DType]]", "dtype": "E"}
         yield Overload(variant, types, "Tensor[E]", frozenset(["dtype"]))
         yield row("_Nested[Never]", "Tensor[Float32]")
         yield row("_Nested[Tensor[E]]", "Tensor[E]")
-    yield row("NDArray[Never]", "Tensor[Any]")
+    yield row("_Array[_NumPyUnknown]", "Tensor[Any]")
     for dtype in ALL:
         yield row(numpy_data(spelling.NUMPY_SCALARS[dtype]), f"Tensor[{type(dtype).__name__}]")
-    yield row(numpy_data("_NumPyRefused"), REFUSED)
+    yield row(numpy_data("_NumPyRefused"), refused)
     if nested:
         for kind, dtype_name in zip(
             ("bool", "int", "float", "complex"),

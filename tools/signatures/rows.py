@@ -7,10 +7,10 @@ misleads them. So every row is true by itself for tensors. Only scalars rely on 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import combinations, product
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -24,6 +24,12 @@ from tools.signatures.boxes import Box, Cells, contains, cover, index_of, larges
 from tools.signatures.spelling import FAMILY_SETS
 
 REFUSED = "_Refused"
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+def _cached(function: _Function) -> _Function:
+    return cast(_Function, cache(function))  # mypy does not believe that a rule is hashable.
 
 
 class Mode(NamedTuple):
@@ -54,21 +60,27 @@ class Row(NamedTuple):
     is_fallback: bool = False
 
 
-def _outcome(mode: Mode, rank: int, dtypes: Sequence[DType]) -> tuple[DType, ...] | None:
+@_cached
+def _results(rule: Rule, kinds: tuple[Kind, ...], requested: DType | None) -> tuple[DType, ...]:
+    """The result dtypes, or none for a call that is refused."""
+    try:
+        return rule.resolve(kinds, requested).results
+    except DTypeError:
+        return ()
+
+
+def _outcome(mode: Mode, rank: int, dtypes: Sequence[DType]) -> tuple[DType, ...]:
     tensors = iter(dtypes)
     kinds: list[Kind] = [next(tensors) if t else SCALAR_KINDS[rank] for t in mode.is_tensor]
     requested = next(tensors) if mode.gives_dtype else None
     target = None if mode.target is None else dtypes[mode.target]
     if mode.takes_dtype and not mode.exact:
         requested = requested or target
-    try:
-        results = mode.rule.resolve(kinds, requested).results
-    except DTypeError:
-        return None
-    if target is None or target is results[0]:
+    results = _results(mode.rule, tuple(kinds), requested)
+    if not results or target is None or target is results[0]:
         return results
     exact = mode.exact or mode.takes_dtype
-    return results if not exact and can_cast(results[0], target) else None
+    return results if not exact and can_cast(results[0], target) else ()
 
 
 class _Table:
@@ -81,7 +93,7 @@ class _Table:
         for dtypes in product(ALL, repeat=mode.axes):
             if results := _outcome(mode, rank, dtypes):
                 widest = widest_factor if mode.constant is Role.FACTOR else widest_fill
-                cell = (
+                cell: tuple[int | slice, ...] = (
                     *[x._index for x in dtypes],
                     slice(SCALAR_KINDS.index(widest(results[0])) + 1),
                 )
@@ -134,7 +146,7 @@ def _cells_of(row: Row, shape: tuple[int, ...]) -> Cells:
     return cells
 
 
-@cache
+@_cached
 def rows_for(mode: Mode) -> list[Row]:
     ranks = range(1 if all(mode.is_tensor) else len(SCALAR_KINDS))
     tables = [_Table(mode, rank) for rank in ranks]
@@ -164,6 +176,8 @@ def rows_for(mode: Mode) -> list[Row]:
         table, closed = tables[rank], tables[rank].accepted.copy()
         for narrower in tables[:rank]:
             closed &= ~narrower.accepted | (narrower.text == table.text)
+        # A row for one rank of `alpha` takes the narrower ones too.
+        closed = np.logical_and.accumulate(closed, axis=-1)
         for row in _generic_rows(mode, table, rank, closed):
             if not _subsumed(row, rows):
                 add(row)

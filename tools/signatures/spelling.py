@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tensorkit._dtypes import algebra
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import ALL, FAMILIES, DType, members
+from tensorkit._dtypes.rule import Accepted, Rule
 from tensorkit._dtypes.terms import SCALAR_KINDS, Apply, Term, promote, spell
 
 EVERYTHING = frozenset(range(len(ALL)))
@@ -17,6 +18,20 @@ FAMILY_SETS[frozenset([d.bool_._index])] = "Bool"
 SCALARS = ("_Truth", "_Whole", "_Fraction", "_AnyNumber")
 # The same, or a 0-dim tensor.
 VALUES = tuple(f"{name}Value" for name in SCALARS)
+
+# Classes that no tensor has, named for the error messages that they appear in.
+NEEDS: dict[Accepted, str] = {
+    d.DType: "_AnyDType",
+    d.Number: "_NotBool",
+    d.Real: "_NotComplex",
+    d.RealNumber: "_IntegerOrFloating",
+    d.Inexact: "_FloatingOrComplex",
+    d.Exact: "_BoolOrInteger",
+    d.Integer: "_AnIntegerDType",
+    d.Floating: "_AFloatingDType",
+    d.Complex: "_AComplexDType",
+}
+SAME_NEED = "_OneAcceptedDTypeForAllOperands"
 
 NUMPY_SCALARS = {dtype: f"np.{dtype._name}" for dtype in ALL} | {
     d.bool_: "np.bool_",
@@ -54,6 +69,10 @@ def dtype_set(side: frozenset[int]) -> str:
     return ALIASES.get(side) or _union(side)
 
 
+def need_of(rule: Rule) -> str:
+    return SAME_NEED if rule.same else NEEDS[rule.common if rule.each is DType else rule.each]
+
+
 def type_variable(letter: str, side: frozenset[int]) -> str:
     return f"_{letter}{'' if side == EVERYTHING else FAMILY_SETS[side]}"
 
@@ -62,11 +81,11 @@ def marker(term: Term, names: Sequence[str], sides: Sequence[frozenset[int]]) ->
     """A term over type variables, as the opaque class of the narrowest family that holds it."""
     domains = tuple(tuple(ALL[index] for index in sorted(side)) for side in sides)
     term = algebra.simplify(term, domains)
+    family = algebra.family(term, domains).__name__.lower()
 
     def text(term: Term) -> str:
         if not isinstance(term, Apply):
             return spell(term, names)
-        family = algebra.family(term, domains).__name__.lower()
         return f"_m.{family}.{term.function.name}[{', '.join(map(text, term.arguments))}]"
 
     return text(term)

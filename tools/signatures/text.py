@@ -84,7 +84,7 @@ def _definitions(name: str, signatures: list[str], summary: str) -> list[str]:
     return lines
 
 
-def _signatures(entry: Entry) -> list[str]:
+def signatures_of(entry: Entry) -> list[str]:
     texts = [
         f"({', '.join(fields)}) -> {_unshadowed(overload.returns)}"
         for overload in overloads_of(entry)
@@ -95,13 +95,14 @@ def _signatures(entry: Entry) -> list[str]:
 
 def definition(entry: Entry) -> list[str]:
     """The stub of a function or method, with its aliases."""
-    if entry.place == "operator" and not entry.in_place:
+    # pyright would prefer the declarations of `object` to an assignment.
+    if entry.place == "operator" and not entry.in_place and entry.name not in ("__eq__", "__ne__"):
         return [f"{entry.name} = {entry.op.name}"]
     summary = "In place: " * entry.in_place + summary_of(entry.op)
     is_operator = entry.place in ("operator", "reflected")
-    signatures = _signatures(entry)
+    signatures = signatures_of(entry)
     lines = _definitions(entry.name, signatures, "" if is_operator else summary)
-    if entry.place == "operator":
+    if entry.place == "operator" and entry.in_place:
         # Other checkers would retry a refused `x += y` as `x = x + y`. The run time does not.
         lines = ["@overload"] * (len(signatures) == 1) + lines
         lines += ["if not MYPY:"] if len(signatures) > 1 else []

@@ -1,0 +1,1 @@
+"""Makes `Promoted`, `FloatPromoted` and `ComplexToReal` type functions in mypy."""

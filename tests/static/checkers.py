@@ -1,0 +1,84 @@
+"""Runs the four type checkers on files, as a user would, and collects their errors by line."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+CASES = Path(__file__).with_name("cases")
+CHECKERS = ("mypy", "pyright", "ty", "pyrefly")
+
+
+def run(folder, module, *arguments):
+    # To mypy, what is on PYTHONPATH is an installed package.
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"}
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode in (0, 1), done.stdout + done.stderr
+    return done.stdout
+
+
+def configure_mypy(folder, *plugins):
+    (folder / "mypy.ini").write_text(f"[mypy]\nstrict = True\nplugins = {', '.join(plugins)}\n")
+
+
+def parsed(output, pattern=r"^(.+?):(\d+): error: (.*)"):
+    return [(file, int(line), text) for file, line, text in re.findall(pattern, output, re.M)]
+
+
+def _mypy(folder):
+    if not (folder / "mypy.ini").exists():
+        return parsed(run(folder, "mypy", "--strict", "."))
+    return parsed(run(folder, "mypy", "."))
+
+
+def _pyright(folder):
+    settings = {"extraPaths": [str(ROOT)], "reportUnusedExpression": False}
+    (folder / "pyrightconfig.json").write_text(json.dumps(settings))
+    report = json.loads(run(folder, "pyright", "--outputjson", "--pythonpath", sys.executable))
+    return [
+        (item["file"], item["range"]["start"]["line"] + 1, item["message"])
+        for item in report["generalDiagnostics"]
+        if item["severity"] == "error"
+    ]
+
+
+def _ty(folder):
+    options = ("--python", sys.executable, "--extra-search-path", ROOT, "--output-format=concise")
+    return parsed(run(folder, "ty", "check", *options), r"^(.+?):(\d+):\d+: error(.*)")
+
+
+def _pyrefly(folder):
+    (folder / "pyrefly.toml").write_text(f"search-path = {json.dumps(['.', str(ROOT)])}\n")
+    options = ("--python-interpreter-path", sys.executable, "--output-format=json")
+    report = json.loads(run(folder, "pyrefly", "check", *options))
+    return [(item["path"], item["line"], item["description"]) for item in report["errors"]]
+
+
+def by_line(found):
+    errors = defaultdict(str)
+    for file, line, text in found:
+        errors[Path(file).name, line] += f"{text}\n"
+    return dict(errors)
+
+
+def errors_in(folder, checker):
+    """The checker's errors for every file in the folder, by file name and line."""
+    check = {"mypy": _mypy, "pyright": _pyright, "ty": _ty, "pyrefly": _pyrefly}[checker]
+    return by_line(check(folder))
+
+
+def disagreements(folder, errors):
+    """Where errors depart from the `# error` comments. Text after `# error:` must be in it."""
+    problems, errors = [], dict(errors)
+    for file in sorted(folder.glob("*.py")):
+        for number, line in enumerate(file.read_text().splitlines(), 1):
+            wanted = re.search(r"  # error(?:: (.*))?$", line)
+            found = errors.pop((file.name, number), "")
+            if bool(wanted) != bool(found) or (wanted and (wanted[1] or "") not in found):
+                problems.append(f"{line.strip()}  ->  {found[:300].strip() or 'no error'}")
+    return problems + [f"{place}: {text}" for place, text in errors.items()]

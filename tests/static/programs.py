@@ -1,0 +1,179 @@
+"""Writes programs that state, as types, what each call did when it ran."""
+
+import math
+import random
+import re
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+import tensorkit as tk
+from tensorkit._core.op import REGISTRY
+from tensorkit._dtypes.classes import ALL
+from tensorkit._errors import ArgumentTypeError, DTypeError
+from tests.calls import FIRST_TENSORS, SECOND_TENSORS, calls_of, dtype_count
+from tools.signatures.text import signatures_of
+
+_SHAPES = {"x": (3, 4), "cube": (2, 3, 4), "point": (), "hollow": (0, 3)}
+_SHAPES |= {"y": (3, 4), "z": (3, 4), "row": (4,), "out": (0,)}
+_LINES_IN_A_FUNCTION = 25
+
+_HEADER = f"""\
+import math
+from typing import Any, assert_type
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tensorkit as T
+from tensorkit import Bool, DType, Size, Tensor, {", ".join(type(d).__name__ for d in ALL[1:])}
+from tensorkit._core.results import MantissaAndExponent, MinAndMax, ValuesAndIndices
+from tensorkit._core.stub_support import _NumPyBFloat16, _NumPyComplex32, _Of
+
+def use(result: _Of[DType] | tuple[object, ...] | complex | NDArray[np.generic] | None) -> None: ...
+
+"""
+_PARAMETERS = ", ".join(f"{d._name}_: Tensor[{type(d).__name__}]" for d in ALL)
+_NUMPY_NAMES = {"bool": "np.bool_", "bfloat16": "_NumPyBFloat16", "complex32": "_NumPyComplex32"}
+
+
+def _type_of(value):
+    if isinstance(value, tk.Tensor):
+        return f"Tensor[{type(value.dtype).__name__}]"
+    if isinstance(value, np.ndarray):
+        return f"NDArray[{_NUMPY_NAMES.get(value.dtype.name, f'np.{value.dtype.name}')}]"
+    if hasattr(value, "_fields"):
+        return f"{type(value).__name__}[{type(value[0].dtype).__name__}]"
+    if type(value) is tuple:
+        return f"tuple[{', '.join(map(_type_of, value))}]"
+    if isinstance(value, tk.DType):
+        return "DType"
+    return {list: "list[Any]", type(None): "None"}.get(type(value), type(value).__name__)
+
+
+def _declared(call, value):
+    # The length of these tuples is the rank, which types do not know.
+    if type(value) is tuple and call.entry.op.name in ("stride", "where"):
+        return f"tuple[{_type_of(value[0])}, ...]"
+    return _type_of(value)
+
+
+@cache
+def _compiled(source, is_statement):
+    code = compile(source, "<call>", "exec" if is_statement else "eval")
+    return code, [name for name in code.co_names if name in _SHAPES]
+
+
+def line_for(call, first, second, out=None):
+    """A line that checks if the checker agrees with the run. None if no dtype was at fault."""
+    dtypes = dict.fromkeys(FIRST_TENSORS, first) | dict.fromkeys(SECOND_TENSORS, second)
+    dtypes["out"] = out
+    code, names = _compiled(call.source, call.is_statement)
+    scope = {name: tk.ones(_SHAPES[name], dtype=dtypes[name]) for name in names}
+    scope.update(T=tk, np=np, math=math, first=first, second=second, mask=_mask())
+    spelling = {name: f"{dtypes[name]._name}_" for name in names}
+    spelling.update(first=f"T.{first._name}", second=f"T.{second._name}", mask="bool_")
+    text = re.sub(r"\b\w+\b(?!=)", lambda word: spelling.get(word[0], word[0]), call.source)
+    try:
+        value = eval(code, scope)
+    except (DTypeError, ArgumentTypeError):
+        return f"{text if call.is_statement else f'use({text})'}  # error"
+    except tk.TensorkitError:
+        return None
+    return text if call.is_statement else f"assert_type({text}, {_declared(call, value)})"
+
+
+@cache
+def _mask():
+    return tk.ones(3, 4, dtype=tk.bool)
+
+
+def _as_types(call):
+    """The call's text without what no type can see: shapes, and which int or float it is."""
+    text = re.sub(rf"\b({'|'.join(FIRST_TENSORS)})\b", "x", call.source)
+    text = re.sub(rf"\b({'|'.join(SECOND_TENSORS)})\b", "y", text)
+    return re.sub(r"-?\b\d+", "1", text)
+
+
+@cache
+def _stub_text(entry):
+    return "\n".join(signatures_of(entry))
+
+
+def _grid(call, rng):
+    pairs = list(product(ALL, repeat=2))
+    count = dtype_count(call.source)
+    if call.target == "out":
+        mixed = [(*rng.choice(pairs), rng.choice(ALL)) for _ in range(40 * (count == 2))]
+        return [(a, a, out) for a, out in pairs if count or a is ALL[0]] + mixed
+    return [pair for pair in pairs if count == 2 or pair[0] is pair[1]][: None if count else 1]
+
+
+def _calls(path):
+    calls = calls_of(path, aliases=True)
+    with_out = [call.with_out() for call in calls if call.entry.takes_out]
+    seen = {}
+    for call in calls + [call for call in with_out if _returns_one_tensor(call)]:
+        if line_for(call, tk.float32, tk.float32, tk.float32):
+            seen.setdefault(_as_types(call), call)
+    return seen
+
+
+def _returns_one_tensor(call):
+    plain = call._replace(source=call.source.replace(", out=out", ""))
+    lines = (line_for(plain, dtype, dtype) or "" for dtype in (tk.float32, tk.int64))
+    return any(re.search(r", Tensor\[\w+\]\)$", line) for line in lines)
+
+
+def _all_calls():
+    for path in sorted(REGISTRY.keys() - {"cuda"}):  # It needs a GPU; `everyday.py` has its type.
+        yield from _calls(path).items()
+
+
+@cache
+def sampled_lines():
+    """Every op, form and sample, each on one choice of dtypes that runs and one that may not."""
+    lines = []
+    for typed, call in _all_calls():
+        rng = random.Random(typed)
+        grid = _grid(call, rng)
+        rng.shuffle(grid)
+        found = filter(None, (line_for(call, *dtypes) for dtypes in grid))
+        lines.append(next(found, None))
+        if lines[-1] and lines[-1].endswith("# error"):
+            lines.append(next((line for line in found if not line.endswith("# error")), None))
+    return list(filter(None, lines))
+
+
+@cache
+def exhaustive_lines():
+    """Every op, form and sample on every dtype or pair of dtypes.
+
+    Calls with the same signatures, arguments and outcomes are one problem to a checker, so only
+    the first of them is written.
+    """
+    problems = {}
+    for typed, call in _all_calls():
+        found = [line_for(call, *dtypes) for dtypes in _grid(call, random.Random(0))]
+        outcomes = tuple(line and line.rpartition(" ")[2] for line in found)
+        arguments = re.sub(r"\w+\(", "(", re.sub(r"[-+*/%&|^<>!]+=?|==", "?", typed))
+        problems.setdefault((_stub_text(call.entry), arguments, outcomes), found)
+    return [line for found in problems.values() for line in found if line]
+
+
+def promotion_lines():
+    """The 13 x 13 table, through the operator and the function."""
+    calls = [call for call in calls_of("add") if call.source in ("x + y", "T.add(x, y)")]
+    return [line_for(call, *pair) for call in calls for pair in product(ALL, repeat=2)]
+
+
+def write(folder, lines, files=1):
+    """Write the lines in short functions, as checkers are slow on long ones."""
+    functions = [
+        f"def check_{start}({_PARAMETERS}) -> None:\n"
+        + "".join(f"    {line}\n" for line in lines[start : start + _LINES_IN_A_FUNCTION])
+        for start in range(0, len(lines), _LINES_IN_A_FUNCTION)
+    ]
+    for number in range(files):
+        (folder / f"calls_{number}.py").write_text(_HEADER + "".join(functions[number::files]))

@@ -1,0 +1,171 @@
+"""The mypy plugin, run as users run it."""
+
+import shutil
+from itertools import product
+
+import pytest
+
+import tensorkit as tk
+from tensorkit._dtypes.classes import ALL
+from tests.static import programs
+from tests.static.checkers import (
+    CASES,
+    by_line,
+    configure_mypy,
+    disagreements,
+    errors_in,
+    parsed,
+    run,
+)
+
+CLIENT = """\
+from typing import assert_type
+from generic import A, B, Layer, f16, f32, i32, nested, plus
+from tensorkit import ComplexToReal, Float32, Promoted, Tensor
+
+def respelled(a: Tensor[A], b: Tensor[B]) -> Tensor[Promoted[ComplexToReal[B], ComplexToReal[A]]]:
+    return plus(a, b).abs()
+
+assert_type(nested(i32, f16), Tensor[Float32])
+assert_type(Layer(i32, f32).weight, Tensor[Float32])
+assert_type(plus(i32, f16), Tensor[Float32])  # error: of type "Tensor[Float16]"
+"""
+
+OTHER_PLUGIN = """\
+from mypy.plugin import Plugin
+
+def as_text(context):
+    return context.api.named_generic_type("builtins.str", [])
+
+class Other(Plugin):
+    def get_function_hook(self, fullname):
+        return as_text if fullname == "beside.special" else None
+
+    def get_method_hook(self, fullname):
+        return as_text if fullname == "beside.Model.special" else None
+
+def plugin(version):
+    return Other
+"""
+
+BESIDE = """\
+from typing import assert_type
+from tensorkit import Float32, Tensor
+
+def special(x: Tensor[Float32]) -> object: ...
+
+class Model:
+    def special(self, x: Tensor[Float32]) -> object: ...
+
+def check(x: Tensor[Float32]) -> None:
+    assert_type(special(x), str)
+    assert_type(Model().special(x), str)
+"""
+
+COUNTING_PLUGIN = """\
+import atexit
+from mypy.plugin import Plugin
+
+calls = []
+atexit.register(lambda: print("calls:", len(calls)))
+
+class Counting(Plugin):
+    def get_method_hook(self, fullname):
+        if fullname.startswith("tensorkit."):
+            calls.append(fullname)
+
+    def get_function_hook(self, fullname):
+        if fullname.startswith(("tensorkit.", "deep.")):
+            calls.append(fullname)
+
+def plugin(version):
+    return Counting
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    configure_mypy(tmp_path, "tensorkit.mypy")
+    shutil.copy(CASES / "generic.py", tmp_path)
+    (tmp_path / "client.py").write_text(CLIENT)
+    return tmp_path
+
+
+def test_cold_and_warm_caches(project):
+    assert disagreements(project, errors_in(project, "mypy")) == []
+    (project / "client.py").write_text(f"# Edited.\n{CLIENT}")
+    assert disagreements(project, errors_in(project, "mypy")) == []
+
+
+def test_daemon_follows_edits(project):
+    def check():
+        return disagreements(project, by_line(parsed(run(project, "mypy.dmypy", "run", "."))))
+
+    try:
+        assert check() == []
+        (project / "client.py").write_text(f"# Edited.\n{CLIENT}")
+        assert check() == []
+        source = (project / "generic.py").read_text()
+        alias = "Magnitude: TypeAlias = Tensor[ComplexToReal[FloatPromoted[A]]]"
+        edited = source.replace(alias, "Magnitude: TypeAlias = Tensor[FloatPromoted[A]]")
+        (project / "generic.py").write_text(edited)
+        assert len(check()) == 3
+        (project / "generic.py").write_text(source)
+        assert check() == []
+    finally:
+        run(project, "mypy.dmypy", "stop")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_beside_another_plugin(project, order):
+    (project / "plugins").mkdir()
+    (project / "plugins" / "other.py").write_text(f"# mypy: ignore-errors\n{OTHER_PLUGIN}")
+    (project / "beside.py").write_text(f'# mypy: disable-error-code="empty-body"\n{BESIDE}')
+    configure_mypy(project, *["tensorkit.mypy", "plugins/other.py"][::order])
+    assert (
+        disagreements(project, by_line(parsed(run(project, "mypy", "--exclude=plugins", "."))))
+        == []
+    )
+
+
+def test_concrete_calls_are_as_without_it(tmp_path):
+    configure_mypy(tmp_path, "tensorkit.mypy")
+    programs.write(tmp_path, programs.sampled_lines())
+    shutil.copy(CASES / "everyday.py", tmp_path)
+    assert disagreements(tmp_path, errors_in(tmp_path, "mypy")) == []
+
+
+def test_calls_get_the_dtype_that_runs(project):
+    lines = ["from typing import assert_type", "import tensorkit as tk", "import generic"]
+    for first, second in product(ALL, repeat=2):
+        a, b = tk.ones(1, dtype=first), tk.ones(1, dtype=second)
+        ran = type((b.abs().sin() + a.sin().abs()).dtype).__name__
+        operands = ", ".join(f"tk.ones(1, dtype=tk.{dtype._name})" for dtype in (first, second))
+        lines.append(f"assert_type(generic.nested({operands}), tk.Tensor[tk.{ran}])")
+    (project / "table.py").write_text("\n".join(lines))
+    assert disagreements(project, errors_in(project, "mypy")) == []
+
+
+def test_work_grows_slowly_with_nesting(tmp_path):
+    (tmp_path / "counting.py").write_text(COUNTING_PLUGIN)
+    configure_mypy(tmp_path, "counting.py", "tensorkit.mypy")
+
+    def calls_checked(step, depth):
+        nest = "a"
+        for _ in range(depth):
+            nest = step.format(nest)
+        (tmp_path / "deep.py").write_text(
+            "from typing import TypeVar\nimport tensorkit as tk\n"
+            "from tensorkit import DType, FloatPromoted, Promoted, Tensor\n"
+            'A = TypeVar("A", bound=DType)\nB = TypeVar("B", bound=DType)\n'
+            "def plus(a: Tensor[A], b: Tensor[B]) -> Tensor[FloatPromoted[Promoted[A, B]]]:\n"
+            "    return (a + b).sin()\n"
+            "def f(a: Tensor[A], b: Tensor[B]) -> Tensor[FloatPromoted[Promoted[A, B]]]:\n"
+            f"    return {nest}\n"
+        )
+        output = run(tmp_path, "mypy", "--no-fast-exit", "deep.py")
+        assert parsed(output) == []
+        return int(output.rpartition("calls:")[2])
+
+    for step in ("plus({}, b)", "tk.sin(tk.add(b, {}))", "(b + {}).exp()"):
+        assert calls_checked(step, 12) <= 5 * calls_checked(step, 6)
