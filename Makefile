@@ -1,0 +1,47 @@
+# Each target installs what it needs into .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-oracle test-types record lint bench signatures
+
+demo: $(VENV)/has-demo
+	@echo "== A strictly typed classifier"
+	$(BIN)/mypy examples/digits.py
+	$(BIN)/python examples/digits.py
+	@echo "== A variant with a dtype bug: it runs and is wrong, and mypy says why"
+	$(BIN)/python examples/digits_buggy.py
+	$(BIN)/mypy examples/digits_buggy.py; test $$? -eq 1
+
+test: $(VENV)/has-test
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+
+test-oracle: $(VENV)/has-test $(VENV)/has-oracle
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal tests/oracle
+
+test-types: $(VENV)/has-test
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 -m exhaustive tests/static
+
+record: $(VENV)/has-test $(VENV)/has-oracle
+	$(BIN)/python -m tests.oracle.record
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-oracle
+	$(BIN)/python -m benchmarks $(ARGS)
+
+signatures: $(VENV)/has-lint
+	$(BIN)/python -m tools.signatures
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "tensorkit needs Python 3.11 or later: try make PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@

@@ -1,0 +1,1 @@
+"""Times tensorkit beside NumPy and PyTorch. Run it with `make bench`."""

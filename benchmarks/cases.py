@@ -1,0 +1,66 @@
+"""What is timed. Each case is source text, so that no lambda's overhead hides in a small time."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Case(NamedTuple):
+    name: str
+    # For tensorkit and PyTorch, with the library as `T`.
+    source: str
+    # The plain NumPy spelling that gives the same dtype.
+    numpy: str
+
+
+class Suite(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    cases: tuple[Case, ...]
+
+
+_SMALL = (
+    Case("add", "x + y", "x + y"),
+    Case("scalar multiply", "x * 2.5", "x * 2.5"),
+    Case("sin", "T.sin(x)", "np.sin(x)"),
+    Case("sum", "x.sum()", "x.sum()"),
+    Case("compare", "x > y", "x > y"),
+    Case("mixed dtypes", "i + x", "np.add(i, x, dtype=np.float32)"),
+)
+
+_LARGE = (
+    Case("add", "x + y", "x + y"),
+    Case("scalar multiply", "x * 2.5", "x * 2.5"),
+    Case("divide", "x / p", "x / p"),
+    Case("mixed dtypes", "i + x", "np.add(i, x, dtype=np.float32)"),
+    Case("broadcast add", "x + row", "x + row"),
+    Case("transposed add", "x.T + y", "x.T + y"),
+    Case("float16 add", "h + h", "h + h"),
+    Case("compare", "x > y", "x > y"),
+    Case("where", "T.where(mask, x, y)", "np.where(mask, x, y)"),
+    Case("clamp", "x.clamp(-1, 1)", "x.clip(-1, 1)"),
+    Case("sqrt", "T.sqrt(p)", "np.sqrt(p)"),
+    Case("exp", "T.exp(x)", "np.exp(x)"),
+    Case("log", "T.log(p)", "np.log(p)"),
+    Case("sin", "T.sin(x)", "np.sin(x)"),
+    Case("tanh", "T.tanh(x)", "np.tanh(x)"),
+    Case("sigmoid", "T.sigmoid(x)", "1 / (1 + np.exp(-x))"),
+    Case("sum", "x.sum()", "x.sum()"),
+    Case("sum(0)", "x.sum(0)", "x.sum(0)"),
+    Case("sum(1)", "x.sum(1)", "x.sum(1)"),
+    Case("var", "x.var()", "x.var(ddof=1)"),
+    Case("amax(1)", "x.amax(1)", "x.max(1)"),
+    Case("argmax", "x.argmax()", "x.argmax()"),
+    Case("cumsum(1)", "x.cumsum(1)", "x.cumsum(1)"),
+    Case(
+        "softmax(1)",
+        "x.softmax(1)",
+        "(e := np.exp(x - x.max(1, keepdims=True))) / e.sum(1, keepdims=True)",
+    ),
+)
+
+SUITES = (
+    Suite("8 elements", (8,), _SMALL),
+    Suite("4M elements", (2048, 2048), _LARGE),
+    Suite("16M elements", (4096, 4096), _LARGE),
+)

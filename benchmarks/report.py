@@ -1,0 +1,60 @@
+"""The results of a run, as data and as text."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from statistics import geometric_mean
+from typing import TypedDict
+
+
+class Row(TypedDict):
+    suite: str
+    case: str
+    seconds: dict[str, float]
+
+
+class Run(TypedDict):
+    machine: str
+    rows: list[Row]
+
+
+def machine(threads: int) -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    processor = model[1] if model else platform.machine()
+    return (
+        f"{processor}, {threads} threads on {os.cpu_count()} cores, Python "
+        f"{platform.python_version()}, NumPy {version('numpy')}, PyTorch {version('torch')}"
+    )
+
+
+def ratio(row: Row, peer: str) -> float:
+    return row["seconds"]["tensorkit"] / row["seconds"][peer]
+
+
+def mean_ratio(rows: Sequence[Row], peer: str) -> float:
+    return geometric_mean(ratio(row, peer) for row in rows)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.2f} µs" if seconds < 1e-4 else f"{seconds * 1e3:.2f} ms"
+
+
+def heading(suite: str) -> str:
+    return f"\n{suite:20}{'tensorkit':>12}{'/ NumPy':>10}{'/ PyTorch':>11}"
+
+
+def line(row: Row) -> str:
+    time = duration(row["seconds"]["tensorkit"])
+    return f"{row['case']:20}{time:>12}{ratio(row, 'numpy'):10.2f}{ratio(row, 'torch'):11.2f}"
+
+
+def summary(rows: Sequence[Row]) -> str:
+    return (
+        f"{'geometric mean':32}{mean_ratio(rows, 'numpy'):10.2f}{mean_ratio(rows, 'torch'):11.2f}"
+    )

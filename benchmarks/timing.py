@@ -1,0 +1,69 @@
+"""Times one case in each library, taking turns so that all meet the same noise."""
+
+from __future__ import annotations
+
+import importlib
+import statistics
+import subprocess
+import sys
+import time
+import timeit
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from benchmarks.cases import Case
+
+LIBRARIES = ("tensorkit", "numpy", "torch")
+Scopes = Mapping[str, dict[str, object]]
+
+_TURN_SECONDS = 0.02
+# PyTorch's threads spin for a while after each op, which would slow whoever came next.
+_REST_SECONDS = 0.01
+
+
+def scopes_for(shape: tuple[int, ...]) -> Scopes:
+    """The same data in each library, in memory that the library allocated."""
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((2, *shape), np.float32)
+    arrays = {"x": x, "y": y, "p": np.abs(y) + 0.5, "row": y[-1:], "mask": x > 0}
+    arrays |= {"i": (y * 100).astype(np.int32), "h": x.astype(np.float16)}
+    scopes: dict[str, dict[str, object]] = {}
+    for name in LIBRARIES:
+        library = importlib.import_module(name)
+        copy = np.array if name == "numpy" else library.tensor
+        scopes[name] = {"T": library, "np": np} | {key: copy(a) for key, a in arrays.items()}
+    return scopes
+
+
+def _interleaved(turns: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    times: dict[str, list[float]] = {name: [] for name in turns}
+    for _ in range(rounds):
+        for name, turn in turns.items():
+            time.sleep(_REST_SECONDS)
+            times[name].append(turn())
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def time_case(case: Case, scopes: Scopes, rounds: int) -> dict[str, float]:
+    """Median seconds for one call, by library. The results must agree."""
+    sources = {name: case.numpy if name == "numpy" else case.source for name in LIBRARIES}
+    ours, theirs = (np.asarray(eval(sources[n], scopes[n])) for n in ("tensorkit", "torch"))
+    np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-3, strict=True, err_msg=case.name)
+
+    def turn_of(name: str) -> Callable[[], float]:
+        timer = timeit.Timer(sources[name], globals=scopes[name])
+        count = max(2, int(_TURN_SECONDS / min(timer.repeat(3, 1))))
+        return lambda: timer.timeit(count) / count
+
+    return _interleaved({name: turn_of(name) for name in LIBRARIES}, rounds)
+
+
+def time_import(rounds: int) -> dict[str, float]:
+    """Median seconds for `import`, each in a new interpreter."""
+
+    def turn_of(name: str) -> Callable[[], float]:
+        script = f"from time import perf_counter as t; s = t(); import {name}; print(t() - s)"
+        return lambda: float(subprocess.check_output([sys.executable, "-c", script]))
+
+    return _interleaved({name: turn_of(name) for name in LIBRARIES}, rounds)
