@@ -9,7 +9,14 @@ from __future__ import annotations
 
 
 class TensorkitError(Exception):
-    """The base class of every error that tensorkit raises."""
+    """The base class of every error that tensorkit raises.
+
+    >>> try:
+    ...     tk.tensor([1, 2]).mean()
+    ... except tk.TensorkitError as error:
+    ...     print(error)
+    mean needs a floating or complex tensor, got int64; pass dtype= or call .float()
+    """
 
     def __init__(self, complaint: str, subject: str = "") -> None:
         self._complaint = complaint
@@ -20,7 +27,7 @@ class OpError(TensorkitError, RuntimeError):
     """Shapes, values or memory that an op cannot work with."""
 
 
-class DTypeError(TensorkitError, NotImplementedError):
+class DTypeError(TensorkitError, NotImplementedError, TypeError):
     """A dtype that an op refuses. `NotImplementedError` is a `RuntimeError`."""
 
 

@@ -77,7 +77,9 @@ _TWO_OPERANDS = """
                 _plan = None"""
 _ALONG_DIM = """
         _a = {0}._data
-        if (dim is None or dim.__class__ is int) and 0 < _a.size <= {block}:
+        if (dim is None or dim.__class__ is int) and 0 < _a.size <= {block} and (
+            {1} is False or {1} is True
+        ):
             _plan = _plans.get(({0}._key, _a.ndim, dim, {1}))
         else:
             _plan = None"""

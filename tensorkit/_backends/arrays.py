@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
+from tensorkit._errors import DTypeError
 
 # A NumPy array, or whatever stands in for one: a CuPy array, or the NumPy scalar that arithmetic
 # on a 0-dim array gives. `Any` admits those while attributes are still checked against NumPy's.
@@ -66,10 +67,17 @@ def _steps(source: Storage, target: Storage) -> tuple[Storage | None, ...]:
     return (*steps, target)
 
 
+def check_gpu_storage(storage: Storage) -> None:
+    if dtype_of(storage) is d.complex32:
+        raise DTypeError("cannot hold complex32 on a GPU, as CuPy lacks it; use complex64")
+
+
 def cast(array: Array, target: Storage) -> Array:
     """`array` as `target`, with no copy if it already is. Call it under `quiet`."""
     if array.dtype == target:
         return array
+    if target.kind == "c" and not on_host(array):
+        check_gpu_storage(target)
     for step in _steps(array.dtype, target):
         array = array.real if step is None else array.astype(step, copy=False)
     return array

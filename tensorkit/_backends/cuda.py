@@ -5,9 +5,8 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from typing import Any
 
-from tensorkit._backends.arrays import Array, Storage, dtype_of
-from tensorkit._dtypes.classes import complex32
-from tensorkit._errors import DeviceError, DTypeError
+from tensorkit._backends.arrays import Array, Storage, check_gpu_storage
+from tensorkit._errors import DeviceError
 
 
 def require_gpus() -> int:
@@ -56,15 +55,10 @@ def synchronize(index: int) -> None:
     cupy.cuda.Device(index).synchronize()
 
 
-def check_storage(storage: Storage) -> None:
-    if dtype_of(storage) is complex32:
-        raise DTypeError("cannot hold complex32 on a GPU, as CuPy lacks it; use complex64")
-
-
 def empty(shape: tuple[int, ...], storage: Storage, index: int) -> Array:
     import cupy
 
-    check_storage(storage)
+    check_gpu_storage(storage)
     with selected(index):
         return cupy.empty(shape, storage)
 
@@ -80,7 +74,7 @@ def upload(array: Array, index: int) -> Array:
     """A copy on GPU `index` of an array from the host or from another GPU."""
     import cupy
 
-    check_storage(array.dtype)
+    check_gpu_storage(array.dtype)
     with selected(index):
         return cupy.array(array)
 

@@ -23,7 +23,7 @@ from tensorkit._backends.blocks import (
     runs_of,
 )
 from tensorkit._backends.devices import CPU, Device
-from tensorkit._backends.layout import memory_order
+from tensorkit._backends.layout import memory_order, row_major
 from tensorkit._backends.placement import empty
 from tensorkit._backends.threads import parallel_map
 
@@ -70,10 +70,11 @@ def map_lanes(
     storages: Sequence[Storage],
     device: Device,
 ) -> list[Array]:
-    """Results of `shape` from equally shaped `arrays`, worked along `axes`. Call under `quiet`."""
+    """Row-major results of `shape` from equally shaped `arrays`. Call it under `quiet`."""
     first, combine = arrays[0], stages.combine
     if first.size <= BLOCK or device is not CPU:
-        return list(map(stored, stages.finish(stages.start(arrays)), storages))
+        whole = map(stored, stages.finish(stages.start(arrays)), storages)
+        return list(map(row_major, whole))
 
     extents, order = _extents(first, axes, stages)
     tiles = cut(first.shape, extents, [axis for axis in order if axis not in axes])

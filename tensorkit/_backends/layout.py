@@ -24,6 +24,11 @@ def memory_order(array: Array) -> list[int]:
     return order
 
 
+def row_major(array: Array) -> Array:
+    """`array` if it is contiguous, and otherwise a copy that is."""
+    return array if array.flags.c_contiguous else array.copy(order="C")
+
+
 def repeats_elements(array: Array) -> bool:
     """Whether several elements share one address, as after `expand`."""
     pairs = zip(array.shape, array.strides, strict=True)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import zip_longest
 
 import numpy as np
 
 from tensorkit._backends import cuda
-from tensorkit._backends.arrays import Array, is_complex, on_host
+from tensorkit._backends.arrays import Array, is_complex, is_exact, on_host
 from tensorkit._backends.placement import device_of, empty, positions
 
 # The most values that are added one after another.
@@ -99,7 +100,9 @@ def positions_along(array: Array, axis: int) -> Array:
 
 def from_parts(real: Array, imag: Array) -> Array:
     """`real + imag * 1j`, without the NaN that an infinite part would give."""
-    shape = np.broadcast_shapes(real.shape, imag.shape)
+    # `np.broadcast_shapes` stops at 32 dimensions.
+    sizes = zip_longest(real.shape[::-1], imag.shape[::-1], fillvalue=1)
+    shape = tuple([b if a == 1 else a for a, b in sizes][::-1])
     result = empty(shape, np.result_type(real.dtype, np.complex64), device_of(real))
     result.real[...] = real
     result.imag[...] = imag
@@ -112,11 +115,37 @@ def squared_magnitude(array: Array) -> Array:
     return np.square(array)
 
 
+def truncated_remainder(a: Array, b: Array, out: Array | None = None) -> Array:
+    """`np.fmod`. CuPy's takes integers through float64, which loses the low bits of int64."""
+    if (on_host(a) and on_host(b)) or not is_exact(a):
+        return np.fmod(a, b, out=out)
+    rest = np.remainder(a, b)
+    return np.where((rest != 0) & ((a < 0) != (b < 0)), rest - b, rest)
+
+
+def floored_remainder(a: Array, b: Array, out: Array | None = None) -> Array:
+    """`np.remainder`. CuPy's rounds a floating quotient first, so it can be far off."""
+    if (on_host(a) and on_host(b)) or is_exact(a):
+        return np.remainder(a, b, out=out)
+    rest = np.fmod(a, b)
+    return np.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
+def floored_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
+    """`np.floor_divide`. CuPy's rounds a floating quotient first, so `1 // 0.1` would be 10."""
+    if (on_host(a) and on_host(b)) or is_exact(a):
+        return np.floor_divide(a, b, out=out)
+    rest = np.fmod(a, b)
+    whole = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
+    below = np.floor(whole)  # `whole` is within rounding of an integer, on either side.
+    return np.where(b == 0, a / b, below + (whole - below > 0.5))
+
+
 def log_add_exp(a: Array, b: Array) -> Array:
     """`np.logaddexp`, for complex values too."""
     if not is_complex(a):
         return np.logaddexp(a, b)
-    a_leads = (a.real > b.real) | np.isnan(a.real)
+    a_leads = (a.real >= b.real) | np.isnan(a.real)
     high, low = np.where(a_leads, a, b), np.where(a_leads, b, a)
     result = high + special("log1p", np.exp(low - high))
     return np.where(low.real == -np.inf, high, result)

@@ -22,8 +22,7 @@ Scalar: TypeAlias = complex | np.number | np.bool_
 Converter: TypeAlias = Callable[[complex], Array]
 
 
-@cache
-def scalar_kind(cls: type) -> ScalarKind | None:
+def _scalar_kind(cls: type) -> ScalarKind | None:
     """The Python type that values of `cls` count as, or None if they are not scalars."""
     if issubclass(cls, bool | np.bool_):
         return bool
@@ -32,6 +31,10 @@ def scalar_kind(cls: type) -> ScalarKind | None:
     if issubclass(cls, float | np.floating):
         return float
     return complex if issubclass(cls, complex | np.complexfloating) else None
+
+
+# Not a decorator, as mypy doubts that a class is hashable.
+scalar_kind: Callable[[type], ScalarKind | None] = cache(_scalar_kind)
 
 
 def overflow(value: complex, dtype: DType) -> ScalarOverflowError:

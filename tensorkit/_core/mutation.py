@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tensorkit._backends.arrays import Array, cast, quiet, storage_of
-from tensorkit._backends.devices import Device
+from tensorkit._backends.arrays import Array, cast, on_host, quiet, storage_of
+from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.elementwise import copy_elements
 from tensorkit._backends.layout import is_read_only, overlap, repeats_elements
 from tensorkit._backends.placement import moved, working_on
@@ -97,6 +97,8 @@ def assign(target: Tensor[Any], source: Array) -> None:
         raise OpError(f"cannot write shape {source.shape} into a tensor of shape {array.shape}")
     check_writable(array, repeats_allowed=source.ndim == 0)
     with working_on(device):
+        if on_host(source) and device is not CPU:
+            source = quiet().run(cast, source, array.dtype)  # A GPU cannot hold every dtype.
         source = moved(source, device)
         source = source.copy() if source.ndim == 0 else safe_to_read(source, array)
         quiet().run(copy_elements, source, array, device)

@@ -17,7 +17,7 @@ from tensorkit._core.tensor import Tensor, only_element
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.terms import common_dtype
-from tensorkit._errors import ArgumentTypeError, ArgumentValueError
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DTypeError
 
 
 def dtype_of_array(array: Array) -> DType:
@@ -47,7 +47,7 @@ def _is_row(item: Any) -> bool:
 def _leading_shape(data: Any) -> tuple[int, ...]:
     """The shape that the first item at each depth implies."""
     shape: list[int] = []
-    ancestors = []
+    ancestors: list[object] = []
     while _is_row(data):
         if any(data is ancestor for ancestor in ancestors):
             raise ArgumentValueError("cannot read a list that contains itself")
@@ -105,7 +105,7 @@ def _leaf_dtype(leaf: object) -> DType:
         return dtype_of_array(leaf)
     kind = scalar_kind(type(leaf))
     if kind is None:
-        raise ArgumentTypeError(f"needs numbers, got {type(leaf).__name__}")
+        raise DTypeError(f"needs numbers, got {type(leaf).__name__}")
     return common_dtype([kind])
 
 

@@ -146,7 +146,7 @@ class Op:
             return None
         requested: DType | None = arguments["dtype"]
         if requested is None and destination is not None and not self.exact_target:
-            return destination.tensors(1)[0].dtype  # As in PyTorch, `out` stands for `dtype`.
+            requested = destination.tensors(1)[0].dtype  # As in PyTorch, `out` stands for `dtype`.
         return requested
 
     def device(self, arguments: Arguments) -> Device:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorkit._backends.scalars import scalar_kind
+from tensorkit._backends.scalars import overflow, scalar_kind
 from tensorkit._core.tensor import Tensor, only_element
-from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.classes import DType, float64, int64
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
 
 # Takes a parameter's name and its argument, and returns the argument in its plain form.
@@ -83,16 +83,26 @@ def as_float(name: str, value: object) -> float:
     number = as_number(name, value)
     if isinstance(number, complex):
         raise wrong_type(name, "a real number", number)
-    return float(number)
+    try:
+        return float(number)
+    except OverflowError:
+        raise overflow(number, float64) from None
 
 
-def as_int(name: str, value: Any) -> int:
+def as_unbounded_int(name: str, value: Any) -> int:
     if value.__class__ is not bool:
         try:
             return operator.index(value)
         except TypeError:
             pass
     raise wrong_type(name, "an int", value)
+
+
+def as_int(name: str, value: object) -> int:
+    number = value if type(value) is int else as_unbounded_int(name, value)
+    if not -(2**63) <= number < 2**63:
+        raise overflow(number, int64)
+    return number
 
 
 def as_ints(name: str, value: object) -> tuple[int, ...]:

@@ -11,7 +11,8 @@ import numpy as np
 from tensorkit._backends.arrays import WIDENED, Array, loaded, quiet, storage_of
 from tensorkit._backends.devices import CPU
 from tensorkit._backends.lanes import Partial, Stages, map_lanes
-from tensorkit._backends.placement import empty, working_on
+from tensorkit._backends.layout import row_major
+from tensorkit._backends.placement import device_of, empty, working_on
 from tensorkit._core.dims import axes_of, axis_of, broadcast_shape
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
@@ -22,6 +23,9 @@ from tensorkit._dtypes.rule import Resolution, Rule
 from tensorkit._errors import OutOfRangeError
 
 NamedResults = Callable[..., tuple[Tensor[Any], ...]]
+
+# Parts of NumPy stop at this rank. Beyond it, kernels do not see dimensions of length 1.
+_MAX_RANK = 32
 
 
 class Combine(NamedTuple):
@@ -71,24 +75,46 @@ class Reduction(Op):
         shape = broadcast_shape([array.shape for array in arrays])
         axes = self._axes(arguments["dim"], len(shape))
         lanes = shape or (1,)  # A 0-dim tensor is one lane of one element.
-        count = math.prod([lanes[axis] for axis in axes])
-        if count == 0 and self.combine.needs_elements:
+        if self.combine.needs_elements and any(lanes[axis] == 0 for axis in axes):
             raise OutOfRangeError(f"has no answer for an empty dimension, got shape {shape}")
         kept = tuple([1 if a in axes and not self.keeps_lanes else n for a, n in enumerate(lanes)])
         dropped = () if arguments.get("keepdim", self.keeps_lanes) and shape else axes
-        stages = self._stages(arguments, names, axes, count, resolution)
-        storages = [storage_of(dtype) for dtype in resolution.results]
 
         with working_on(device):
             if 0 in kept:
-                results = [empty(kept, storage, device) for storage in storages]
+                results = [empty(kept, storage_of(dtype), device) for dtype in resolution.results]
             else:
                 arrays = [a if a.shape == lanes else np.broadcast_to(a, lanes) for a in arrays]
-                results = quiet().run(map_lanes, stages, arrays, axes, kept, storages, device)
-        if self.is_tabled and device is CPU and shape and destination is None:
+                results = self._reduce(arguments, names, arrays, axes, kept, resolution)
+        if self.is_tabled and device is CPU and 0 < len(shape) <= _MAX_RANK and destination is None:
             self._remember(arguments, axes, dropped, resolution)
         tensors = [wrap(result.squeeze(dropped if shape else 0)) for result in results]
         return self.finish(tensors, destination)
+
+    def _reduce(
+        self,
+        arguments: Arguments,
+        names: Sequence[str],
+        arrays: Sequence[Array],
+        axes: tuple[int, ...],
+        kept: tuple[int, ...],
+        resolution: Resolution,
+    ) -> list[Array]:
+        lanes = arrays[0].shape
+        idle = len(lanes) > _MAX_RANK and tuple(
+            [axis for axis, length in enumerate(lanes) if length == 1 and axis not in axes[:2]]
+        )
+        if idle:
+            busy = [axis for axis in range(len(lanes)) if axis not in idle]
+            arrays = [array.squeeze(idle) for array in arrays]
+            axes = tuple([busy.index(axis) for axis in axes if axis in busy])
+            fewer = tuple([kept[axis] for axis in busy])
+            results = self._reduce(arguments, names, arrays, axes, fewer, resolution)
+            return [result.reshape(kept) for result in results]
+        count = math.prod([lanes[axis] for axis in axes])
+        stages = self._stages(arguments, names, axes, count, resolution)
+        storages = [storage_of(dtype) for dtype in resolution.results]
+        return quiet().run(map_lanes, stages, arrays, axes, kept, storages, device_of(arrays[0]))
 
     def _stages(
         self,
@@ -139,7 +165,9 @@ class Reduction(Op):
                 merged = last_step(merged, math.prod([array.shape[axis] for axis in axes]))
             return merged.squeeze(dropped)
 
-        self.plans[key] = Plan(run, storage_of(result), result._index)
+        # NumPy's results follow the input's layout, which shows from two dimensions up.
+        runner = run if tensor.ndim - len(dropped) < 2 else lambda array: row_major(run(array))
+        self.plans[key] = Plan(runner, storage_of(result), result._index)
 
 
 class Scan(Reduction):

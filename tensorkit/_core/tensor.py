@@ -50,28 +50,48 @@ class Tensor(TensorMethods[D]):
 
     @property
     def dtype(self) -> D:
-        """The dtype of the elements."""
+        """The dtype of the elements.
+
+        >>> tk.zeros(2, 3).dtype
+        tensorkit.float32
+        """
         dtype: Any = ALL[self._key % ON_GPU]  # The key is what `D` stands for.
         return dtype  # type: ignore[no-any-return]
 
     @property
     def device(self) -> Device:
-        """Where the elements are stored."""
+        """Where the elements are stored.
+
+        >>> tk.zeros(2, 3).device
+        device(type='cpu')
+        """
         return device_of(self._data) if self._key & ON_GPU else CPU
 
     @property
     def shape(self) -> Size:
-        """The length of each dimension."""
+        """The length of each dimension.
+
+        >>> tk.zeros(2, 3).shape
+        tensorkit.Size([2, 3])
+        """
         return Size(self._data.shape)
 
     @property
     def ndim(self) -> int:
-        """The number of dimensions."""
+        """The number of dimensions.
+
+        >>> tk.zeros(2, 3).ndim
+        2
+        """
         return self._data.ndim
 
     @property
     def is_cuda(self) -> bool:
-        """Whether the elements are on a GPU."""
+        """Whether the elements are on a GPU.
+
+        >>> tk.zeros(2, 3).is_cuda
+        False
+        """
         return bool(self._key & ON_GPU)
 
     def __repr__(self) -> str:
@@ -137,7 +157,9 @@ class Tensor(TensorMethods[D]):
         return moved(self._data, CPU), str(self.device)
 
     def __setstate__(self, state: tuple[Array, str]) -> None:
-        restored = wrap(moved(state[0], resolve_device(state[1])))
+        array, device = state
+        array = array if array.flags.writeable else array.copy()  # Protocol 5 keeps it read-only.
+        restored = wrap(moved(array, resolve_device(device)))
         self._data, self._key = restored._data, restored._key
 
 

@@ -87,7 +87,7 @@ def silu(input: Operand, inplace: bool = False) -> Tensor[Result]:
     return _silu(input, out=Destination(input, in_place=True) if inplace else None)
 
 
-@pointwise(FLOATING, Public(Form.FUNCTION, module="nn.functional"))
+@pointwise(FLOATING, Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET, module="nn.functional"))
 def gelu(input: Array, approximate: Literal["none", "tanh"] = "none", *, out: Out = None) -> Array:
     r"""Weight each element by the normal distribution's cumulative probability at it.
 

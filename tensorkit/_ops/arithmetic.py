@@ -7,6 +7,7 @@ from typing import Annotated, Literal, overload
 import numpy as np
 
 from tensorkit._backends.arrays import cast, is_exact, widened
+from tensorkit._backends.routines import floored_quotient, floored_remainder, truncated_remainder
 from tensorkit._backends.scalars import converter
 from tensorkit._core.annotations import (
     Array,
@@ -43,9 +44,10 @@ _ROUNDED_QUOTIENT = REAL_NUMBER._replace(scalars="wide")
 
 def _check_divisor(dtype: d.DType, dividend: ArrayOrScalar, divisor: ArrayOrScalar) -> None:
     if isinstance(dtype, d.Integer):
-        if isinstance(divisor, int | np.generic):
+        # A scalar or a 0-dim tensor may be wider than `dtype`, and wrap around to zero.
+        if isinstance(divisor, int) or divisor.ndim == 0:
             divisor = converter(dtype, "wrap")(int(divisor))
-        if not divisor.all() and getattr(dividend, "size", 1):
+        if not divisor.all() and (isinstance(dividend, int) or dividend.size):
             raise IntegerDivisionError(
                 "cannot divide integers by zero; call .float() to get inf or nan"
             )
@@ -115,13 +117,13 @@ def floor_divide(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None)
     >>> tk.tensor([7, -7]) // 2
     tensor([ 3, -4], dtype=int64)
     """
-    return np.floor_divide(input, other, out=out)
+    return floored_quotient(input, other, out)
 
 
 @pointwise(_ROUNDED_QUOTIENT, guard=_check_divisor)
 def _trunc_divide(input: ArrayOrScalar, other: ArrayOrScalar, *, stored: Stored) -> Array:
     if is_exact(input):
-        return (input - np.fmod(input, other)) // other
+        return (input - truncated_remainder(input, other)) // other
     return np.trunc(widened(cast(input / other, stored)))
 
 
@@ -165,7 +167,7 @@ def remainder(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) ->
     >>> tk.tensor([7, -7]) % 3
     tensor([1, 2], dtype=int64)
     """
-    return np.remainder(input, other, out=out)
+    return floored_remainder(input, other, out)
 
 
 @pointwise(REAL_NUMBER, Public(Form.WITH_IN_PLACE), guard=_check_divisor)
@@ -178,7 +180,7 @@ def fmod(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     >>> tk.fmod(tk.tensor([7, -7]), 3)
     tensor([ 1, -1], dtype=int64)
     """
-    return np.fmod(input, other, out=out)
+    return truncated_remainder(input, other, out)
 
 
 @pointwise(INTEGER)
@@ -192,13 +194,15 @@ def gcd(input: Array, other: Array, *, out: Out = None) -> Array:
 
 
 @pointwise(INTEGER)
-def lcm(input: Array, other: Array, *, out: Out = None) -> Array:
+def lcm(input: Array, other: Array) -> Array:
     """The least common multiple of each pair of elements.
 
     >>> tk.lcm(tk.tensor([4, -9, 0]), tk.tensor([6, 6, 5]))
     tensor([12, 18,  0], dtype=int64)
     """
-    return np.lcm(input, other, out=out)
+    multiple = np.lcm(input, other)
+    # After an overflow, PyTorch drops the sign of all but the dtypes that C widens to int.
+    return multiple if multiple.itemsize < 4 else np.absolute(multiple)
 
 
 @pointwise(NUMBER, Public(Form.WITH_IN_PLACE))

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorkit._backends.arrays import quiet
 from tensorkit._backends.elementwise import copied
+from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of
 from tensorkit._backends.scalars import converter
 from tensorkit._core.annotations import Array, Fill, Operand, Result, Scalar
@@ -115,7 +116,7 @@ def contiguous(input: Array) -> Array:
     >>> tk.zeros(2, 3).T.contiguous().stride()
     (2, 1)
     """
-    return input if input.flags.c_contiguous else input.copy(order="C")
+    return row_major(input)
 
 
 @structural()

@@ -15,6 +15,7 @@ from tensorkit._core.annotations import (
     Result,
 )
 from tensorkit._core.composite import composite
+from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Form, Public
 from tensorkit._core.pointwise import pointwise
 from tensorkit._core.structural import structural
@@ -29,12 +30,13 @@ from tensorkit._dtypes.terms import COMPLEX_TO_REAL, FLOAT_PROMOTED, PROMOTED
 _FROM_PARTS = Rule(
     PROMOTED(COMMON, d.complex32), compute=COMMON, each=(d.Float16, d.Float32, d.Float64), same=True
 )
+_HALF_PARTS = np.dtype([("real", np.float16), ("imag", np.float16)])
 
 
-def _part(array: Array, position: int) -> Array:
+def _part(array: Array, part: str) -> Array:
     if array.itemsize == 4:  # ml_dtypes gets `.real` and `.imag` of complex32 wrong.
-        return array[..., None].view(np.float16)[..., position]
-    return array.imag if position else array.real
+        return array.view(_HALF_PARTS)[part]
+    return getattr(array, part)
 
 
 @structural(Public(Form.FUNCTION | Form.PROPERTY), Rule(COMPLEX_TO_REAL(COMMON)))
@@ -44,7 +46,7 @@ def real(input: Array) -> Array:
     >>> tk.tensor([1 + 2j, 3j]).real
     tensor([1., 0.], dtype=float32)
     """
-    return _part(input, 0) if is_complex(input) else input
+    return _part(input, "real") if is_complex(input) else input
 
 
 @structural(
@@ -57,7 +59,7 @@ def imag(input: Array) -> Array:
     >>> tk.tensor([1 + 2j, 3j]).imag
     tensor([2., 3.], dtype=float32)
     """
-    return _part(input, 1)
+    return _part(input, "imag")
 
 
 @pointwise(
@@ -77,16 +79,21 @@ def angle(input: Array) -> Array:
     return np.where(np.isnan(input), input, (input < 0) * input.dtype.type(math.pi))
 
 
-@pointwise(ANY, Public(Form.EVERY | Form.EXACT_TARGET))
-def conj_physical(input: Array, *, out: Out = None) -> Array:
-    r"""The complex conjugate of each element, in new memory.
+@pointwise(ANY, Public(Form.EXACT_TARGET))
+def _conjugate(input: Array, *, out: Out = None) -> Array:
+    return np.conjugate(input, out=out) if is_complex(input) else input.copy()
+
+
+@composite(ANY, Public(Form.EVERY | Form.EXACT_TARGET))
+def conj_physical(input: Operand, *, out: Destination | None = None) -> Tensor[Result]:
+    r"""The complex conjugate of each element. A real tensor is returned as it is.
 
     .. math:: y = \bar{x}
 
     >>> tk.conj_physical(tk.tensor([1 + 2j]))
     tensor([1.-2.j], dtype=complex64)
     """
-    return np.conjugate(input, out=out) if is_complex(input) else input.copy()
+    return _conjugate(input, out=out) if input.dtype.is_complex or out else input
 
 
 @composite(ANY)
@@ -100,7 +107,7 @@ def conj(input: Operand) -> Tensor[Result]:
     >>> tk.conj(tk.tensor([1 + 2j]))
     tensor([1.-2.j], dtype=complex64)
     """
-    return conj_physical(input) if input.dtype.is_complex else input
+    return conj_physical(input)
 
 
 @pointwise(_FROM_PARTS, Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET))

@@ -11,6 +11,7 @@ from tensorkit._backends.placement import device_of, moved, resolve_device
 from tensorkit._core.annotations import Array, Element, NumPyArray, Operand, Result
 from tensorkit._core.composite import composite
 from tensorkit._core.op import Form, Public
+from tensorkit._core.parameters import as_dtype
 from tensorkit._core.structural import structural
 from tensorkit._core.tensor import D, E, Tensor, only_element
 from tensorkit._dtypes import classes as d
@@ -34,11 +35,11 @@ def _converted(input: Array, dtype: DType, device: Device, copy: bool = False) -
 
 @overload
 def to(
-    input: Tensor[Any], dtype: E, *, non_blocking: bool = False, copy: bool = False
+    input: Tensor[Any], dtype: E, non_blocking: bool = False, copy: bool = False
 ) -> Tensor[E]: ...
 @overload
 def to(
-    input: Tensor[Any], other: Tensor[E], /, *, non_blocking: bool = False, copy: bool = False
+    input: Tensor[Any], other: Tensor[E], /, non_blocking: bool = False, copy: bool = False
 ) -> Tensor[E]: ...
 @overload
 def to(
@@ -56,11 +57,11 @@ def to(
     non_blocking: bool = False,
     copy: bool = False,
 ) -> Tensor[E]: ...
-@composite(None, _METHOD)
+@composite(None, _METHOD)  # type: ignore[misc]  # `dtype` has no one position in PyTorch's overloads.
 def to(
     input: Tensor[Any],
     device: DeviceLike | DType | Tensor[Any] | None = None,
-    dtype: DType | None = None,
+    dtype: DType | bool | None = None,
     non_blocking: bool = False,
     copy: bool = False,
 ) -> Tensor[Any]:
@@ -76,10 +77,13 @@ def to(
     >>> tk.tensor([-2.7, 2.7]).to(tk.int32)
     tensor([-2,  2], dtype=int32)
     """
+    if isinstance(device, DType | Tensor) and isinstance(dtype, bool):
+        dtype, copy = None, non_blocking or copy  # With no device, the flags come a place earlier.
+    dtype = None if dtype is None else as_dtype("dtype", dtype)
     if isinstance(device, DType | Tensor) and dtype is not None:
         raise ArgumentTypeError("got two dtypes")
     if isinstance(device, Tensor):
-        device, dtype = device.device, device.dtype
+        dtype, device = device.dtype, device.device
     elif isinstance(device, DType):
         device, dtype = None, device
     place = input.device if device is None else resolve_device(device)

@@ -287,5 +287,5 @@ def eye(
     """
     columns = n if m is None else m
     result = zeros((n, columns), dtype=dtype, device=device)
-    fill_(wrap(result._data[:columns].reshape(-1)[:: columns + 1]), 1)
+    fill_(result[:columns].view(-1)[:: columns + 1], 1)
     return result

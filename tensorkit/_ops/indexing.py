@@ -12,7 +12,7 @@ from tensorkit._core.annotations import Array, Index
 from tensorkit._core.composite import composite
 from tensorkit._core.mutation import assign
 from tensorkit._core.op import Form, Public
-from tensorkit._core.parameters import as_int, as_tensor_or_scalar
+from tensorkit._core.parameters import as_int, as_tensor_or_scalar, as_unbounded_int
 from tensorkit._core.structural import structural
 from tensorkit._core.tensor import D, Tensor
 from tensorkit._dtypes.classes import Integer
@@ -28,7 +28,7 @@ def _is_position(step: object) -> bool:
 
 def _plain_slice(step: slice) -> slice:
     parts = (step.start, step.stop, step.step)
-    start, stop, stride = (None if part is None else as_int("a slice", part) for part in parts)
+    start, stop, stride = (None if p is None else as_unbounded_int("a slice", p) for p in parts)
     if stride is not None and stride < 1:
         raise ArgumentValueError(f"needs a positive step in a slice, got {stride}")
     return slice(start, stop, stride)

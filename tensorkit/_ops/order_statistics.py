@@ -8,12 +8,13 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from tensorkit._backends.arrays import cast, is_exact, widened
-from tensorkit._backends.placement import device_of, moved
+from tensorkit._backends.placement import check_shape, device_of, moved
 from tensorkit._backends.routines import positions_along, running, span
 from tensorkit._core.annotations import Array, ArrayOrScalar, Axes, Axis, Operand, Result, Scalar
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axis_of
 from tensorkit._core.op import Form, Public
+from tensorkit._core.parameters import as_float
 from tensorkit._core.reduction import Combine, reduction
 from tensorkit._core.results import ValuesAndIndices
 from tensorkit._core.structural import structural
@@ -145,21 +146,22 @@ def _quantiles(
     skip_nan: bool,
 ) -> Array:
     if isinstance(q, int | float):
-        q = moved(np.asarray(q, input.dtype), device_of(input))
+        q = moved(np.asarray(as_float("q", q), input.dtype), device_of(input))
     if input.size == 0:
         raise OpError(f"has no answer for an empty tensor, got shape {input.shape}")
     if q.ndim > 1 or not ((q >= 0) & (q <= 1)).all():
         raise ArgumentValueError("needs a scalar or 1-dim q with values from 0 to 1")
     axes = range(input.ndim) if dim is None else [axis_of(dim, input.ndim)]
     lanes = input.reshape(-1) if dim is None or not input.ndim else np.moveaxis(input, axes[0], -1)
-    ordered = np.sort(lanes, axis=-1)
+    ordered = np.sort(lanes.reshape(-1, lanes.shape[-1]), axis=-1)
     numbers = (ordered == ordered).sum(axis=-1, keepdims=True)
     ranks = q.reshape(-1) * np.maximum(numbers - 1, 0).astype(input.dtype)
     values = _interpolate(ordered, ranks, interpolation)
     if not skip_nan:
         values = np.where(numbers < ordered.shape[-1], np.nan, values)
     sizes = [1 if a in axes else n for a, n in enumerate(input.shape) if keepdim or a not in axes]
-    return np.moveaxis(values, -1, 0).reshape((*q.shape, *sizes)).copy()
+    check_shape((*q.shape, *sizes), input.itemsize)
+    return values.T.reshape((*q.shape, *sizes)).copy()
 
 
 @composite(_QUANTILE, _EXACT_OUT)

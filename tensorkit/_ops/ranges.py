@@ -21,6 +21,7 @@ from tensorkit._core.annotations import (
 )
 from tensorkit._core.composite import composite
 from tensorkit._core.op import Form, Public
+from tensorkit._core.parameters import as_float
 from tensorkit._core.tensor import Tensor, wrap
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
@@ -93,7 +94,7 @@ def arange(
     else:
         count = math.ceil(min((last - first) / gap, 2.0**64))
     if isinstance(dtype, d.Integer):
-        first, gap = int(first), int(gap)
+        first, gap = (int(converter(d.int64, "fit")(number)) for number in (first, gap))
     return _sequence(count, lambda positions: first + positions * gap, dtype, device)
 
 
@@ -104,6 +105,8 @@ def _line(
         raise ArgumentValueError(f"needs a number of steps that is not negative, got {steps}")
     if isinstance(dtype, d.Integer):
         start, end = (int(converter(dtype, "fit")(value)) for value in (start, end))
+    else:
+        start, end = (as_float("an end", n) if isinstance(n, int) else n for n in (start, end))
     gap = (end - start) / max(steps - 1, 1)
     # Each half counts from its own end, so that both ends are exact.
     return lambda i: np.where(i < max(steps // 2, 1), start + gap * i, end - gap * (steps - 1 - i))

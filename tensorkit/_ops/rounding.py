@@ -43,8 +43,9 @@ from tensorkit._dtypes.rules import (
 from tensorkit._dtypes.terms import COMPLEX_TO_REAL
 
 
+# PyTorch only lacks a CPU kernel for bool, and generic code needs `abs` on every dtype.
 @pointwise(
-    Rule(COMPLEX_TO_REAL(COMMON), compute=COMMON, common=d.Number),
+    Rule(COMPLEX_TO_REAL(COMMON), compute=COMMON),
     Public(Form.EVERY | Form.EXACT_TARGET, ("absolute",), operator="abs"),
 )
 def abs(input: Array, *, out: Out = None) -> Array:
@@ -85,7 +86,7 @@ def positive(input: Array) -> Array:
 
 def _sign(values: Array) -> Array:
     if values.dtype.kind == "b":
-        return values.copy()
+        return values.copy(order="K")
     return (values > 0).astype(values.dtype) - (values < 0)
 
 
@@ -186,7 +187,7 @@ def frac(input: Array, *, out: Out = None) -> Array:
 
 @pointwise(REAL_NUMBER, Public(Form.EXACT_TARGET))
 def _round_whole(input: Array, *, out: Out = None) -> Array:
-    return input.copy() if is_exact(input) else np.rint(input, out=out)
+    return input.copy(order="K") if is_exact(input) else np.rint(input, out=out)
 
 
 @pointwise(
@@ -248,7 +249,7 @@ def nan_to_num(
     tensor([0., 9., 2.], dtype=float32)
     """
     if is_exact(input):
-        return input.copy()
+        return input.copy(order="K")
     dtype = dtype_of(stored)
     assert isinstance(dtype, d.Inexact)
     largest = finfo(dtype).max

@@ -91,11 +91,11 @@ def clamp(
     >>> tk.clamp(tk.tensor([-5, 3, 9]), 0, 5)
     tensor([0, 3, 5], dtype=int64)
     """
-    if min is None and max is None:
+    if max is not None:
+        return np.minimum(input if min is None else np.maximum(input, min), max, out=out)
+    if min is None:
         raise ArgumentValueError("needs min, max or both")
-    if max is None:
-        return np.maximum(input, min, out=out)
-    return np.minimum(input if min is None else np.maximum(input, min), max, out=out)
+    return np.maximum(input, min, out=out)
 
 
 @pointwise(_BOUNDED)

@@ -22,7 +22,8 @@ from tensorkit._dtypes.rules import MAGNITUDE
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError
 
 _SPREAD_AND_MEAN = MAGNITUDE.with_extra(COMMON)
-_NORM = MAGNITUDE._replace(each=d.Inexact, widens_only=True)
+_NORM_OF_DIFFERENCE = MAGNITUDE._replace(widens_only=True)
+_NORM = _NORM_OF_DIFFERENCE._replace(each=d.Inexact)
 
 
 class _Moments(NamedTuple):
@@ -34,7 +35,8 @@ class _Moments(NamedTuple):
 def _merge_moments(a: _Moments, b: _Moments) -> _Moments:
     length, gap = a.length + b.length, b.mean - a.mean
     between = squared_magnitude(gap) * (a.length * b.length / length)
-    return _Moments(length, a.mean + gap * (b.length / length), a.squares + b.squares + between)
+    mean = np.where(np.isfinite(gap), a.mean + gap * (b.length / length), a.mean + b.mean)
+    return _Moments(length, mean, a.squares + b.squares + between)
 
 
 def _finish_moments(
@@ -163,7 +165,7 @@ def _root(sums: Array, count: int, ord: float) -> Array:
     return sums if ord in (0, 1) else np.sqrt(sums) if ord == 2 else sums ** (1 / ord)
 
 
-@reduction(MAGNITUDE._replace(widens_only=True), Combine(np.add, _root))
+@reduction(_NORM_OF_DIFFERENCE, Combine(np.add, _root))
 def _power_norm(
     input: Array,
     other: Array | None,
@@ -180,21 +182,21 @@ def _power_norm(
     return total(np.absolute(values) if ord == 1 else np.absolute(values) ** ord, dim)
 
 
-@reduction(_power_norm.rule, Combine(np.maximum, needs_elements=True))
+@reduction(_NORM_OF_DIFFERENCE, Combine(np.maximum, needs_elements=True))
 def _largest_magnitude(
     input: Array, other: Array | None, dim: Axes, keepdim: bool, dtype: DType | None = None
 ) -> Array:
     return fold(np.maximum, np.absolute(_difference(input, other)), dim)
 
 
-@reduction(_power_norm.rule, Combine(np.minimum, needs_elements=True))
+@reduction(_NORM_OF_DIFFERENCE, Combine(np.minimum, needs_elements=True))
 def _smallest_magnitude(
     input: Array, other: Array | None, dim: Axes, keepdim: bool, dtype: DType | None = None
 ) -> Array:
     return fold(np.minimum, np.absolute(_difference(input, other)), dim)
 
 
-@reduction(_power_norm.rule, Combine(None))
+@reduction(_NORM_OF_DIFFERENCE, Combine(None))
 def _nuclear_norm(input: Array, dim: Axes, keepdim: bool, dtype: DType | None = None) -> Array:
     if input.size == 0:
         return total(input.real, dim)

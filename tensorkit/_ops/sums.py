@@ -185,4 +185,5 @@ def equal(input: Operand, other: Operand) -> bool:
     >>> tk.equal(tk.tensor([1, 2]), tk.tensor([1.0, 2.0]))
     True
     """
+    _all_equal.device({"input": input, "other": other})  # Refuses a mixture at any shape.
     return input.shape == other.shape and bool(_all_equal(input, other))
