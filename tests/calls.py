@@ -76,6 +76,11 @@ def spelled(entry, sample, name=None):
     return Call(entry, sample, f" {symbol} ".join(arguments), target)
 
 
+def plainest(path, sample):
+    """The sample in the first form that can take it: the function, if the op has one."""
+    return next(filter(None, (spelled(entry, sample) for entry in entries_of(REGISTRY[path]))))
+
+
 def calls_of(path, aliases=False):
     """Every sample of an op in every form. The first call of each sample is its plainest form."""
     calls = [

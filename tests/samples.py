@@ -111,3 +111,6 @@ given("transpose", "cube, 0, -1", "point, 0, 0")
 given("expand broadcast_to", "x, (2, 3, 4)", "point, (2,)")
 given("__getitem__", "x, 1", "cube, (..., None, slice(1, None, 2))", "x, (-1, 0)", "point, ()")
 given("__setitem__", "x, 1, row", "x, (slice(None), 0), 1")
+
+# PyTorch on the CPU has no answer for these. test_devices.py covers them.
+NEEDS_GPU = {"cuda"}

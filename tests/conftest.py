@@ -1,0 +1,83 @@
+import sys
+from typing import NamedTuple
+
+import pytest
+
+import tensorkit as tk
+from tensorkit._backends import blocks, cuda, elementwise, lanes
+from tensorkit._core.op import REGISTRY
+from tests import stand_in
+from tests.inputs import DTYPES
+
+
+class Place(NamedTuple):
+    """A device to test on, and the dtypes to test there."""
+
+    name: str
+    dtypes: tuple[str, ...]
+
+
+_GPUS = ["stand-in", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def _place(kind, monkeypatch):
+    if kind == "cpu":
+        return Place("cpu", DTYPES)
+    if kind == "stand-in":
+        for name, module in stand_in.modules().items():
+            monkeypatch.setitem(sys.modules, name, module)
+        # Not the current device, so that an op which forgets to select it fails.
+        return Place("cuda:1", ("bool", "int64", "bfloat16", "float32", "complex64"))
+    try:
+        cuda.require_gpus()
+    except tk.TensorkitError as error:
+        pytest.skip(f"tensorkit {error}")
+    return Place("cuda:0", tuple(dtype for dtype in DTYPES if dtype != "complex32"))
+
+
+@pytest.fixture(params=["cpu", *_GPUS])
+def device(request, monkeypatch):
+    return _place(request.param, monkeypatch)
+
+
+@pytest.fixture(params=_GPUS)
+def gpu(request, monkeypatch):
+    return _place(request.param, monkeypatch).name
+
+
+@pytest.fixture
+def two_stand_in_gpus(monkeypatch):
+    _place("stand-in", monkeypatch)
+
+
+@pytest.fixture
+def set_threads():
+    before = tk.get_num_threads()
+    yield tk.set_num_threads
+    tk.set_num_threads(before)
+
+
+@pytest.fixture
+def forget_plans():
+    """A function that empties an op's tables for small tensors, so a call takes the full path."""
+
+    def forget(op):
+        for plans in (getattr(op, "plans", {}), getattr(op, "plans_from_right", {})):
+            for table in plans if isinstance(plans, list) else [plans]:
+                table.clear()
+
+    return forget
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch, set_threads, forget_plans):
+    """Sends even the samples down the path for large tensors, on several threads."""
+    for module in (elementwise, lanes):
+        monkeypatch.setattr(module, "BLOCK", 3)
+    monkeypatch.setattr(lanes, "_MAX_LANES", 2)
+    monkeypatch.setattr(blocks, "_THREADED", 13)
+    set_threads(2)
+    for op in REGISTRY.values():
+        if getattr(op, "is_tabled", False):
+            monkeypatch.setattr(op, "is_tabled", False)
+            forget_plans(op)

@@ -1,0 +1,99 @@
+"""The thread pool: its size never shows in results, and it survives many callers and `fork`."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tensorkit as tk
+from tensorkit._backends.threads import parallel_map
+from tests.programs import output_of
+
+SIZE = 1 << 20
+
+
+def test_results_do_not_depend_on_the_number_of_threads(set_threads):
+    x = tk.from_numpy(np.random.default_rng(0).standard_normal((SIZE // 4, 5), np.float32))
+
+    def results(count):
+        set_threads(count)
+        assert tk.get_num_threads() == count
+        tensors = (x.sum(), x.sum(0), x.T.var(1), x.logsumexp(0), x.tanh(), x.softmax(1))
+        return [tensor.numpy().tobytes() for tensor in tensors]
+
+    assert results(1) == results(2) == results(7)
+
+
+def test_many_callers_while_the_pool_is_resized(set_threads):
+    def work(number):
+        set_threads(1 + number % 4)
+        large, small = tk.full((SIZE,), number), tk.tensor([0.0, number])
+        return (large * 2).sum().item(), (1 / small)[0].item()
+
+    with ThreadPoolExecutor(4) as callers:
+        answers = list(callers.map(work, range(24)))
+    assert answers == [(2 * number * SIZE, np.inf) for number in range(24)]
+
+
+def test_helpers_work_beside_the_caller(set_threads):
+    set_threads(3)
+    barrier = threading.Barrier(3, timeout=60)
+    assert sorted(parallel_map(lambda _: barrier.wait(), range(3))) == [0, 1, 2]
+
+
+def test_an_error_in_any_thread_reaches_the_caller(set_threads):
+    set_threads(3)
+    for culprit in range(8):
+        with pytest.raises(ZeroDivisionError):
+            parallel_map(lambda item, culprit=culprit: 1 / (item - culprit), range(8))
+
+
+def test_numpys_error_state_neither_leaks_in_nor_out(set_threads):
+    set_threads(3)
+    with np.errstate(all="raise"):
+        for size in (1, 1, SIZE):
+            assert tk.zeros(size).log().max().item() == -np.inf
+        assert np.geterr()["divide"] == "raise"
+
+
+@pytest.mark.parametrize(
+    ("count", "error"), [(0, RuntimeError), (2.0, TypeError), (True, TypeError)]
+)
+def test_a_bad_count_is_refused(count, error):
+    before = tk.get_num_threads()
+    with pytest.raises(error, match=r"^set_num_threads needs"):
+        tk.set_num_threads(count)
+    assert tk.get_num_threads() == before
+
+
+def test_the_environment_sets_the_first_count():
+    assert (
+        output_of("import tensorkit as tk; print(tk.get_num_threads())", OMP_NUM_THREADS="5") == "5"
+    )
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this platform cannot fork")
+def test_a_forked_child_gets_threads_of_its_own():
+    program = f"""
+import os, signal, threading, tensorkit as tk
+tk.set_num_threads(2)
+x = tk.ones({SIZE})
+x.sum()
+if os.fork() == 0:
+    signal.alarm(60)
+    print((x + 1).sum().item(), threading.active_count(), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert output_of(program) == f"{2.0 * SIZE} 2"
+
+
+def test_ops_work_while_the_interpreter_exits():
+    program = f"""
+import atexit, tensorkit as tk
+tk.set_num_threads(2)
+atexit.register(lambda: print(tk.ones({SIZE}).sum().item()))
+"""
+    assert output_of(program) == str(float(SIZE))
