@@ -1,0 +1,43 @@
+"""Asks PyTorch for the answers to the samples and the edge cases."""
+
+import warnings
+
+import torch
+
+from tests.answers import key_of
+from tests.edge_cases import EDGE_CASES
+from tests.inputs import Scope, cases_of
+from tests.oracle.amendments import amended
+from tests.outcomes import observed, outcome, without_values
+from tests.programs import run_program
+from tests.samples import NEEDS_GPU, SAMPLES
+
+NAMES = [*sorted(SAMPLES.keys() - NEEDS_GPU), *EDGE_CASES]
+
+assert torch.__version__.startswith("2.13."), "the oracle is PyTorch 2.13"
+torch.set_num_threads(1)
+
+
+def ignore_pytorch_warnings():
+    """NumPy's floating-point warnings are RuntimeWarnings, so one that leaks still fails."""
+    for category in (UserWarning, DeprecationWarning, FutureWarning):
+        warnings.simplefilter("ignore", category)
+
+
+def answer(path, sample, case):
+    scope = Scope(torch, case)
+    scope["op"] = amended(path)
+    return observed(scope, scope.run, f"op({sample})")
+
+
+def answers_to_record(name):
+    """Values for each dtype and some pairs of them, and dtypes and refusals for every pair."""
+    if name in EDGE_CASES:
+        return {source: outcome(run_program, torch, source) for source in EDGE_CASES[name]}
+    answers = {}
+    for sample in SAMPLES[name]:
+        with_values = set(cases_of(sample))
+        for case in cases_of(sample, all_pairs=True):
+            found = answer(name, sample, case)
+            answers[key_of(sample, case)] = found if case in with_values else without_values(found)
+    return answers

@@ -1,0 +1,105 @@
+"""The samples against PyTorch itself."""
+
+import pytest
+import torch
+
+import tensorkit as tk
+from tests import answers
+from tests.calls import calls_of, plainest
+from tests.differences import DIFFERENCES
+from tests.inputs import Scope, cases_of
+from tests.on_device import OPS
+from tests.oracle.reference import NAMES, answer, answers_to_record
+from tests.outcomes import (
+    Findings,
+    Refusal,
+    Several,
+    Values,
+    mismatch,
+    observed,
+    outcome,
+    without_values,
+)
+from tests.programs import run_program
+from tests.samples import SAMPLES
+
+
+@pytest.mark.parametrize("path", OPS)
+def test_values_for_every_pair_of_dtypes(path):
+    findings = Findings()
+    for sample in SAMPLES[path]:
+        source = plainest(path, sample).source
+        for case in cases_of(sample, all_pairs=True):
+            scope = Scope(tk, case)
+            actual = observed(scope, scope.run, source, refusals=tk.TensorkitError)
+            findings.compare(f"{source} [{case}]", actual, answer(path, sample, case))
+    findings.check()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_recorded_answers_are_current(name):
+    recorded, live, findings = answers.load(name), answers_to_record(name), Findings()
+    assert recorded.keys() == live.keys(), f"run python -m tests.oracle.record {name}"
+    for key, value in live.items():
+        findings.compare(key, value, recorded[key])
+    findings.check()
+
+
+@pytest.mark.parametrize("name", [name for name, entry in DIFFERENCES.items() if entry.example])
+def test_each_listed_difference_is_one(name):
+    ours, theirs = (outcome(run_program, T, DIFFERENCES[name].example) for T in (tk, torch))
+    assert mismatch(ours, theirs)
+
+
+# The differences "out dtypes" and "out as dtype", and for a bool `out` "complex fill" and "refusal
+# by dtype". test_forms.py checks what these ops do instead.
+_OWN_RULE_FOR_OUT = """
+    abs all any max min clamp clamp_min clamp_max lerp ldexp logsumexp std var mean
+    full linspace logspace
+"""
+_OUT_DTYPES = ("bool", "uint8", "int64", "float16", "float64", "complex128")
+
+
+def _typed(library, source, case, out_dtypes=()):
+    scope = Scope(library, case)
+    outs = tuple(library.empty(0, dtype=getattr(library, dtype)) for dtype in out_dtypes)
+    scope["out"] = outs[0] if len(outs) == 1 else outs
+    refusals = tk.TensorkitError if library is tk else Exception
+    return without_values(outcome(scope.run, source, refusals=refusals))
+
+
+def _is_gap(theirs):
+    """The differences "missing kernel", "out everywhere" and "out as dtype"."""
+    signs = ("not implemented for '", "invalid combination", "missing 1 req", "must be Tensor")
+    signs += ("mean.dtype_out()",)
+    return isinstance(theirs, Refusal) and any(sign in theirs.message for sign in signs)
+
+
+def _variants(call, result):
+    yield call.source, ()
+    if (
+        call.entry.takes_out
+        and isinstance(result, Values | Several)
+        and call.source != "T.where(x)"
+    ):
+        own, *rest = [part.dtype for part in getattr(result, "items", [result])]
+        is_free = call.entry.op.path not in _OWN_RULE_FOR_OUT.split()
+        for dtype in {own, *(_OUT_DTYPES if is_free else ())}:
+            yield call.with_out().source, (dtype, *rest)
+
+
+@pytest.mark.parametrize("path", [path for path in OPS if path not in ("has_dtype", "expect")])
+def test_every_form_accepts_what_pytorchs_does(path):
+    """The values are compared with the function's in test_forms.py."""
+    findings = Findings()
+    for call in calls_of(path):
+        function = plainest(path, call.sample).source
+        for case in cases_of(call.sample, wild=False):
+            result = _typed(torch, function, case)
+            if mismatch(_typed(tk, function, case), result):
+                continue  # A listed difference, or the first test of this file fails.
+            for source, outs in _variants(call, result):
+                ours, theirs = (_typed(T, source, case, outs) for T in (tk, torch))
+                if source == function or not _is_gap(theirs):
+                    findings.compare(f"{source} [{case}] {outs}", ours, theirs)
+    findings.check()

@@ -1,0 +1,160 @@
+"""Each op has the names, forms and parameters that it has in PyTorch."""
+
+import inspect
+import re
+from functools import reduce
+
+import pytest
+import torch
+
+import tensorkit as tk
+from tensorkit._api.forms import entries_of
+from tensorkit._core.op import REGISTRY
+from tests.inputs import Case, Scope
+from tests.oracle.database import op_db
+from tests.samples import SAMPLES
+
+FAMILIES = {
+    "unary": """
+        abs acos acosh angle asin asinh atan atanh bitwise_not ceil conj conj_physical cos cosh
+        deg2rad digamma erf erfc erfinv exp exp2 expm1 floor frac i0 imag isfinite isinf isnan
+        isneginf isposinf isreal lgamma log log10 log1p log2 logical_not logit nan_to_num neg
+        positive rad2deg real reciprocal relu round rsqrt sgn sigmoid sign signbit sin sinc sinh
+        sqrt square tan tanh trunc nn.functional.silu nn.functional.gelu""",
+    "binary": """
+        add atan2 bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor complex
+        copysign div eq float_power floor_divide fmax fmin fmod gcd ge gt heaviside hypot igamma
+        igammac isclose lcm ldexp le logaddexp logaddexp2 logical_and logical_or logical_xor lt
+        maximum minimum mul ne nextafter polar pow remainder sub true_divide xlogy""",
+    "pointwise": """
+        addcdiv addcmul clamp clamp_max clamp_min frexp lerp masked_fill mvlgamma polygamma
+        where""",
+    "reduction": """
+        all amax amin aminmax any argmax argmin count_nonzero dist logsumexp max mean median min
+        mode nanmean nanmedian nanquantile nansum norm prod quantile std std_mean sum unique
+        unique_consecutive var var_mean allclose equal linalg.vector_norm""",
+    "scan": "cummax cummin cumprod cumsum log_softmax logcumsumexp softmax",
+    "creation": """
+        arange as_tensor empty empty_like eye from_numpy full full_like linspace logspace new_empty
+        new_full new_ones new_tensor new_zeros ones ones_like tensor zeros zeros_like""",
+    "basics": """
+        bfloat16 bool byte can_cast cdouble cfloat chalf char clone contiguous copy_ cpu cuda detach
+        detach_ device dim double dtype element_size fill_ finfo float get_num_threads half iinfo
+        int is_complex is_contiguous is_floating_point is_tensor item long ndim numel numpy
+        promote_types result_type set_num_threads shape short size stride to tolist type_as
+        zero_""",
+}
+
+# The difference "typed checks".
+PYTORCHS_OPS = [path for path in REGISTRY if path not in ("has_dtype", "expect")]
+# The differences "absolute_" and "in-place shapes".
+_OTHER_FORMS = {
+    "absolute": {"absolute_()"},
+    **{name: {f".{name}_"} for name in ("squeeze", "unsqueeze", "transpose", "t")},
+}
+
+
+def _find(root, path):
+    return reduce(lambda owner, name: getattr(owner, name, None), path.split("."), root)
+
+
+def _forms(library, path):
+    module, _, name = path.rpartition(".")
+    found = {f"{p}()" for p in (path, f"{path}_") if inspect.isroutine(_find(library, p))}
+    if not module:
+        found |= {f".{n}" for n in (name, f"{name}_") if hasattr(library.Tensor, n)}
+    return found
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_name_of_the_family_exists(family):
+    for path in FAMILIES[family].split():
+        assert _find(tk, path) or _find(tk.Tensor, path), path
+
+
+def _schemas(name):
+    return torch._C._jit_get_schemas_for_operator(f"aten::{name}")
+
+
+@pytest.mark.parametrize("path", PYTORCHS_OPS)
+def test_forms(path):
+    for name in (path, *REGISTRY[path].public.aliases):
+        assert _forms(tk, name) ^ _forms(torch, name) == _OTHER_FORMS.get(name, set())
+
+
+@pytest.mark.parametrize("path", [p for p in PYTORCHS_OPS if inspect.isroutine(_find(tk, p))])
+def test_out(path):
+    def takes_out(sample):
+        scope = Scope(torch, Case())
+        for out in (torch.empty(0), (torch.empty(0), torch.empty(0))):
+            scope["out"] = out
+            try:
+                scope.run(f"T.{path}({sample}, out=out)")
+            except TypeError:
+                continue
+            except (RuntimeError, IndexError):
+                pass
+            return True
+        return False
+
+    ours = any(entry.takes_out for entry in entries_of(REGISTRY[path]))
+    assert ours == any(map(takes_out, SAMPLES[path]))
+
+
+def test_aliases():
+    for info in op_db:
+        if info.name in REGISTRY and info.name != "transpose":  # See "in-place shapes".
+            theirs = {alias.name for alias in info.aliases if "." not in alias.name}
+            ours = set(REGISTRY[info.name].public.aliases)
+            assert theirs - REGISTRY.keys() <= ours, info.name
+
+
+def test_operators():
+    binary = "add sub mul truediv floordiv mod pow and or xor lshift rshift"
+    names = [f"__{kind}{name}__" for name in binary.split() for kind in ("", "r", "i")]
+    names += [
+        f"__{name}__"
+        for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert")
+    ]
+    ours = {e.name for op in REGISTRY.values() for e in entries_of(op) if op.public.operator}
+    assert {name for name in ours if name.startswith("__")} == set(names)
+    assert all(hasattr(torch.Tensor, name) for name in names)
+
+
+# The difference "storage options", `out`, which has a test of its own, and an internal flag.
+_NOT_COMPARED = {
+    "memory_format",
+    "layout",
+    "pin_memory",
+    "requires_grad",
+    "names",
+    "out",
+    "implicit",
+}
+
+
+def _documented(path):
+    """The names in the signature that opens the docstring, if there is one."""
+    owner = _find(torch, path) if inspect.isroutine(_find(torch, path)) else None
+    docstring = (owner or _find(torch.Tensor, path)).__doc__ or ""
+    match = re.match(r"\s*[\w.]+\((.*?)\) ->", docstring, re.DOTALL)
+    names = re.findall(r"(?:^|,)\s*(\w+)", match[1]) if match else []
+    return names if owner else ["input", *names]
+
+
+def _pytorchs_signatures(path):
+    yield _documented(path)
+    function = _find(torch, path)
+    if inspect.isfunction(function):
+        yield list(inspect.signature(function).parameters)
+    for schema in _schemas(path.removeprefix("nn.functional.").replace(".", "_")):
+        if not any(a.is_out or "Dimname" in str(a.type) for a in schema.arguments):
+            yield ["input" if a.name == "self" else a.name for a in schema.arguments]
+
+
+@pytest.mark.parametrize("path", [path for path in PYTORCHS_OPS if not path.startswith("__")])
+def test_parameter_names(path):
+    """Ours are those of one of PyTorch's overloads, or else of all of them together."""
+    ours = [parameter.name for parameter in REGISTRY[path].parameters]
+    theirs = [[n for n in names if n not in _NOT_COMPARED] for names in _pytorchs_signatures(path)]
+    assert ours in theirs or set(ours) == set().union(*theirs)
