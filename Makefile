@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oracle test-types record lint bench signatures
+.PHONY: demo test test-oracle test-types record lint bench signatures docs
 
 demo: $(VENV)/has-demo
 	@echo "== A strictly typed classifier"
@@ -36,6 +36,9 @@ bench: $(VENV)/has-oracle
 
 signatures: $(VENV)/has-lint
 	$(BIN)/python -m tools.signatures
+
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -92,10 +92,10 @@ class TensorMethods(Generic[D]):
     def expect(self, dtype: E) -> Tensor[E]:
         """The tensor itself, typed by this dtype. Any other dtype is an error, never converted."""
     @overload
-    def to(self, dtype: E, *, non_blocking: _bool = False, copy: _bool = False) -> Tensor[E]:
+    def to(self, dtype: E, non_blocking: _bool = False, copy: _bool = False) -> Tensor[E]:
         """The tensor in another dtype, on another device, or both. With no change it is itself."""
     @overload
-    def to(self, other: Tensor[E], /, *, non_blocking: _bool = False, copy: _bool = False) -> Tensor[E]: ...
+    def to(self, other: Tensor[E], non_blocking: _bool = False, copy: _bool = False, /) -> Tensor[E]: ...
     @overload
     def to(self, device: DeviceLike | None = None, dtype: None = None, non_blocking: _bool = False, copy: _bool = False) -> Tensor[D]: ...
     @overload

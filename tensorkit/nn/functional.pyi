@@ -9,5 +9,5 @@ from tensorkit._core.stub_support import _AInexact, _AFloating
 
 def silu(input: Tensor[_AInexact], inplace: _bool = False) -> Tensor[_AInexact]:
     """Weight each element by its own `sigmoid`. Also called swish."""
-def gelu(input: Tensor[_AFloating], approximate: Literal["none", "tanh"] = "none") -> Tensor[_AFloating]:
+def gelu(input: Tensor[_AFloating], approximate: Literal["none", "tanh"] = "none", *, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]:
     """Weight each element by the normal distribution's cumulative probability at it."""

@@ -1,0 +1,1 @@
+"""Builds the generated parts of the manual: the reference, dtype tables and pictures."""

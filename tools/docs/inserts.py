@@ -1,0 +1,62 @@
+"""What a written page can ask for with a line such as `<!-- insert: lattice -->`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.report import Row, Run, duration, mean_ratio, ratio
+from tensorkit._dtypes.rules import ANY
+from tensorkit._dtypes.terms import SCALAR_KINDS
+from tools.docs import pictures
+from tools.docs.dtype_tables import pair_table
+
+_RESULTS = Path(__file__).parents[2] / "benchmarks" / "results.json"
+
+
+def _run() -> Run:
+    run: Run = json.loads(_RESULTS.read_text(encoding="utf-8"))
+    return run
+
+
+def suites() -> dict[str, list[Row]]:
+    grouped: dict[str, list[Row]] = {}
+    for row in _run()["rows"]:
+        grouped.setdefault(row["suite"], []).append(row)
+    return grouped
+
+
+def _summary() -> str:
+    lines = ["| work | over NumPy | over PyTorch | worst case over PyTorch |", "| --- " * 4 + "|"]
+    for suite, rows in suites().items():
+        worst = max(rows, key=lambda row: ratio(row, "torch"))
+        lines.append(
+            f"| {suite} | {mean_ratio(rows, 'numpy'):.2f} | {mean_ratio(rows, 'torch'):.2f} | "
+            f"{ratio(worst, 'torch'):.2f} ({worst['case']}, "
+            f"{duration(worst['seconds']['tensorkit'])}) |"
+        )
+    return "\n".join(lines)
+
+
+def _charts() -> str:
+    return "\n\n".join(
+        f"### {suite}\n\n{pictures.ratio_chart(rows)}"
+        for suite, rows in suites().items()
+        if len(rows) > 1
+    )
+
+
+_INSERTS: dict[str, Callable[[], str]] = {
+    "lattice": pictures.lattice,
+    "promotion table": lambda: pair_table(ANY),
+    "scalar table": lambda: pair_table(ANY, SCALAR_KINDS),
+    "benchmark machine": lambda: f"{_run()['machine']}.",
+    "benchmark summary": _summary,
+    "benchmark charts": _charts,
+}
+
+
+def expanded(markdown: str) -> str:
+    return re.sub(r"<!-- insert: (.+?) -->", lambda request: _INSERTS[request[1]](), markdown)

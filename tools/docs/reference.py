@@ -1,0 +1,165 @@
+"""The reference pages, made from the op registry and the other public names."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+import tensorkit
+from tensorkit._api.docstrings import docstring_of
+from tensorkit._api.forms import Entry, entries_of
+from tensorkit._core.op import REGISTRY, Op
+from tensorkit._core.parameters import REQUIRED, Parameter, Role
+from tools.docs.dtype_tables import dtype_table, rule_form
+from tools.docs.pandoc import ConversionError, to_markdown
+from tools.signatures.variants import variants_of
+
+# What is public without being an op. The dtypes have a page of the manual.
+OBJECTS = (
+    *("Tensor", "Tensor.dtype", "Tensor.device", "Tensor.shape", "Tensor.ndim", "Tensor.is_cuda"),
+    *("Size", "device", "finfo", "iinfo", "promotion", "get_num_threads", "set_num_threads"),
+    *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError"),
+)
+
+_SYMBOLS = {
+    "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**",
+    "and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>", "matmul": "@",
+    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+}  # fmt: skip
+_SPELLINGS = {
+    "__neg__": "-x", "__pos__": "+x", "__invert__": "~x", "__abs__": "abs(x)",
+    "__getitem__": "x[index]", "__setitem__": "x[index] = value",
+}  # fmt: skip
+
+
+class Item(NamedTuple):
+    """One entry of the reference."""
+
+    page: str
+    path: str
+    anchor: str
+    docstring: str
+    signature: str
+    aliases: tuple[str, ...] = ()
+    # Markdown that follows the docstring.
+    facts: str = ""
+
+
+def _qualified(entry: Entry) -> str:
+    if entry.name in _SPELLINGS:
+        return _SPELLINGS[entry.name]
+    if entry.place == "operator":
+        return f"x {_SYMBOLS[entry.op.public.operator]}{'=' * entry.in_place} y"
+    if entry.place == "function":
+        return f"tk.{entry.op.path.removesuffix(entry.op.name)}{entry.name}"
+    return f"x.{entry.name}"
+
+
+def _call(entry: Entry, parameters: Sequence[Parameter]) -> str:
+    if entry.place == "property" or entry.name in _SPELLINGS:
+        return _qualified(entry)
+    fields, starred = [], False
+    for parameter in entry.arrange(parameters)[entry.place != "function" :]:
+        fields += ["*"] * (parameter.keyword_only and not starred)
+        starred |= parameter.keyword_only or parameter.role is Role.SIZES
+        default = "" if parameter.default is REQUIRED else f"={parameter.default!r}"
+        if not default and parameter.shown.startswith("Literal"):
+            default = "=" + parameter.shown.removeprefix("Literal[")[:-1].replace(", ", "|")
+        fields.append("*" * (parameter.role is Role.SIZES) + parameter.name + default)
+    fields += ["*"] * (entry.takes_out and not starred) + ["out=None"] * entry.takes_out
+    return f"{_qualified(entry)}({', '.join(fields)})"
+
+
+def _op_item(op: Op) -> Item:
+    entries, variants = list(entries_of(op)), variants_of(op)
+    main = entries[0]
+    calls = [_call(main, variant.parameters) for variant in variants]
+    signatures = [f"{call}\n# {rule_form(v)}" for call, v in zip(calls, variants, strict=True)]
+    forms = [f"`{_qualified(entry)}`" for entry in entries if entry.place != "reflected"]
+    facts = [f"**Forms:** {', '.join(forms + ['`out=`'] * main.takes_out)}."]
+    if op.public.aliases:
+        facts[0] += f" **Aliases:** {', '.join(f'`{alias}`' for alias in op.public.aliases)}."
+    tables: dict[str, str] = {}
+    for call, variant in zip(calls, variants, strict=True):
+        tables.setdefault(dtype_table(variant), call)
+    tables.pop("", None)
+    for table, call in tables.items():
+        facts += [f"For `{call}`:"] * (len(tables) > 1) + [table]
+    names = [parameter.name for parameter in main.arrange(op.parameters)]
+    names = names[main.place != "function" :] + ["out"] * main.takes_out
+    return Item(
+        page=op.declaration.__module__.rpartition(".")[2],
+        path=op.path,
+        anchor=op.name,
+        docstring=docstring_of(op, names),
+        signature="\n".join(signatures),
+        aliases=op.public.aliases,
+        facts="\n\n".join(facts),
+    )
+
+
+def _object_item(path: str) -> Item:
+    thing = attrgetter(path)(tensorkit)
+    signature = path.replace("Tensor.", "x.") if isinstance(thing, property) else f"tk.{path}"
+    if inspect.isfunction(thing) or path in ("device", "finfo", "iinfo"):
+        parameters = inspect.signature(thing).parameters.values()
+        signature += f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
+    return Item("objects", path, path, inspect.getdoc(thing) or "", signature)
+
+
+def _family_order(op: Op) -> int:
+    source = inspect.getsource(sys.modules["tensorkit._ops"])
+    return source.index(f" {op.declaration.__module__.rpartition('.')[2]},")
+
+
+def items() -> list[Item]:
+    ops = sorted(REGISTRY.values(), key=_family_order)
+    return [*map(_object_item, OBJECTS), *map(_op_item, ops)]
+
+
+def title_of(page: str) -> str:
+    return page.replace("_", " ").capitalize()
+
+
+def _entry(item: Item, prose: str) -> Iterator[str]:
+    yield f"## `{item.path}` {{#{item.anchor}}}"
+    if item.aliases:
+        yield "".join(f'<a id="{alias}"></a>' for alias in item.aliases)
+    yield f"```python\n{item.signature}\n```"
+    yield prose
+    yield item.facts
+
+
+def pages() -> dict[str, str]:
+    """Markdown, by file name. The index comes first."""
+    everything = items()
+    addresses = {
+        name: f"{item.page}.md#{item.anchor}"
+        for item in everything
+        for name in (item.path, *item.aliases)
+    }
+
+    def link(name: str) -> str:
+        if name not in addresses:
+            raise ConversionError(f"a docstring refers to {name!r}, which has no entry")
+        return addresses[name]
+
+    blocks: dict[str, list[str]] = {}
+    index = [
+        "# Reference",
+        "Examples assume `import tensorkit as tk` and `import numpy as np`. In a dtype table, "
+        "`f32` is float32, an *italic* heading is a Python scalar, and a dot is a call that both "
+        "the checker and the run time refuse. [Dtypes and promotion](../dtypes.md) explains the "
+        "rules.",
+    ]
+    proses = to_markdown([item.docstring for item in everything], link)
+    for item, prose in zip(everything, proses, strict=True):
+        blocks.setdefault(item.page, [f"# {title_of(item.page)}"]).extend(_entry(item, prose))
+    for page in blocks:
+        names = sorted(name for name, to in addresses.items() if to.startswith(f"{page}.md"))
+        links = " · ".join(f"[`{name}`]({addresses[name]})" for name in names)
+        index.append(f"**[{title_of(page)}]({page}.md):** {links}")
+    return {f"{page}.md": "\n\n".join(text) for page, text in ({"index": index} | blocks).items()}
