@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import importlib
 import statistics
 import subprocess
@@ -9,9 +10,11 @@ import sys
 import time
 import timeit
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import numpy as np
 
+import tensorkit as tk
 from benchmarks.cases import Case
 
 LIBRARIES = ("tensorkit", "numpy", "torch")
@@ -65,5 +68,8 @@ def time_import(rounds: int) -> dict[str, float]:
     def turn_of(name: str) -> Callable[[], float]:
         script = f"from time import perf_counter as t; s = t(); import {name}; print(t() - s)"
         return lambda: float(subprocess.check_output([sys.executable, "-c", script]))
+
+    # pip does this for an installed package, as it has for the others.
+    compileall.compile_dir(Path(tk.__file__).parent, quiet=1)
 
     return _interleaved({name: turn_of(name) for name in LIBRARIES}, rounds)

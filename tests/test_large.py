@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tensorkit as tk
+from tensorkit._backends import buffers
 from tensorkit._backends.blocks import BLOCK
 from tests.inputs import from_array
 from tests.outcomes import Values, described, mismatch
@@ -115,3 +116,29 @@ def test_extra_memory_is_a_few_blocks(call, storage, set_threads):
     finally:
         tracemalloc.stop()
     assert peak < 4 * BLOCK * 8 < names["x"].numpy().nbytes / 4
+
+
+def test_operands_laid_out_along_different_axes():
+    a, b = np.random.default_rng(0).uniform(1, 2, (2, 3, 768, 512)).astype(np.float32)
+    crossed = np.ascontiguousarray(b.swapaxes(1, 2)).swapaxes(1, 2)
+    _assert_matches(tk.from_numpy(a) / tk.from_numpy(crossed), a / b, "float32")
+    _assert_matches(tk.from_numpy(crossed).sub_(tk.from_numpy(a)), b - a, "float32")
+
+
+def test_cumsum_of_long_rows():
+    array = np.random.default_rng(0).uniform(1, 2, (300, 1024)).astype(np.float32)
+    array[1, 70] = np.inf
+    _assert_matches(tk.from_numpy(array).cumsum(1), array.cumsum(1, np.float64), "float32")
+
+
+@pytest.mark.parametrize(
+    "holder", ["x", "x[5:].reshape(-1, 1)", "x.numpy()[::2]", "memoryview(x.numpy())"]
+)
+def test_memory_is_reused_only_when_nothing_holds_it(holder):
+    x = tk.ones(buffers.SMALLEST // 4)
+    address, held = x.numpy().ctypes.data, eval(holder, {"x": x})
+    del x
+    others = [tk.zeros(buffers.SMALLEST // 4) for _ in range(3)]
+    assert np.asarray(held).all()
+    del held
+    assert tk.zeros_like(others[0]).numpy().ctypes.data == address

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from inspect import CO_VARARGS
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -48,6 +49,9 @@ _SHARED = {
     "_ndarray": np.ndarray,
     "_new": object.__new__,
     "_quiet": quiet,
+    # Raises if another thread is inside it, which sends that call down the full path.
+    "_quietly": quiet().run,
+    "_asarray": np.asarray,
     "_stored": stored,
 }
 
@@ -77,7 +81,9 @@ _TWO_OPERANDS = """
                 _plan = None"""
 _ALONG_DIM = """
         _a = {0}._data
-        if (dim is None or dim.__class__ is int) and 0 < _a.size <= {block} and (
+        if dim is None and {1} is False and _a.ndim == 1 and 0 < _a.size <= {block}:
+            _plan = _plans.get({0}._key)
+        elif (dim is None or dim.__class__ is int) and 0 < _a.size <= {block} and (
             {1} is False or {1} is True
         ):
             _plan = _plans.get(({0}._key, _a.ndim, dim, {1}))
@@ -89,11 +95,13 @@ _RUN_PLAN = """
         if _plan is not None:
             _run, _storage, _key = _plan
             try:
-                _result = _quiet().run(_run, {operands})
+                _result = _quietly(_run, {operands})
             except Exception:
                 pass
             else:
-                if _result.__class__ is not _ndarray or _result.dtype is not _storage:
+                if _result.__class__ is not _ndarray:
+                    _result = _asarray(_result)
+                if _result.dtype is not _storage:
                     _result = _quiet().run(_stored, _result, _storage)"""
 _RETURN_NEW = """
                 _tensor = _new(_Tensor)
@@ -139,17 +147,28 @@ def _small_path(entry: Entry, parameters: Sequence[Parameter], local: dict[str, 
     return f"\n    if {test}:{lookup}{_RUN_PLAN.format(operands=passed)}{ending}"
 
 
-def _source(entry: Entry, parameters: Sequence[Parameter]) -> str:
+def _local_names(entry: Entry, parameters: Sequence[Parameter]) -> dict[str, str]:
     local = {p.name: p.name for p in parameters}
-    if entry.place != "function":
-        local[parameters[0].name] = "self"
-    values = {p.name: local.get(p.name, f"_default_{p.name}") for p in entry.op.parameters}
+    return local if entry.place == "function" else local | {parameters[0].name: "self"}
+
+
+def _header(entry: Entry, parameters: Sequence[Parameter]) -> tuple[list[str], ...]:
+    """The wrapper's positional parameters, its starred one if any, and its keyword-only ones."""
+    local = _local_names(entry, parameters)
     positional = [local[p.name] for p in parameters if not p.keyword_only]
     keywords = [p.name for p in parameters if p.keyword_only] + ["out"] * entry.takes_out
-    star = "*" if keywords else ""
+    if any(p.role is Role.SIZES for p in parameters):
+        return positional[:-1], ["sizes"], [positional[-1], *keywords]
+    return positional, [], keywords
+
+
+def _source(entry: Entry, parameters: Sequence[Parameter]) -> str:
+    local = _local_names(entry, parameters)
+    values = {p.name: local.get(p.name, f"_default_{p.name}") for p in entry.op.parameters}
+    positional, spread, keywords = _header(entry, parameters)
+    star = "*sizes" if spread else "*" if keywords else ""
     for p in parameters:
         if p.role is Role.SIZES:
-            star, keywords = "*sizes", [positional.pop(), *keywords]
             values[p.name] = f"_sizes({p.name!r}, sizes, {p.name})"
 
     if entry.in_place:
@@ -171,6 +190,18 @@ def _compiled(source: str) -> CodeType:
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 
 
+def _placeholder(parameters: Sequence[str], positional: int, keywords: int) -> CodeType:
+    """Code with these parameters that only calls `_first_call`. Compiling it would cost more."""
+    code = _compiled("def wrapper(): return _first_call(locals())")
+    return code.replace(
+        co_varnames=tuple(parameters),
+        co_nlocals=len(parameters),
+        co_argcount=positional,
+        co_kwonlyargcount=keywords,
+        co_flags=code.co_flags | CO_VARARGS * (len(parameters) > positional + keywords),
+    )
+
+
 def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
     """The function for `entry`. Its errors name `subject`."""
     op = entry.op
@@ -178,8 +209,17 @@ def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
     scope = _SHARED | {f"_default_{name}": value for name, value in op.defaults.items()}
     plans = getattr(op, "plans_from_right" if entry.place == "reflected" else "plans", None)
     scope.update(_op=op, _name=subject, _plans=plans, __builtins__=__builtins__)
-    # Each copy of the code specialises for its own globals.
-    code = _compiled(_source(entry, parameters)).replace(co_name=entry.name)
+    positional, spread, keywords = _header(entry, parameters)
+
+    def first_call(given: dict[str, Any]) -> object:
+        # Each copy of the code specialises for its own globals.
+        function.__code__ = _compiled(_source(entry, parameters)).replace(co_name=entry.name)
+        leading = [given[name] for name in positional] + [v for s in spread for v in given[s]]
+        return function(*leading, **{name: given[name] for name in keywords})
+
+    # Compiling every wrapper now would double the time that our own import takes.
+    scope["_first_call"] = first_call
+    code = _placeholder([*positional, *keywords, *spread], len(positional), len(keywords))
     function = FunctionType(code, scope, entry.name)
 
     defaulted = [p for p in parameters if p.default is not REQUIRED]

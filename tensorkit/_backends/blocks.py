@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from itertools import product
 from typing import TypeAlias, TypeVar
@@ -11,6 +12,8 @@ from tensorkit._backends.threads import get_num_threads, parallel_map
 
 # Elements in a block. Smaller blocks spend their time handing the GIL from thread to thread.
 BLOCK = 1 << 17
+# A kernel that makes no temporaries gains nothing from the cache, so it gets this many at once.
+LONG_RUN = 8
 # Fewer elements than this are not worth waking a thread for.
 _THREADED = 1 << 19
 
@@ -26,6 +29,14 @@ def block_shape(shape: Sequence[int], order: Sequence[int], budget: int) -> list
         pieces = -(-shape[axis] // max(budget, 1))
         extents[axis] = -(-shape[axis] // pieces)
         budget = budget // shape[axis] if pieces == 1 else 1
+    return extents
+
+
+def tile_shape(shape: Sequence[int], order: Sequence[int], across: int, budget: int) -> list[int]:
+    """A block that is long on the axis `across` too, for an operand that is laid out along it."""
+    side = min(shape[across], math.isqrt(budget))
+    extents = block_shape(shape, [axis for axis in order if axis != across], budget // side)
+    extents[across] = max(side, budget * shape[across] // math.prod(extents))
     return extents
 
 

@@ -7,10 +7,20 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from tensorkit._backends.arrays import Array, Storage, cast, stored
-from tensorkit._backends.blocks import BLOCK, Block, block_shape, cut, for_each, part_of
+from tensorkit._backends.blocks import (
+    BLOCK,
+    LONG_RUN,
+    Block,
+    block_shape,
+    cut,
+    for_each,
+    part_of,
+    tile_shape,
+)
 from tensorkit._backends.devices import CPU, Device
-from tensorkit._backends.layout import memory_order
+from tensorkit._backends.layout import laid_out_like, memory_order
 from tensorkit._backends.placement import empty
+from tensorkit._backends.threads import get_num_threads
 
 # Takes one piece of each array, and the piece of the result that it may write straight into.
 Compute: TypeAlias = Callable[[Sequence[Array], Array | None], Array]
@@ -23,8 +33,12 @@ def map_elements(
     storage: Storage,
     device: Device,
     target: Array | None = None,
+    is_lean: bool = False,
 ) -> Array:
-    """The result, of `shape` and `storage`, in `target` if there is one. Call it under `quiet`."""
+    """The result, of `shape` and `storage`, in `target` if there is one. Call it under `quiet`.
+
+    `is_lean` says that `compute` makes no temporaries.
+    """
 
     def fill(pieces: Sequence[Array], out: Array) -> None:
         result = compute(pieces, out if out.dtype == storage else None)
@@ -44,15 +58,30 @@ def map_elements(
     result, order = target, memory_order(target)
 
     def fill_block(block: Block) -> None:
-        fill([part_of(array, block) for array in arrays], result[block])
+        pieces = [part_of(array, block) for array in arrays]
+        for position in crossing:
+            pieces[position] = laid_out_like(result[block], pieces[position])
+        fill(pieces, result[block])
 
-    for_each(fill_block, cut(shape, block_shape(shape, order, BLOCK), order), elements)
+    # The operands that are laid out along another axis than the result.
+    inner = {i: memory_order(array)[-1] for i, array in enumerate(arrays) if array.shape == shape}
+    crossing = {position: axis for position, axis in inner.items() if axis != order[-1]}
+    if crossing:
+        extents = tile_shape(shape, order, min(crossing.values()), BLOCK)
+    elif is_lean and result.dtype == storage:
+        budget = min(BLOCK * LONG_RUN, max(BLOCK, -(-elements // get_num_threads())))
+        extents = block_shape(shape, order, budget)
+    else:
+        extents = block_shape(shape, order, BLOCK)
+    for_each(fill_block, cut(shape, extents, order), elements)
     return result
 
 
 def copy_elements(source: Array, target: Array, device: Device) -> None:
     """Broadcast and cast `source` into `target`. Call it under `quiet`."""
-    map_elements(lambda pieces, _: pieces[0], [source], target.shape, target.dtype, device, target)
+    shape, storage = target.shape, target.dtype
+    is_lean = source.dtype == storage
+    map_elements(lambda pieces, _: pieces[0], [source], shape, storage, device, target, is_lean)
 
 
 def copied(source: Array, storage: Storage, device: Device) -> Array:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tensorkit._backends.arrays import Array, Storage, cast, stored
 from tensorkit._backends.blocks import (
     BLOCK,
+    LONG_RUN,
     Block,
     block_shape,
     cut,
@@ -43,6 +44,8 @@ class Stages(NamedTuple):
     finish: Callable[[Partial], Sequence[Array]]
     # Whether `combine` needs its partial results to be neighbours in row-major order.
     ordered: bool = False
+    # Whether `start` makes no temporaries the size of its block.
+    is_lean: bool = False
 
 
 def _extents(array: Array, axes: Sequence[int], stages: Stages) -> tuple[list[int], list[int]]:
@@ -55,10 +58,11 @@ def _extents(array: Array, axes: Sequence[int], stages: Stages) -> tuple[list[in
     if stages.combine is None:
         return block_shape(array.shape, kept, BLOCK // length), order
     # Follow memory, but take only as many lanes as leave room for a long stretch of each.
-    natural = block_shape(array.shape, order, BLOCK)
-    lanes = min(math.prod(natural[axis] for axis in kept), max(_MAX_LANES, BLOCK // length))
-    extents = block_shape(array.shape, kept, lanes)
-    budget = BLOCK // math.prod(extents[axis] for axis in kept)
+    size = BLOCK * LONG_RUN if stages.is_lean else BLOCK
+    natural = block_shape(array.shape, order, size)
+    most = max(_MAX_LANES, min(size // length, BLOCK))
+    extents = block_shape(array.shape, kept, min(math.prod(natural[axis] for axis in kept), most))
+    budget = size // math.prod(extents[axis] for axis in kept)
     return block_shape(extents, [axis for axis in order if axis in axes], budget), order
 
 

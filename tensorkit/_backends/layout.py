@@ -29,6 +29,21 @@ def row_major(array: Array) -> Array:
     return array if array.flags.c_contiguous else array.copy(order="C")
 
 
+def laid_out_like(model: Array, array: Array) -> Array:
+    """A copy of a host array with the memory order of another of its shape."""
+    order = memory_order(array)
+    rows = array.transpose(order)
+    if rows.strides[-2] % 1024 == 0:
+        # Read across, such rows all compete for the same few places in the cache.
+        width = rows.shape[-1]
+        padded = np.empty((*rows.shape[:-1], width | 16), rows.dtype)[..., :width]
+        padded[...] = rows
+        array = padded.transpose(np.argsort(order))
+    result = np.empty_like(model, array.dtype)
+    result[...] = array
+    return result
+
+
 def repeats_elements(array: Array) -> bool:
     """Whether several elements share one address, as after `expand`."""
     pairs = zip(array.shape, array.strides, strict=True)

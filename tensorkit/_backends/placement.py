@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from tensorkit._backends import cuda
+from tensorkit._backends import buffers, cuda
 from tensorkit._backends.arrays import Array, Storage, on_host
 from tensorkit._backends.devices import CPU, Device, DeviceLike
 from tensorkit._errors import AllocationError, ArgumentValueError
@@ -56,7 +56,7 @@ def empty(
         dense = empty(tuple(shape[axis] for axis in order), storage, device)
         return dense.transpose([order.index(axis) for axis in range(len(shape))])
     if device.index is None:
-        return np.empty(shape, storage)
+        return buffers.allocate(shape, storage)
     return cuda.empty(shape, storage, device.index)
 
 

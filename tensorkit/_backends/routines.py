@@ -15,6 +15,8 @@ from tensorkit._backends.placement import device_of, empty, positions
 _RUN = 32
 # NumPy is slow to reduce rows this short, so their columns are combined instead.
 _SHORT_ROW = 8
+# NumPy holds the GIL while it scans this many lanes or fewer, so those are cut into more.
+_LANES_UNDER_GIL = 500
 
 
 def special(name: str, *operands: Array) -> Array:
@@ -90,6 +92,20 @@ def running(combine: Callable[[Array, Array], Array], array: Array, axis: int) -
         later[...] = combine(span(result, axis, None, -reach), later)
         reach *= 2
     return result
+
+
+def running_sum(array: Array, axis: int) -> Array:
+    """The cumulative sum, which may overwrite `array`."""
+    if not on_host(array):
+        return array.cumsum(axis=axis, dtype=array.dtype)
+    length, lanes = array.shape[axis], array.size // array.shape[axis]
+    is_rows = axis == array.ndim - 1 and array.flags.c_contiguous
+    if is_rows and 1 < lanes <= _LANES_UNDER_GIL and length >= 256 and length % 16 == 0:
+        pieces = array.reshape(lanes, 16, -1)
+        np.add.accumulate(pieces, 2, array.dtype, pieces)
+        pieces[:, 1:] += np.add.accumulate(pieces[:, :-1, -1:], 1, array.dtype)
+        return array
+    return np.add.accumulate(array, axis, array.dtype, array)
 
 
 def positions_along(array: Array, axis: int) -> Array:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property, partial
+from typing import Any, NamedTuple, NoReturn, TypeAlias
+
+import numpy as np
 
 from tensorkit._backends.arrays import WIDENED, Array, Storage, loaded, quiet, storage_of
+from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.elementwise import map_elements
 from tensorkit._backends.placement import working_on
@@ -16,8 +20,9 @@ from tensorkit._core.mutation import Destination, safe_to_read
 from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._core.promotion import current_mode
 from tensorkit._core.tensor import KEYS, Tensor, wrap
-from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.classes import DType, float32, float64
 from tensorkit._dtypes.rule import Resolution, Rule
+from tensorkit._errors import TensorkitError
 
 # Takes the compute dtype and the operands, as arrays or Python scalars. Raises to refuse them.
 Guard: TypeAlias = Callable[..., None]
@@ -29,6 +34,28 @@ class Plan(NamedTuple):
     run: Callable[..., Array]
     storage: Storage
     key: int
+
+
+class _Probe:
+    """Stands in for an array, to find out whether a kernel is a single call of a ufunc."""
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *operands: object, **options: object
+    ) -> tuple[object, ...]:
+        return ufunc, method, operands, options
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError
+
+
+def _sole_ufunc(kernel: Declaration, count: int) -> np.ufunc | None:
+    """The ufunc that `kernel` is, given `count` operands and default options, if it is one."""
+    probes = tuple([_Probe() for _ in range(count)])
+    try:
+        ufunc, *call = kernel(*probes)
+        return ufunc if call == ["__call__", probes, {}] else None
+    except (TypeError, AttributeError, TensorkitError):
+        return None
 
 
 class Pointwise(Op):
@@ -45,6 +72,19 @@ class Pointwise(Op):
         # None. `plans_from_right` is the same with the scalar coming first.
         self.plans: list[dict[object, Plan]] = [{} for _ in range(KEYS)]
         self.plans_from_right: list[dict[object, Plan]] = [{} for _ in range(KEYS)]
+
+    @cached_property
+    def _ufunc(self) -> np.ufunc | None:
+        return _sole_ufunc(self.declaration, len(self.operands)) if self.is_tabled else None
+
+    def _is_lean(self, arguments: Arguments, compute: DType) -> bool:
+        """Whether this call makes no temporaries."""
+        return (
+            self._ufunc is not None
+            and compute not in WIDENED
+            and all(getattr(arguments[name], "dtype", compute) is compute for name in self.operands)
+            and all(arguments[p.name] == p.default for p in self.constants)
+        )
 
     def run(self, arguments: Arguments, destination: Destination | None) -> Tensor[Any]:
         resolution, device = self.resolve(arguments, destination), self.device(arguments)
@@ -83,14 +123,16 @@ class Pointwise(Op):
                 operands["out"] = out
             return self.declaration(**fixed, **operands)
 
+        is_lean = math.prod(shape) > BLOCK and self._is_lean(arguments, compute)
+        execute = partial(map_elements, kernel, is_lean=is_lean)
         if destination is not None:
             (tensor,) = destination.tensors(1)
             target = destination.claim(tensor, result_dtype, shape, device, self.exact_target)
             if target is not None:
                 arrays = [safe_to_read(array, target) for array in arrays]
-                map_elements(kernel, arrays, shape, storage_of(result_dtype), device, target)
+                execute(arrays, shape, storage_of(result_dtype), device, target)
                 return tensor
-        result = wrap(map_elements(kernel, arrays, shape, storage_of(result_dtype), device))
+        result = wrap(execute(arrays, shape, storage_of(result_dtype), device))
         return result if destination is None else destination.deliver([result], False)[0]
 
     def _fixed_arguments(self, arguments: Arguments, compute: DType) -> Arguments:
@@ -123,12 +165,16 @@ class Pointwise(Op):
 
     def _runner(self, operands: Sequence[Any], compute: DType) -> Callable[..., Array]:
         """The kernel, wrapped in no more than these operands need."""
-        storage, kernel, guard = storage_of(compute), self.declaration, self.guard
+        storage, kernel, guard = storage_of(compute), self._ufunc or self.declaration, self.guard
         if "stored" in self.hidden:
             kernel = partial(kernel, stored=storage)
 
+        is_plain = self._ufunc is not None and self.rule.scalars != "fit"
+
         def loader(operand: object) -> Callable[[Any], Array] | None:
             if not isinstance(operand, Tensor):
+                if isinstance(operand, float) and compute in (float32, float64) and is_plain:
+                    return None  # NumPy rounds a Python float as we would.
                 return converter(compute, self.rule.scalars)
             if compute in WIDENED or operand.dtype in WIDENED or operand.dtype.is_complex:
                 return partial(loaded, compute=storage)

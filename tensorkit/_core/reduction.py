@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorkit._backends.arrays import WIDENED, Array, loaded, quiet, storage_of
+from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.devices import CPU
 from tensorkit._backends.lanes import Partial, Stages, map_lanes
 from tensorkit._backends.layout import row_major
@@ -19,6 +20,7 @@ from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._core.parameters import Role
 from tensorkit._core.pointwise import Plan
 from tensorkit._core.tensor import Tensor, wrap
+from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution, Rule
 from tensorkit._errors import OutOfRangeError
 
@@ -39,6 +41,8 @@ class Combine(NamedTuple):
     needs_elements: bool = False
     # Whether `merge` needs its blocks to be neighbours in row-major order.
     ordered: bool = False
+    # Whether the kernel is `fold(merge, ...)` and no more, which allows short cuts.
+    is_fold: bool = False
 
 
 class Reduction(Op):
@@ -58,8 +62,9 @@ class Reduction(Op):
         (self.dim,) = [p for p in self.parameters if p.role is Role.AXES]
         self.options = [n for n in self.named(Role.OPTION) if n not in ("keepdim", "dtype")]
         self.is_tabled = len(self.operands) == 1 and not self.options and not rule.extra
-        # Plans for small tensors, by key, rank, `dim` (None or an int) and `keepdim`.
-        self.plans: dict[tuple[int, int, int | None, bool], Plan] = {}
+        # Plans for small tensors, by key, rank, `dim` (None or an int) and `keepdim`. The whole
+        # of a vector, the cheapest call of all, is by key alone.
+        self.plans: dict[object, Plan] = {}
 
     def _axes(self, dim: int | tuple[int, ...] | None, ndim: int) -> tuple[int, ...]:
         if isinstance(dim, int):
@@ -113,8 +118,17 @@ class Reduction(Op):
             return [result.reshape(kept) for result in results]
         count = math.prod([lanes[axis] for axis in axes])
         stages = self._stages(arguments, names, axes, count, resolution)
+        if arrays[0].size > BLOCK and self._is_lean(arrays[0], axes, resolution.compute):
+            stages = stages._replace(is_lean=True)
         storages = [storage_of(dtype) for dtype in resolution.results]
         return quiet().run(map_lanes, stages, arrays, axes, kept, storages, device_of(arrays[0]))
+
+    def _is_lean(self, array: Array, axes: tuple[int, ...], compute: DType) -> bool:
+        if compute in WIDENED or array.dtype != storage_of(compute):
+            return False
+        if self.combine.ordered:  # NumPy searches the last axis where it lies, and copies others.
+            return array.flags.c_contiguous and array.flags.writeable and array.ndim - 1 in axes
+        return self.combine.is_fold
 
     def _stages(
         self,
@@ -152,7 +166,8 @@ class Reduction(Op):
     ) -> None:
         tensor, dim = arguments[self.operands[0]], arguments["dim"]
         dim = dim[0] if isinstance(dim, tuple) and len(dim) == 1 else dim
-        key = (tensor._key, tensor.ndim, dim, arguments.get("keepdim", False))
+        key: Any = (tensor._key, tensor.ndim, dim, arguments.get("keepdim", False))
+        key = tensor._key if key[1:] == (1, None, False) else key
         if isinstance(dim, tuple) or arguments.get("dtype") or key in self.plans:
             return
         compute, (result,) = resolution
@@ -165,6 +180,12 @@ class Reduction(Op):
                 merged = last_step(merged, math.prod([array.shape[axis] for axis in axes]))
             return merged.squeeze(dropped)
 
+        if self.combine.is_fold and is_ready and not last_step and tensor.ndim == len(dropped) == 1:
+            assert isinstance(self.combine.merge, np.ufunc)
+            fold = self.combine.merge.reduce
+            # NumPy would widen the sum of small integers, but those are never ready.
+            self.plans[key] = Plan(fold, storage_of(result), result._index)
+            return
         # NumPy's results follow the input's layout, which shows from two dimensions up.
         runner = run if tensor.ndim - len(dropped) < 2 else lambda array: row_major(run(array))
         self.plans[key] = Plan(runner, storage_of(result), result._index)

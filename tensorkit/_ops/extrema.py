@@ -26,7 +26,7 @@ _EXACT_OUT = Public(Form.WITH_EXACT_OUT)
 _POSITION = Rule(d.int64, compute=COMMON, common=d.RealNumber)
 
 
-@reduction(REAL, Combine(np.maximum, needs_elements=True), _EXACT_OUT)
+@reduction(REAL, Combine(np.maximum, needs_elements=True, is_fold=True), _EXACT_OUT)
 def amax(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
     """The largest element, over any dimensions. NaN wins.
 
@@ -36,7 +36,7 @@ def amax(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
     return fold(np.maximum, input, dim)
 
 
-@reduction(REAL, Combine(np.minimum, needs_elements=True), _EXACT_OUT)
+@reduction(REAL, Combine(np.minimum, needs_elements=True, is_fold=True), _EXACT_OUT)
 def amin(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
     """The smallest element, over any dimensions. NaN wins.
 
@@ -76,7 +76,7 @@ class _Leader(NamedTuple):
 def _find(search: Callable[..., Array], array: Array, axes: tuple[int, ...]) -> _Leader:
     lanes, axis = array, axes[0]
     if len(axes) > 1:
-        lanes = array.reshape(-1, *[1] * (array.ndim - 1))
+        lanes, axis = array.reshape(*[1] * (array.ndim - 1), -1), array.ndim - 1
     position = search(lanes, axis=axis, keepdims=True)
     length = math.prod(array.shape[axis] for axis in axes)
     return _Leader(np.take_along_axis(lanes, position, axis), position, length)

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorkit._backends.arrays import Storage, is_exact
-from tensorkit._backends.routines import fold, log_add_exp, positions_along, running, total
+from tensorkit._backends.arrays import Storage, is_exact, on_host
+from tensorkit._backends.routines import (
+    fold,
+    log_add_exp,
+    positions_along,
+    running,
+    running_sum,
+    total,
+)
 from tensorkit._core.annotations import Array, Axis
 from tensorkit._core.op import Form, Public
 from tensorkit._core.reduction import scan
@@ -31,7 +38,7 @@ def cumsum(input: Array, dim: Axis, *, dtype: DType | None = None) -> Array:
     >>> tk.tensor([1, 2, 3]).cumsum(0)
     tensor([1, 3, 6], dtype=int64)
     """
-    return input.cumsum(axis=dim, dtype=_accumulator(input))
+    return running_sum(input.astype(_accumulator(input)), dim)
 
 
 @scan(ACCUMULATE, Public(Form.WITH_IN_PLACE))
@@ -43,7 +50,8 @@ def cumprod(input: Array, dim: Axis, *, dtype: DType | None = None) -> Array:
     >>> tk.tensor([1, 2, 3, 4]).cumprod(0)
     tensor([ 1,  2,  6, 24], dtype=int64)
     """
-    return input.cumprod(axis=dim, dtype=_accumulator(input))
+    totals = input.astype(_accumulator(input))  # NumPy is slow to convert on the way.
+    return totals.cumprod(axis=dim, dtype=totals.dtype, out=totals if on_host(input) else None)
 
 
 def _records(extreme: np.ufunc, array: Array, axis: int) -> tuple[Array, Array]:

@@ -92,6 +92,8 @@ def clamp(
     tensor([0, 3, 5], dtype=int64)
     """
     if max is not None:
+        if isinstance(input, np.ndarray) and min is not None:
+            return input.clip(min, max, out=out)  # One pass, and quick with scalars.
         return np.minimum(input if min is None else np.maximum(input, min), max, out=out)
     if min is None:
         raise ArgumentValueError("needs min, max or both")

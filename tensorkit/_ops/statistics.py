@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from tensorkit._backends.arrays import is_complex
 from tensorkit._backends.routines import fold, squared_magnitude, total
 from tensorkit._core.annotations import Array, Axes, Operand, Result, Second
 from tensorkit._core.composite import composite
@@ -62,7 +63,8 @@ def _spread_and_mean(
     offsets -= origin
     mean = total(offsets, dim) / length
     offsets -= mean
-    return _Moments(length, origin + mean, total(squared_magnitude(offsets), dim))
+    squares = squared_magnitude(offsets) if is_complex(input) else np.square(offsets, out=offsets)
+    return _Moments(length, origin + mean, total(squares, dim))
 
 
 def _spread(

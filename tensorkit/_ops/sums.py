@@ -23,7 +23,7 @@ _TRUTH = Rule(TRUTH(COMMON), compute=d.bool_)
 _SAME_DTYPE = PREDICATE._replace(same=True)
 
 
-@reduction(ACCUMULATE, Combine(np.add))
+@reduction(ACCUMULATE, Combine(np.add, is_fold=True))
 def sum(
     input: Array, dim: Axes = (), keepdim: bool = False, *, dtype: DType | None = None
 ) -> Array:
@@ -72,7 +72,9 @@ def prod(
     return input.prod(axis=dim, dtype=input.dtype, keepdims=True)
 
 
-@reduction(INEXACT._replace(cure="pass dtype= or call .float()"), Combine(np.add, np.divide))
+@reduction(
+    INEXACT._replace(cure="pass dtype= or call .float()"), Combine(np.add, np.divide, is_fold=True)
+)
 def mean(
     input: Array, dim: Axes = (), keepdim: bool = False, *, dtype: DType | None = None
 ) -> Array:

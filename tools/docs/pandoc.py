@@ -76,7 +76,10 @@ def _mathml(document: Node) -> list[str]:
 
 def _argument(term: list[Node], definitions: list[list[Node]]) -> list[Node]:
     first, *rest = definitions[0]
-    return [{"t": "Plain", "c": [*term, {"t": "Str", "c": ":"}, {"t": "Space"}, *first["c"]]}, *rest]
+    return [
+        {"t": "Plain", "c": [*term, {"t": "Str", "c": ":"}, {"t": "Space"}, *first["c"]]},
+        *rest,
+    ]
 
 
 def to_markdown(docstrings: Sequence[str], link: Callable[[str], str]) -> list[str]:
@@ -86,7 +89,7 @@ def to_markdown(docstrings: Sequence[str], link: Callable[[str], str]) -> list[s
     formulas = iter(_mathml(document))
 
     def rewrite(node: Node) -> list[Node]:
-        match node["t"], node.get("c"):
+        match node["t"], node.get("c", []):
             case "Math", _:
                 return [_html("RawInline", next(formulas))]
             case "Code", [[_, ["interpreted-text"], _], name]:

@@ -13,8 +13,8 @@ from tools.docs.dtype_tables import colour_class
 
 _BOX_WIDTH, _BOX_HEIGHT, _COLUMN, _ROW = 74, 26, 92, 40
 # Dtypes that share a column with another leave the middle row.
-_ROWS = {d.uint8: 0, d.int8: 2, d.float16: 0, d.bfloat16: 2, d.complex32: 0, d.float32: 2}
-_ROWS |= {d.complex64: 0, d.float64: 2}
+_ROWS: dict[d.DType, int] = dict.fromkeys([d.uint8, d.float16, d.complex32, d.complex64], 0)
+_ROWS |= dict.fromkeys([d.int8, d.bfloat16, d.float32, d.float64], 2)
 
 
 def _svg(width: float, height: float, label: str, shapes: Sequence[str]) -> str:
