@@ -8,7 +8,7 @@ hooks:
 
 # The hook adds the reference.
 nav:
-  - index.md
+  - Home: index.md
   - getting-started.md
   - dtypes.md
   - typing.md

@@ -263,7 +263,7 @@ class TensorMethods(Generic[D]):
     def __setitem__(self, index: Index, value: _Of[DType] | _AnyNumber, /) -> None:
         """Overwrite part of the tensor: `x[index] = value`."""
     @overload
-    def add(self: TensorMethods[_AnyDType], other: _AnyNumber | _Of[DType], *, alpha: _AnyNumberValue = 1) -> Tensor[Any]:
+    def add(self: TensorMethods[_AnyDType], other: _Of[DType] | _AnyNumber, *, alpha: _AnyNumberValue = 1) -> Tensor[Any]:
         """Add `other` to `input`. For bool tensors this is OR."""
     @overload
     def add(self, other: Tensor[_AnyDType], *, alpha: _AnyNumberValue = 1) -> Tensor[Any]: ...
@@ -429,7 +429,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __iadd__(self, other: object, /) -> _Refused: ...
     @overload
-    def sub(self: TensorMethods[_NotBool], other: _AnyNumber | _Of[Number], *, alpha: _AnyNumberValue = 1) -> Tensor[Any]:
+    def sub(self: TensorMethods[_NotBool], other: _Of[Number] | _AnyNumber, *, alpha: _AnyNumberValue = 1) -> Tensor[Any]:
         """Subtract `other` from `input`. Neither may be bool."""
     @overload
     def sub(self: _Of[Number], other: Tensor[_NotBool], *, alpha: _AnyNumberValue = 1) -> Tensor[Any]: ...
@@ -581,7 +581,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __isub__(self, other: object, /) -> _Refused: ...
     @overload
-    def mul(self: TensorMethods[_AnyDType], other: _AnyNumber | _Of[DType]) -> Tensor[Any]:
+    def mul(self: TensorMethods[_AnyDType], other: _Of[DType] | _AnyNumber) -> Tensor[Any]:
         """Multiply `input` by `other`. For bool tensors this is AND."""
     @overload
     def mul(self, other: Tensor[_AnyDType]) -> Tensor[Any]: ...
@@ -731,7 +731,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __imul__(self, other: object, /) -> _Refused: ...
     @overload
-    def true_divide(self: TensorMethods[_AnyDType], other: _AnyNumber | _Of[DType]) -> Tensor[Any]:
+    def true_divide(self: TensorMethods[_AnyDType], other: _Of[DType] | _AnyNumber) -> Tensor[Any]:
         """Divide `input` by `other`, with no rounding to a whole number."""
     @overload
     def true_divide(self, other: Tensor[_AnyDType]) -> Tensor[Any]: ...
@@ -833,7 +833,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __itruediv__(self, other: object, /) -> _Refused: ...
     @overload
-    def floor_divide(self: TensorMethods[_IntegerOrFloating], other: _AnyNumber | _Of[Real]) -> Tensor[Any]:
+    def floor_divide(self: TensorMethods[_IntegerOrFloating], other: _Of[Real] | _AnyNumber) -> Tensor[Any]:
         """Divide and round down, as Python's `//` does. An integer divisor of zero is an error."""
     @overload
     def floor_divide(self: _Of[Real], other: Tensor[_IntegerOrFloating]) -> Tensor[Any]: ...
@@ -927,7 +927,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __ifloordiv__(self, other: object, /) -> _Refused: ...
     @overload
-    def div(self: TensorMethods[_AnyDType], other: _AnyNumber | _Of[DType], *, rounding_mode: None = None) -> Tensor[Any]:
+    def div(self: TensorMethods[_AnyDType], other: _Of[DType] | _AnyNumber, *, rounding_mode: None = None) -> Tensor[Any]:
         """Divide `input` by `other`."""
     @overload
     def div(self, other: Tensor[_AnyDType], *, rounding_mode: None = None) -> Tensor[Any]: ...
@@ -986,7 +986,7 @@ class TensorMethods(Generic[D]):
     @overload
     def div(self, other: Tensor[_B], *, rounding_mode: None = None) -> Tensor[_m.inexact.FloatPromoted[_m.inexact.Promoted[D, _B]]]: ...
     @overload
-    def div(self: TensorMethods[_IntegerOrFloating], other: _AnyNumber | _Of[Real], *, rounding_mode: Literal["floor", "trunc"]) -> Tensor[Any]: ...
+    def div(self: TensorMethods[_IntegerOrFloating], other: _Of[Real] | _AnyNumber, *, rounding_mode: Literal["floor", "trunc"]) -> Tensor[Any]: ...
     @overload
     def div(self: _Of[Real], other: Tensor[_IntegerOrFloating], *, rounding_mode: Literal["floor", "trunc"]) -> Tensor[Any]: ...
     @overload
@@ -1061,7 +1061,7 @@ class TensorMethods(Generic[D]):
     def div_(self: _Of[RealNumber], other: Tensor[D], *, rounding_mode: Literal["floor", "trunc"]) -> Tensor[D]: ...
     divide_ = div_
     @overload
-    def remainder(self: TensorMethods[_IntegerOrFloating], other: _AnyNumber | _Of[Real]) -> Tensor[Any]:
+    def remainder(self: TensorMethods[_IntegerOrFloating], other: _Of[Real] | _AnyNumber) -> Tensor[Any]:
         """What `floor_divide` leaves over. It has the sign of `other`."""
     @overload
     def remainder(self: _Of[Real], other: Tensor[_IntegerOrFloating]) -> Tensor[Any]: ...
@@ -1155,7 +1155,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __imod__(self, other: object, /) -> _Refused: ...
     @overload
-    def fmod(self: TensorMethods[_IntegerOrFloating], other: _AnyNumber | _Of[Real]) -> Tensor[Any]:
+    def fmod(self: TensorMethods[_IntegerOrFloating], other: _Of[Real] | _AnyNumber) -> Tensor[Any]:
         """What division towards zero leaves over. It has the sign of `input`."""
     @overload
     def fmod(self: _Of[Real], other: Tensor[_IntegerOrFloating]) -> Tensor[Any]: ...
@@ -1625,7 +1625,7 @@ class TensorMethods(Generic[D]):
     def signbit(self: _Of[Real]) -> Tensor[Bool]:
         """Whether each element's sign bit is set, as it is for -0.0."""
     @overload
-    def copysign(self: TensorMethods[_NotComplex], other: _AnyNumber | _Of[Real]) -> Tensor[Any]:
+    def copysign(self: TensorMethods[_NotComplex], other: _Of[Real] | _AnyNumber) -> Tensor[Any]:
         """The size of `input` with the sign of `other`."""
     @overload
     def copysign(self: _Of[Real], other: Tensor[_NotComplex]) -> Tensor[Any]: ...
@@ -1859,7 +1859,7 @@ class TensorMethods(Generic[D]):
     @overload
     def logaddexp2(self: _Of[Floating], other: Tensor[_BReal]) -> Tensor[_m.floating.Promoted[D, _BReal]]: ...
     @overload
-    def xlogy(self: TensorMethods[_NotComplex], other: _AnyNumber | _Of[Real]) -> Tensor[Any]:
+    def xlogy(self: TensorMethods[_NotComplex], other: _Of[Real] | _AnyNumber) -> Tensor[Any]:
         """Multiply by a logarithm, taking 0 times the logarithm of 0 as 0."""
     @overload
     def xlogy(self: _Of[Real], other: Tensor[_NotComplex]) -> Tensor[Any]: ...
@@ -1937,7 +1937,7 @@ class TensorMethods(Generic[D]):
     def reciprocal_(self: _Of[Inexact]) -> Tensor[D]:
         """In place: Divide 1 by each element."""
     @overload
-    def pow(self: TensorMethods[_AnyDType], exponent: _AnyNumber | _Of[DType]) -> Tensor[Any]:
+    def pow(self: TensorMethods[_AnyDType], exponent: _Of[DType] | _AnyNumber) -> Tensor[Any]:
         """Raise `input` to a power."""
     @overload
     def pow(self, exponent: Tensor[_AnyDType]) -> Tensor[Any]: ...
@@ -2085,7 +2085,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __ipow__(self, other: object, /) -> _Refused: ...
     @overload
-    def float_power(self: TensorMethods[_AnyDType], exponent: _AnyNumber | _Of[DType]) -> Tensor[Any]:
+    def float_power(self: TensorMethods[_AnyDType], exponent: _Of[DType] | _AnyNumber) -> Tensor[Any]:
         """Raise `input` to a power in double precision."""
     @overload
     def float_power(self, exponent: Tensor[_AnyDType]) -> Tensor[Any]: ...
@@ -2703,7 +2703,7 @@ class TensorMethods(Generic[D]):
         """In place: Flip every bit. For a bool tensor this is `logical_not`."""
     __invert__ = bitwise_not
     @overload
-    def bitwise_and(self: TensorMethods[_BoolOrInteger], other: _AnyNumber | _Of[Exact]) -> Tensor[Any]:
+    def bitwise_and(self: TensorMethods[_BoolOrInteger], other: _Of[Exact] | _AnyNumber) -> Tensor[Any]:
         """The AND of the bits of each pair of elements."""
     @overload
     def bitwise_and(self: _Of[Exact], other: Tensor[_BoolOrInteger]) -> Tensor[Any]: ...
@@ -2771,7 +2771,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __iand__(self, other: object, /) -> _Refused: ...
     @overload
-    def bitwise_or(self: TensorMethods[_BoolOrInteger], other: _AnyNumber | _Of[Exact]) -> Tensor[Any]:
+    def bitwise_or(self: TensorMethods[_BoolOrInteger], other: _Of[Exact] | _AnyNumber) -> Tensor[Any]:
         """The OR of the bits of each pair of elements."""
     @overload
     def bitwise_or(self: _Of[Exact], other: Tensor[_BoolOrInteger]) -> Tensor[Any]: ...
@@ -2839,7 +2839,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __ior__(self, other: object, /) -> _Refused: ...
     @overload
-    def bitwise_xor(self: TensorMethods[_BoolOrInteger], other: _AnyNumber | _Of[Exact]) -> Tensor[Any]:
+    def bitwise_xor(self: TensorMethods[_BoolOrInteger], other: _Of[Exact] | _AnyNumber) -> Tensor[Any]:
         """The XOR of the bits of each pair of elements."""
     @overload
     def bitwise_xor(self: _Of[Exact], other: Tensor[_BoolOrInteger]) -> Tensor[Any]: ...
@@ -2907,7 +2907,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __ixor__(self, other: object, /) -> _Refused: ...
     @overload
-    def bitwise_left_shift(self: TensorMethods[_AnIntegerDType], other: _AnyNumber | _Of[Exact]) -> Tensor[Any]:
+    def bitwise_left_shift(self: TensorMethods[_AnIntegerDType], other: _Of[Exact] | _AnyNumber) -> Tensor[Any]:
         """Shift the bits of `input` up by `other` places."""
     @overload
     def bitwise_left_shift(self: _Of[Exact], other: Tensor[_AnIntegerDType]) -> Tensor[Any]: ...
@@ -2965,7 +2965,7 @@ class TensorMethods(Generic[D]):
         @overload
         def __ilshift__(self, other: object, /) -> _Refused: ...
     @overload
-    def bitwise_right_shift(self: TensorMethods[_AnIntegerDType], other: _AnyNumber | _Of[Exact]) -> Tensor[Any]:
+    def bitwise_right_shift(self: TensorMethods[_AnIntegerDType], other: _Of[Exact] | _AnyNumber) -> Tensor[Any]:
         """Shift the bits of `input` down by `other` places, keeping the sign."""
     @overload
     def bitwise_right_shift(self: _Of[Exact], other: Tensor[_AnIntegerDType]) -> Tensor[Any]: ...
@@ -3171,14 +3171,14 @@ class TensorMethods(Generic[D]):
     @overload
     def fmin(self: _Of[Real], other: Tensor[_BReal]) -> Tensor[_m.real.Promoted[D, _BReal]]: ...
     @overload
-    def clamp(self: TensorMethods[_NotComplex], min: _AnyNumber | _Of[Real] | None = None, max: _AnyNumber | _Of[Real] | None = None) -> Tensor[Any]:
+    def clamp(self: TensorMethods[_NotComplex], min: _Of[Real] | _AnyNumber | None = None, max: _Of[Real] | _AnyNumber | None = None) -> Tensor[Any]:
         """Hold each element between two bounds. Where they cross, `max` wins."""
     @overload
-    def clamp(self: _Of[Real], min: Tensor[_NotComplex], max: _AnyNumber | _Of[Real] | None = None) -> Tensor[Any]: ...
+    def clamp(self: _Of[Real], min: Tensor[_NotComplex], max: _Of[Real] | _AnyNumber | None = None) -> Tensor[Any]: ...
     @overload
-    def clamp(self: _Of[Real], min: _AnyNumber | _Of[Real] | None = None, *, max: Tensor[_NotComplex]) -> Tensor[Any]: ...
+    def clamp(self: _Of[Real], min: _Of[Real] | _AnyNumber | None = None, *, max: Tensor[_NotComplex]) -> Tensor[Any]: ...
     @overload
-    def clamp(self: _Of[Real], min: _AnyNumber | _Of[Real] | None, max: Tensor[_NotComplex]) -> Tensor[Any]: ...
+    def clamp(self: _Of[Real], min: _Of[Real] | _AnyNumber | None, max: Tensor[_NotComplex]) -> Tensor[Any]: ...
     @overload
     def clamp(self: _Of[Real], min: Tensor[D], max: Tensor[D]) -> Tensor[D]: ...
     @overload
@@ -3469,7 +3469,7 @@ class TensorMethods(Generic[D]):
     def clamp_(self: _Of[Real], min: Tensor[D], max: Tensor[D]) -> Tensor[D]: ...
     clip_ = clamp_
     @overload
-    def clamp_min(self: TensorMethods[_NotComplex], min: _AnyNumber | _Of[Real]) -> Tensor[Any]:
+    def clamp_min(self: TensorMethods[_NotComplex], min: _Of[Real] | _AnyNumber) -> Tensor[Any]:
         """Raise each element to a lower bound."""
     @overload
     def clamp_min(self: _Of[Real], min: Tensor[_NotComplex]) -> Tensor[Any]: ...
@@ -3535,7 +3535,7 @@ class TensorMethods(Generic[D]):
     @overload
     def clamp_min_(self: _Of[Real], min: Tensor[D]) -> Tensor[D]: ...
     @overload
-    def clamp_max(self: TensorMethods[_NotComplex], max: _AnyNumber | _Of[Real]) -> Tensor[Any]:
+    def clamp_max(self: TensorMethods[_NotComplex], max: _Of[Real] | _AnyNumber) -> Tensor[Any]:
         """Lower each element to an upper bound."""
     @overload
     def clamp_max(self: _Of[Real], max: Tensor[_NotComplex]) -> Tensor[Any]: ...
@@ -3618,7 +3618,7 @@ class TensorMethods(Generic[D]):
     @overload
     def masked_fill_(self: _Of[Complex], mask: _Of[Bool], value: _AnyNumberValue) -> Tensor[D]: ...
     @overload
-    def where(self: TensorMethods[_AnyDType], condition: _Of[Bool], other: _AnyNumber | _Of[DType]) -> Tensor[Any]:
+    def where(self: TensorMethods[_AnyDType], condition: _Of[Bool], other: _Of[DType] | _AnyNumber) -> Tensor[Any]:
         """Take each element from `input` where `condition` is true, and otherwise from `other`."""
     @overload
     def where(self, condition: _Of[Bool], other: Tensor[_AnyDType]) -> Tensor[Any]: ...
@@ -3976,7 +3976,7 @@ class TensorMethods(Generic[D]):
     def mode(self: _Of[Real], dim: _int = -1, keepdim: _bool = False) -> ValuesAndIndices[D]:
         """The most frequent `values` along a dimension, and the `indices` of their last occurrence."""
     @overload
-    def quantile(self: TensorMethods[_OneAcceptedDTypeForAllOperands], q: _AnyNumber | _Of[Float32 | Float64], dim: _int | None = None, keepdim: _bool = False, *, interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear") -> Tensor[Any]:
+    def quantile(self: TensorMethods[_OneAcceptedDTypeForAllOperands], q: _Of[Float32 | Float64] | _AnyNumber, dim: _int | None = None, keepdim: _bool = False, *, interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear") -> Tensor[Any]:
         """The value below which a given share of the elements lies. NaN wins."""
     @overload
     def quantile(self: _Of[Float32 | Float64], q: Tensor[_OneAcceptedDTypeForAllOperands], dim: _int | None = None, keepdim: _bool = False, *, interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear") -> Tensor[Any]: ...
@@ -3989,7 +3989,7 @@ class TensorMethods(Generic[D]):
     @overload
     def quantile(self: _Of[Float64], q: _Of[Float64], dim: _int | None = None, keepdim: _bool = False, *, interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear") -> Tensor[Float64]: ...
     @overload
-    def nanquantile(self: TensorMethods[_OneAcceptedDTypeForAllOperands], q: _AnyNumber | _Of[Float32 | Float64], dim: _int | None = None, keepdim: _bool = False, *, interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear") -> Tensor[Any]:
+    def nanquantile(self: TensorMethods[_OneAcceptedDTypeForAllOperands], q: _Of[Float32 | Float64] | _AnyNumber, dim: _int | None = None, keepdim: _bool = False, *, interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear") -> Tensor[Any]:
         """As `quantile`, leaving NaN out."""
     @overload
     def nanquantile(self: _Of[Float32 | Float64], q: Tensor[_OneAcceptedDTypeForAllOperands], dim: _int | None = None, keepdim: _bool = False, *, interpolation: Literal["linear", "lower", "higher", "midpoint", "nearest"] = "linear") -> Tensor[Any]: ...

@@ -22,7 +22,6 @@ from tensorkit._core.promotion import current_mode
 from tensorkit._core.tensor import KEYS, Tensor, wrap
 from tensorkit._dtypes.classes import DType, float32, float64
 from tensorkit._dtypes.rule import Resolution, Rule
-from tensorkit._errors import TensorkitError
 
 # Takes the compute dtype and the operands, as arrays or Python scalars. Raises to refuse them.
 Guard: TypeAlias = Callable[..., None]
@@ -50,11 +49,14 @@ class _Probe:
 
 def _sole_ufunc(kernel: Declaration, count: int) -> np.ufunc | None:
     """The ufunc that `kernel` is, given `count` operands and default options, if it is one."""
+    names = kernel.__code__.co_names
+    if len(names) != 2 or names[0] != "np" or not isinstance(getattr(np, names[1], 0), np.ufunc):
+        return None
     probes = tuple([_Probe() for _ in range(count)])
     try:
         ufunc, *call = kernel(*probes)
         return ufunc if call == ["__call__", probes, {}] else None
-    except (TypeError, AttributeError, TensorkitError):
+    except TypeError:
         return None
 
 

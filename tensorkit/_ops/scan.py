@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorkit._backends.arrays import Storage, is_exact, on_host
+from tensorkit._backends.arrays import Storage, is_exact
 from tensorkit._backends.routines import (
     fold,
     log_add_exp,
@@ -51,7 +51,7 @@ def cumprod(input: Array, dim: Axis, *, dtype: DType | None = None) -> Array:
     tensor([ 1,  2,  6, 24], dtype=int64)
     """
     totals = input.astype(_accumulator(input))  # NumPy is slow to convert on the way.
-    return totals.cumprod(axis=dim, dtype=totals.dtype, out=totals if on_host(input) else None)
+    return totals.cumprod(axis=dim, dtype=totals.dtype)
 
 
 def _records(extreme: np.ufunc, array: Array, axis: int) -> tuple[Array, Array]:

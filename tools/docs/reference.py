@@ -93,7 +93,7 @@ def _op_item(op: Op) -> Item:
     return Item(
         page=op.declaration.__module__.rpartition(".")[2],
         path=op.path,
-        anchor=op.name,
+        anchor=op.name.strip("_") if op.name.startswith("__") else op.name,
         docstring=docstring_of(op, names),
         signature="\n".join(signatures),
         aliases=op.public.aliases,

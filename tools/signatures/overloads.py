@@ -155,7 +155,8 @@ class _Builder:
         for p in self.operands:
             choices = _choices(self.entry, p, self.receiver)
             tensor = f"_Of[{spelling.dtype_set(usable[p.name])}]"
-            anything[p.name] = " | ".join(tensor if t else _scalar_type(p, -1) for t in choices)
+            options = [tensor if t else _scalar_type(p, -1) for t in reversed(choices)]
+            anything[p.name] = " | ".join(options)
         if anything.get(self.self_name) == "_Of[DType]":
             anything[self.self_name] = ""
         anything |= {p.name: VALUES[-1] for p in self.constants}
