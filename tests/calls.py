@@ -10,6 +10,8 @@ from tests.samples import SAMPLES
 
 FIRST_TENSORS = ("x", "cube", "point", "hollow")
 SECOND_TENSORS = ("y", "z", "row")
+# Whatever the two dtypes are, these have their own.
+FIXED_TENSORS = {"mask": "bool", "index": "int64", "picks": "int64"}
 
 _SYMBOLS = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**",
@@ -46,7 +48,7 @@ def dtype_count(source):
 
 
 def _is_tensor(text):
-    return re.match(r"\w*", text)[0] in (*FIRST_TENSORS, *SECOND_TENSORS, "mask")
+    return re.match(r"\w*", text)[0] in (*FIRST_TENSORS, *SECOND_TENSORS, *FIXED_TENSORS)
 
 
 def spelled(entry, sample, name=None):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-from tests.calls import FIRST_TENSORS, dtype_count
+from tests.calls import FIRST_TENSORS, FIXED_TENSORS, dtype_count
 from tests.outcomes import array_of, storage_name
 
 INTEGERS = ("uint8", "int8", "int16", "int32", "int64")
@@ -18,7 +18,7 @@ DTYPES = ("bool", *INTEGERS, *FLOATS, *COMPLEXES)
 
 SHAPES = {
     "x": (3, 4), "cube": (2, 3, 4), "point": (), "hollow": (0, 3),
-    "y": (3, 4), "z": (3, 4), "row": (4,), "mask": (3, 4),
+    "y": (3, 4), "z": (3, 4), "row": (4,), "mask": (3, 4), "index": (3, 4), "picks": (3,),
 }  # fmt: skip
 
 # Tame values have signs, ties and zeros, and every dtype of their kind holds them exactly. The
@@ -38,7 +38,11 @@ _TAME_FLOATS = {
     "point": [0.75],
 }
 _IMAGINARY_PARTS = [0.5, 1.0, 0.0, 0.5, -1.5, 0.25, 0.0, -0.75, 2.0, 0.5, 0.0, -1.0]
-_MASK = [1, 0, 0, 1, 1, 1, 0, 0, 0, 1, 0, 1]
+_FIXED_VALUES = {
+    "mask": [1, 0, 0, 1, 1, 1, 0, 0, 0, 1, 0, 1],
+    "index": [2, 0, 1, 1, 0, 2, 2, 0, 1, 1, 0, 2],
+    "picks": [2, 0, 2],
+}
 _LARGEST = {
     "float16": 65504.0,
     "bfloat16": math.ldexp(255, 120),
@@ -72,8 +76,8 @@ def _wild_floats(dtype):
 def _values(name, dtype, wild):
     if name == "hollow":
         return []
-    if name == "mask":
-        return _MASK
+    if name in FIXED_TENSORS:
+        return _FIXED_VALUES[name]
     if name == "cube":
         return _values("x", dtype, wild) + _values("y", dtype, wild)[::-1]
     if dtype == "bool":
@@ -119,7 +123,7 @@ class Case(NamedTuple):
         return f"{self.first} {self.second}{' wild' * self.wild}"
 
     def dtype_of(self, name):
-        return "bool" if name == "mask" else self.first if name in FIRST_TENSORS else self.second
+        return FIXED_TENSORS.get(name, self.first if name in FIRST_TENSORS else self.second)
 
 
 # Each crosses a category or a width, in one direction or the other.

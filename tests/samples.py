@@ -9,6 +9,7 @@ A sample may use `T` (the library), `np`, `math` and these tensors:
     cube    (2, 3, 4)  the first dtype       z      (3, 4)  the second dtype
     point   ()         the first dtype       row    (4,)    the second dtype
     hollow  (0, 3)     the first dtype       mask   (3, 4)  bool
+    picks   (3,)       int64: 2, 0, 2        index  (3, 4)  int64, from 0 to 2
 
 `first` and `second` are those two dtypes.
 """
@@ -114,3 +115,6 @@ given("__setitem__", "x, 1, row", "x, (slice(None), 0), 1")
 
 # PyTorch on the CPU has no answer for these. test_devices.py covers them.
 NEEDS_GPU = {"cuda"}
+
+given("cat stack", "[x, y]", "(x, y, z), 1", "[x], dim=-1", "[x, row]", "[point, point]")
+given("cat", "[hollow, x[:, 1:]]", "[x.new_zeros(0), y], 1")

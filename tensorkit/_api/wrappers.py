@@ -159,6 +159,8 @@ def _header(entry: Entry, parameters: Sequence[Parameter]) -> tuple[list[str], .
     keywords = [p.name for p in parameters if p.keyword_only] + ["out"] * entry.takes_out
     if any(p.role is Role.SIZES for p in parameters):
         return positional[:-1], ["sizes"], [positional[-1], *keywords]
+    if any(p.is_starred for p in parameters):
+        return positional[:-1], positional[-1:], keywords
     return positional, [], keywords
 
 
@@ -166,7 +168,7 @@ def _source(entry: Entry, parameters: Sequence[Parameter]) -> str:
     local = _local_names(entry, parameters)
     values = {p.name: local.get(p.name, f"_default_{p.name}") for p in entry.op.parameters}
     positional, spread, keywords = _header(entry, parameters)
-    star = "*sizes" if spread else "*" if keywords else ""
+    star = f"*{spread[0]}" if spread else "*" if keywords else ""
     for p in parameters:
         if p.role is Role.SIZES:
             values[p.name] = f"_sizes({p.name!r}, sizes, {p.name})"

@@ -24,9 +24,13 @@ Array: TypeAlias = arrays.Array  # A tensor. The kernel gets its array, in the c
 ArrayOrScalar: TypeAlias = arrays.Array  # The same, or a scalar, which arrives as NumPy's.
 Operand: TypeAlias = Tensor[Any]  # A composite's tensor. `Operand | Scalar` admits scalars.
 Value: TypeAlias = complex  # A scalar, or a tensor of one element that is read as one.
+Operands: TypeAlias = tuple[Any, ...]  # A list of tensors. A structural kernel gets arrays.
+Spread: TypeAlias = tuple[Any, ...]  # The same, but also given one by one. It must come last.
 
 # These take no part in promotion.
-Mask: TypeAlias = arrays.Array  # A bool tensor that broadcasts with the operands.
+Mask: TypeAlias = Any  # A bool tensor. A kernel gets its array.
+Indices: TypeAlias = Any  # An int64 or int32 tensor. A kernel gets its array.
+LongIndices: TypeAlias = Any  # The same, but only int64.
 Factor: TypeAlias = Any  # A scalar that scales an operand; no float may scale integers.
 Fill: TypeAlias = Any  # A scalar that is converted to the result's dtype.
 Weight: TypeAlias = Any  # The same, but half precision keeps it in 32 bits.

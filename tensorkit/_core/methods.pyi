@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, overload
 from numpy.typing import NDArray
 from tensorkit._backends.devices import DeviceLike
 from tensorkit._core.annotations import Index
-from tensorkit._core.results import MantissaAndExponent, MinAndMax, ValuesAndIndices
+from tensorkit._core.results import ValuesAndIndices, MinAndMax, MantissaAndExponent
 from tensorkit._core.size import Size
 from tensorkit._core.tensor import D, E, Tensor
 from tensorkit._dtypes import markers as _m
@@ -2664,11 +2664,8 @@ class TensorMethods(Generic[D]):
     def ge_(self: _Of[Real], other: _Of[Real]) -> Tensor[D]: ...
     greater_equal_ = ge_
     __ge__ = ge
-    @overload
     def isclose(self, other: Tensor[D], rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> Tensor[Bool]:
         """Whether each element of `input` is within a tolerance of that of `other`."""
-    @overload
-    def isclose(self: _Of[Bool], other: _Of[Bool], rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> Tensor[Bool]: ...
     def isfinite(self) -> Tensor[Bool]:
         """Whether each element is neither infinite nor NaN."""
     def isinf(self) -> Tensor[Bool]:
@@ -3600,11 +3597,8 @@ class TensorMethods(Generic[D]):
     def clamp_max_(self: _Of[Real], max: _Of[Bool]) -> Tensor[D]: ...
     @overload
     def clamp_max_(self: _Of[Real], max: Tensor[D]) -> Tensor[D]: ...
-    @overload
     def heaviside(self: _Of[Real], values: Tensor[D]) -> Tensor[D]:
         """The step function: 0 below zero, 1 above it, and `values` at it."""
-    @overload
-    def heaviside(self: _Of[Bool], values: _Of[Bool]) -> Tensor[D]: ...
     def heaviside_(self: _Of[Real], values: Tensor[D]) -> Tensor[D]:
         """In place: The step function: 0 below zero, 1 above it, and `values` at it."""
     @overload
@@ -3770,11 +3764,8 @@ class TensorMethods(Generic[D]):
     def any(self: _Of[UInt8], dim: _int | Sequence[_int] | None = None, keepdim: _bool = False) -> Tensor[UInt8]: ...
     @overload
     def any(self, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False) -> Tensor[_m.exact.Truth[D]]: ...
-    @overload
     def allclose(self, other: Tensor[D], rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool:
         """Whether `isclose` holds for every element, as a Python bool."""
-    @overload
-    def allclose(self: _Of[Bool], other: _Of[Bool], rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool: ...
     def equal(self, other: _Of[DType]) -> _bool:
         """Whether two tensors have the same shape and equal elements, as a Python bool."""
     def amax(self: _Of[Real], dim: _int | Sequence[_int] | None = None, keepdim: _bool = False) -> Tensor[D]:

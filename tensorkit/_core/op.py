@@ -11,10 +11,10 @@ from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import REQUIRED, Role, parameters_of
 from tensorkit._core.promotion import kinds_of, promoted_by_mode
 from tensorkit._core.tensor import Tensor
-from tensorkit._dtypes.classes import DType, bool_
+from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution, Rule, widest_factor, widest_fill
 from tensorkit._dtypes.terms import SCALAR_KINDS, Kind
-from tensorkit._errors import DeviceError, DTypeError
+from tensorkit._errors import ArgumentValueError, DeviceError, DTypeError
 
 # Declarations have every sort of signature, so the code that runs them sees their values as Any.
 Declaration: TypeAlias = Callable[..., Any]
@@ -57,6 +57,21 @@ class Public(NamedTuple):
 REGISTRY: dict[str, Op] = {}
 
 
+_MAX_OPERANDS = 5
+
+
+def _given(arguments: Arguments, names: Sequence[str]) -> list[Any]:
+    """The arguments of these names that are not None, with each list spread out."""
+    found: list[Any] = []
+    for name in names:
+        value = arguments[name]
+        if value.__class__ is tuple:
+            found += value
+        elif value is not None:
+            found.append(value)
+    return found
+
+
 class Op:
     """One op. Each kind of op is a subclass, which says how a call runs."""
 
@@ -71,7 +86,7 @@ class Op:
         self.parameters = tuple([p for p in declared if p.role is not Role.HIDDEN])
         self.defaults = {p.name: p.default for p in self.parameters if p.default is not REQUIRED}
         self.operands = self.named(Role.OPERAND)
-        self.masks = self.named(Role.MASK)
+        self.selectors = self.named(Role.SELECTOR)
         self.constants = [p for p in self.parameters if p.role in (Role.FACTOR, Role.FILL)]
         self.takes_dtype = rule is not None and "dtype" in self.defaults
         self.exact_target = Form.EXACT_TARGET in public.forms
@@ -115,20 +130,18 @@ class Op:
     def resolve(self, arguments: Arguments, destination: Destination | None) -> Resolution:
         """The dtypes of this call, or the error that refuses it."""
         assert self.rule is not None
-        operands = [arguments[name] for name in self.operands if arguments[name] is not None]
+        operands = _given(arguments, self.operands)
+        if not operands and any(parameter.is_list for parameter in self.parameters):
+            raise ArgumentValueError("needs at least one tensor")
         kinds, requested = kinds_of(operands), self._requested_dtype(arguments, destination)
+        # Order and repeats would make the table below as large as the lists that users pass.
+        kinds = tuple(dict.fromkeys(kinds)) if len(kinds) > _MAX_OPERANDS else kinds
         common = promoted_by_mode(operands)
         resolution = None if common else self._resolutions.get((kinds, requested))
         if resolution is None:
             resolution = self.rule.resolve(kinds, requested, common)
             if common is None:
                 self._resolutions[kinds, requested] = resolution
-        for name in self.masks:
-            if arguments[name].dtype is not bool_:
-                raise DTypeError(
-                    f"needs a bool tensor for {name}, got {arguments[name].dtype._name}; "
-                    "compare it, or call .bool()"
-                )
         for parameter in self.constants:
             widest = widest_factor if parameter.role is Role.FACTOR else widest_fill
             kind, result = type(arguments[parameter.name]), resolution.results[0]
@@ -152,8 +165,7 @@ class Op:
     def device(self, arguments: Arguments) -> Device:
         """The one device that the operands are on."""
         found = None
-        for name in (*self.operands, *self.masks):
-            operand = arguments[name]
+        for operand in _given(arguments, (*self.operands, *self.selectors)):
             if isinstance(operand, Tensor):
                 if found is not None and operand.device is not found:
                     raise DeviceError(

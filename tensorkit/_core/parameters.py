@@ -14,8 +14,8 @@ import numpy as np
 
 from tensorkit._backends.scalars import overflow, scalar_kind
 from tensorkit._core.tensor import Tensor, only_element
-from tensorkit._dtypes.classes import DType, float64, int64
-from tensorkit._errors import ArgumentTypeError, ArgumentValueError
+from tensorkit._dtypes.classes import DType, bool_, float64, int32, int64
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DTypeError
 
 # Takes a parameter's name and its argument, and returns the argument in its plain form.
 Check = Callable[[str, Any], object]
@@ -24,7 +24,7 @@ REQUIRED: Any = inspect.Parameter.empty
 
 class Role(enum.Enum):
     OPERAND = enum.auto()
-    MASK = enum.auto()
+    SELECTOR = enum.auto()
     FACTOR = enum.auto()
     FILL = enum.auto()
     AXES = enum.auto()
@@ -43,6 +43,14 @@ class Parameter(NamedTuple):
     keyword_only: bool = False
     optional: bool = False
 
+    @property
+    def is_list(self) -> bool:
+        return self.declared in ("Operands", "Spread")
+
+    @property
+    def is_starred(self) -> bool:
+        return self.role is Role.SIZES or self.declared == "Spread"
+
 
 def wrong_type(name: str, wanted: str, value: object) -> ArgumentTypeError:
     cure = "; convert it with tk.tensor" if isinstance(value, np.ndarray | list) else ""
@@ -54,6 +62,32 @@ def as_tensor(name: str, value: object) -> Tensor[Any]:
     if not isinstance(value, Tensor):
         raise wrong_type(name, "a tensor", value)
     return value
+
+
+def _tensor_of(dtypes: tuple[DType, ...], wanted: str, cure: str) -> Check:
+    def check(name: str, value: object) -> object:
+        dtype = as_tensor(name, value).dtype
+        if dtype not in dtypes:
+            raise DTypeError(f"needs {wanted} tensor for {name}, got {dtype._name}; {cure}")
+        return value
+
+    return check
+
+
+as_mask = _tensor_of((bool_,), "a bool", "compare it, or call .bool()")
+as_indices = _tensor_of((int64, int32), "an int64 or int32", "call .long()")
+as_long_indices = _tensor_of((int64,), "an int64", "call .long()")
+
+
+def as_tensors(name: str, value: object) -> tuple[Tensor[Any], ...]:
+    if not isinstance(value, tuple | list):
+        raise ArgumentTypeError(f"needs a list or tuple for {name}, got {type(value).__name__}")
+    return tuple([as_tensor(f"item {place} of {name}", item) for place, item in enumerate(value)])
+
+
+def _as_spread(name: str, given: tuple[object, ...]) -> tuple[Tensor[Any], ...]:
+    is_one_list = len(given) == 1 and isinstance(given[0], tuple | list)
+    return as_tensors(name, given[0] if is_one_list else given)
 
 
 def _python_scalar(name: str, value: Any, wanted: str) -> complex:
@@ -145,7 +179,11 @@ _VOCABULARY: dict[str, tuple[Role, str, Check | None]] = {
     "ArrayOrScalar": (Role.OPERAND, "Tensor | Scalar", as_tensor_or_scalar),
     "Operand | Scalar": (Role.OPERAND, "Tensor | Scalar", as_tensor_or_scalar),
     "Value": (Role.OPERAND, "Scalar", as_number),
-    "Mask": (Role.MASK, "Tensor[Bool]", as_tensor),
+    "Operands": (Role.OPERAND, "Sequence[Tensor]", as_tensors),
+    "Spread": (Role.OPERAND, "Tensor", _as_spread),
+    "Indices": (Role.SELECTOR, "Tensor[Int64] | Tensor[Int32]", as_indices),
+    "LongIndices": (Role.SELECTOR, "Tensor[Int64]", as_long_indices),
+    "Mask": (Role.SELECTOR, "Tensor[Bool]", as_mask),
     "Factor": (Role.FACTOR, "Scalar", as_number),
     "Fill": (Role.FILL, "Scalar", as_number),
     "Weight": (Role.FILL, "Scalar", as_number),
@@ -166,6 +204,7 @@ _OPTION_CHECKS: dict[str, Check] = {
     _DIMS: as_ints,
     "DType": as_dtype,
     "Tensor[D]": as_tensor,
+    "Tensor[E]": as_tensor,
     "Tensor[Any]": as_tensor,
 }
 

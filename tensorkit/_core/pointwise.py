@@ -118,7 +118,7 @@ class Pointwise(Op):
 
         def kernel(pieces: Sequence[Array], out: Array | None) -> Array:
             operands = {
-                name: piece if name in self.masks else loaded(piece, storage)
+                name: piece if name in self.selectors else loaded(piece, storage)
                 for name, piece in zip(names, pieces, strict=True)
             }
             if takes_out:

@@ -72,3 +72,8 @@ def promoted_by_mode(operands: Sequence[Any]) -> DType | None:
     if rest._category <= leader._category:
         return leader
     return promote(leader, complex32 if isinstance(leader, Floating) else rest)
+
+
+def common_of(tensors: Sequence[Tensor[Any]]) -> DType:
+    """The dtype that tensors promote to, whatever their ranks."""
+    return common_dtype(list({tensor.dtype for tensor in tensors}))

@@ -19,14 +19,18 @@ class Structural(Op):
         if self.rule is not ANY:
             self.resolve(arguments, destination)
         first, device = arguments[self.operands[0]], self.device(arguments)
-        for name in self.operands:
-            if isinstance(arguments[name], Tensor):
-                arguments[name] = arguments[name]._data
+        for name in (*self.operands, *self.selectors):
+            value = arguments[name]
+            if isinstance(value, Tensor):
+                arguments[name] = value._data
+            elif isinstance(value, tuple):
+                arguments[name] = tuple([item._data for item in value])
         with working_on(device):
             result = quiet().run(self.declaration, **arguments)
         if isinstance(result, tuple):
             return tuple(map(wrap, result))
-        return self.finish([first if result is first._data else wrap(result)], destination)
+        is_first = isinstance(first, Tensor) and result is first._data
+        return self.finish([first if is_first else wrap(result)], destination)
 
 
 def structural(

@@ -7,6 +7,7 @@ from tensorkit._ops import (  # noqa: F401  # Importing a family registers its o
     conversion,
     basics,
     shape,
+    joining,
     indexing,
     arithmetic,
     rounding,

@@ -20,6 +20,7 @@ from tensorkit._core.annotations import (
 from tensorkit._core.composite import composite
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Form, Public
+from tensorkit._core.parameters import as_mask
 from tensorkit._core.pointwise import pointwise
 from tensorkit._core.structural import structural
 from tensorkit._core.tensor import Tensor
@@ -174,7 +175,7 @@ def where(
 ) -> Annotated[Tensor[Result], _CHOICE]: ...
 @composite(None, Public(Form.WITH_EXACT_OUT))
 def where(
-    condition: Mask,
+    condition: Tensor[Any],
     input: Operand | Scalar | None = None,
     other: Operand | Scalar | None = None,
     *,
@@ -194,4 +195,4 @@ def where(
         return _nonzero_positions.several(condition)
     if input is None or other is None:
         raise ArgumentTypeError("needs both input and other, or else condition alone")
-    return _choose(condition, input, other, out=out)
+    return _choose(as_mask("condition", condition), input, other, out=out)

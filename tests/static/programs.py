@@ -1,6 +1,5 @@
 """Writes programs that state, as types, what each call did when it ran."""
 
-import math
 import random
 import re
 from functools import cache
@@ -13,10 +12,9 @@ from tensorkit._core.op import REGISTRY
 from tensorkit._dtypes.classes import ALL
 from tensorkit._errors import ArgumentTypeError, DTypeError
 from tests.calls import FIRST_TENSORS, SECOND_TENSORS, calls_of, dtype_count
+from tests.inputs import SHAPES, Case, Scope
 from tools.signatures.text import signatures_of
 
-_SHAPES = {"x": (3, 4), "cube": (2, 3, 4), "point": (), "hollow": (0, 3)}
-_SHAPES |= {"y": (3, 4), "z": (3, 4), "row": (4,), "out": (0,)}
 _LINES_IN_A_FUNCTION = 25
 
 _HEADER = f"""\
@@ -28,7 +26,7 @@ from numpy.typing import NDArray
 
 import tensorkit as T
 from tensorkit import Bool, DType, Size, Tensor, {", ".join(type(d).__name__ for d in ALL[1:])}
-from tensorkit._core.results import MantissaAndExponent, MinAndMax, ValuesAndIndices
+from tensorkit._core.results import *
 from tensorkit._core.stub_support import _NumPyBFloat16, _NumPyComplex32, _Of
 
 def use(result: _Of[DType] | tuple[object, ...] | complex | NDArray[np.generic] | None) -> None: ...
@@ -53,8 +51,8 @@ def _type_of(value):
 
 
 def _declared(call, value):
-    # The length of these tuples is the rank, which types do not know.
-    if type(value) is tuple and call.entry.op.name in ("stride", "where"):
+    # Types do not know the length of some tuples.
+    if type(value) is tuple and ", ...]" in _stub_text(call.entry) and value:
         return f"tuple[{_type_of(value[0])}, ...]"
     return _type_of(value)
 
@@ -62,19 +60,18 @@ def _declared(call, value):
 @cache
 def _compiled(source, is_statement):
     code = compile(source, "<call>", "exec" if is_statement else "eval")
-    return code, [name for name in code.co_names if name in _SHAPES]
+    return code
 
 
 def line_for(call, first, second, out=None):
     """A line that checks if the checker agrees with the run. None if no dtype was at fault."""
-    dtypes = dict.fromkeys(FIRST_TENSORS, first) | dict.fromkeys(SECOND_TENSORS, second)
-    dtypes["out"] = out
-    code, names = _compiled(call.source, call.is_statement)
-    scope = {name: tk.ones(_SHAPES[name], dtype=dtypes[name]) for name in names}
-    scope.update(T=tk, np=np, math=math, first=first, second=second, mask=_mask())
-    spelling = {name: f"{dtypes[name]._name}_" for name in names}
-    spelling.update(first=f"T.{first._name}", second=f"T.{second._name}", mask="bool_")
-    text = re.sub(r"\b\w+\b(?!=)", lambda word: spelling.get(word[0], word[0]), call.source)
+    case = Case(first._name, second._name)
+    code, scope = _compiled(call.source, call.is_statement), Scope(tk, case)
+    spelling = {name: f"{case.dtype_of(name)}_" for name in SHAPES}
+    spelling.update(first=f"T.{first._name}", second=f"T.{second._name}")
+    if out:
+        scope["out"], spelling["out"] = tk.empty(0, dtype=out), f"{out._name}_"
+    text = re.sub(r"(?<!\.)\b\w+\b(?!=)", lambda word: spelling.get(word[0], word[0]), call.source)
     try:
         value = eval(code, scope)
     except (DTypeError, ArgumentTypeError):
@@ -82,11 +79,6 @@ def line_for(call, first, second, out=None):
     except tk.TensorkitError:
         return None
     return text if call.is_statement else f"assert_type({text}, {_declared(call, value)})"
-
-
-@cache
-def _mask():
-    return tk.ones(3, 4, dtype=tk.bool)
 
 
 def _as_types(call):

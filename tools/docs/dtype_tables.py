@@ -36,7 +36,9 @@ def colour_class(dtype: DType) -> str:
 
 
 def _tensor_operands(variant: Variant) -> list[str]:
-    return [p.name for p in variant.named(Role.OPERAND) if p.declared != "Value"]
+    """Their names. A list counts as two."""
+    operands = [p for p in variant.named(Role.OPERAND) if p.declared != "Value"]
+    return [p.name + place for p in operands for place in (("[0]", "[1]") if p.is_list else [""])]
 
 
 def rule_form(variant: Variant) -> str:
@@ -48,7 +50,7 @@ def rule_form(variant: Variant) -> str:
         typed = [p.shown for p in variant.parameters if re.search(r"Tensor|^E$|^DType$", p.shown)]
         return f"{', '.join(typed) or 'object'} -> {returns}"
     count = len(_tensor_operands(variant))
-    names = ["D"] * max(count, 1) if count < 2 or rule.same else list("ABC"[:count])
+    names = ["D"] * max(count, 1) if count < 2 or rule.same else list("ABCEF"[:count])
     common = common_term([Variable(names.index(name)) for name in names], [])
     domains = (members(rule.each) if isinstance(rule.each, type) else ALL,) * len(names)
     terms = [algebra.simplify(substitute(t, [common]), domains) for t in (rule.result, *rule.extra)]

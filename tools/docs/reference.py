@@ -12,7 +12,7 @@ import tensorkit
 from tensorkit._api.docstrings import docstring_of
 from tensorkit._api.forms import Entry, entries_of
 from tensorkit._core.op import REGISTRY, Op
-from tensorkit._core.parameters import REQUIRED, Parameter, Role
+from tensorkit._core.parameters import REQUIRED, Parameter
 from tools.docs.dtype_tables import dtype_table, rule_form
 from tools.docs.pandoc import ConversionError, to_markdown
 from tools.signatures.variants import variants_of
@@ -64,11 +64,11 @@ def _call(entry: Entry, parameters: Sequence[Parameter]) -> str:
     fields, starred = [], False
     for parameter in entry.arrange(parameters)[entry.place != "function" :]:
         fields += ["*"] * (parameter.keyword_only and not starred)
-        starred |= parameter.keyword_only or parameter.role is Role.SIZES
+        starred |= parameter.keyword_only or parameter.is_starred
         default = "" if parameter.default is REQUIRED else f"={parameter.default!r}"
         if not default and parameter.shown.startswith("Literal"):
             default = "=" + parameter.shown.removeprefix("Literal[")[:-1].replace(", ", "|")
-        fields.append("*" * (parameter.role is Role.SIZES) + parameter.name + default)
+        fields.append("*" * parameter.is_starred + parameter.name + default)
     fields += ["*"] * (entry.takes_out and not starred) + ["out=None"] * entry.takes_out
     return f"{_qualified(entry)}({', '.join(fields)})"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import tensorkit  # noqa: F401  # Fills the registry.
 from tensorkit._api.forms import Entry, entries_of
+from tensorkit._core import results
 from tensorkit._core.op import REGISTRY
 from tensorkit._dtypes.classes import ALL, FAMILIES
 from tensorkit._dtypes.terms import FUNCTIONS
@@ -26,7 +27,9 @@ _IMPORTS = {
     "numpy.typing": ["NDArray"],
     "tensorkit._backends.devices": ["DeviceLike"],
     "tensorkit._core.annotations": ["Index"],
-    "tensorkit._core.results": ["MantissaAndExponent", "MinAndMax", "ValuesAndIndices"],
+    "tensorkit._core.results": [
+        name for name, value in vars(results).items() if hasattr(value, "_fields")
+    ],
     "tensorkit._core.size": ["Size"],
     "tensorkit._core.tensor": ["D", "E", "Tensor"],
     "tensorkit._dtypes": ["markers as _m"],

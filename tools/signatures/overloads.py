@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from tensorkit._api.forms import Entry
 from tensorkit._core.parameters import Parameter, Role
-from tensorkit._dtypes.classes import ALL, float32
+from tensorkit._dtypes.classes import ALL, float32, members
+from tensorkit._dtypes.rule import COMMON
+from tensorkit._dtypes.terms import promote
 from tools.signatures import spelling
 from tools.signatures.rows import REFUSED, Mode, Row, fallback_result, rows_for
-from tools.signatures.spelling import EVERYTHING, SCALARS, VALUES
+from tools.signatures.spelling import EVERYTHING, FAMILY_SETS, SCALARS, VALUES
 from tools.signatures.variants import Variant, variants_of
 
 _OUT_TUPLES = {
@@ -67,6 +69,12 @@ class _Builder:
         self.entry, self.variant = entry, variant
         self.operands = variant.named(Role.OPERAND)
         self.receiver = entry.receiver(variant.parameters)
+        # Operands that must share a dtype need one axis of the table between them.
+        self.followers: list[Parameter] = []
+        if variant.rule.same and not any("Scalar" in p.shown for p in self.operands):
+            leader = self.receiver if self.receiver in self.operands else self.operands[0]
+            self.followers = [p for p in self.operands if p is not leader]
+            self.operands = [leader]
         self.self_name = "" if entry.place in ("function", "property") else self.receiver.name
         taken = entry.arrange(variant.parameters)
         self.constants = [p for p in variant.named(Role.FACTOR, Role.FILL) if p in taken]
@@ -116,7 +124,22 @@ class _Builder:
                 types[name] = types[name].replace(
                     f"Tensor[{variable}]", f"_Of[{spelling.dtype_set(side)}]"
                 )
+        if self.followers:
+            shared = variables[0] or spelling.dtype_set(row.box[0])
+            if axes[0] != self.self_name:
+                types[axes[0]] = f"Tensor[{shared}]"
+            types |= {p.name: f"Tensor[{shared}]" + " | None" * p.optional for p in self.followers}
         return self._finished(types, returns, axes)
+
+    def _rows(self, mode: Mode) -> Iterator[Row]:
+        for row in rows_for(mode):
+            if not self.followers or 0 in row.shared or row.is_fallback:
+                yield row
+            elif row.box[0] in FAMILY_SETS and not row.shared:
+                yield row._replace(shared=(0,))
+            else:
+                for index in sorted(row.box[0]):
+                    yield row._replace(box=(frozenset([index]), *row.box[1:]))
 
     def _variables(self, axes: Sequence[str], row: Row) -> list[str]:
         """The type variable on each axis, or "" for none. `self` already has one."""
@@ -159,6 +182,7 @@ class _Builder:
             anything[p.name] = " | ".join(options)
         if anything.get(self.self_name) == "_Of[DType]":
             anything[self.self_name] = ""
+        anything |= {p.name: "_Of[DType]" + " | None" * p.optional for p in self.followers}
         anything |= {p.name: VALUES[-1] for p in self.constants}
         anything |= {"dtype": "None"} if self.base.takes_dtype else {}
         for p in self.operands:
@@ -168,7 +192,7 @@ class _Builder:
                 yield self._finished(anything | {p.name: guard}, returns, [p.name])
 
     def all(self) -> list[Overload]:
-        rows = [(mode, row) for mode in self.modes() for row in rows_for(mode)]
+        rows = [(mode, row) for mode in self.modes() for row in self._rows(mode)]
         plain = [
             (mode, row)
             for mode, row in rows
@@ -212,6 +236,41 @@ def _data_overloads(variant: Variant) -> Iterator[Overload]:
     yield row(anything if nested else "NDArray[np.generic]", "Tensor[DType]")
 
 
+def _list_overloads(entry: Entry, variant: Variant) -> Iterator[Overload]:
+    """The overloads of an op on a list of tensors, whose result has their common dtype."""
+    rule, (operand,) = variant.rule, variant.named(Role.OPERAND)
+    assert rule is not None and rule.result == COMMON and isinstance(rule.common, type)
+
+    def row(item: str, dtype: str, out: str = "") -> Overload:
+        types = {operand.name: item if operand.is_starred else f"Sequence[{item}]"}
+        types |= {"out": out or "None"} if entry.takes_out else {}
+        returns = spelling.filled(variant.returns, [dtype])
+        return Overload(variant, types, returns, frozenset(["out"] * bool(out)))
+
+    accepted = spelling.indices_of(members(rule.common))
+    variable = spelling.type_variable("A", accepted)
+    yield row(f"Tensor[{variable}]", variable)
+    if not rule.same:
+        # Going up the lattice, the first row that holds every item is their least upper bound.
+        # No family is named, as that would take in users' type variables.
+        for top in ALL[1:]:
+            below = [type(x).__name__ for x in ALL if promote(x, top) is top]
+            yield row(f"_Of[{' | '.join(below)}]", type(top).__name__)
+        pair = row("", "_m.dtype.Promoted[_A, _B]")
+        yield pair._replace(types=pair.types | {operand.name: "tuple[Tensor[_A], Tensor[_B]]"})
+        yield row("_Of[DType]", "DType")
+    if entry.takes_out and (rule.same or entry.op.exact_target):
+        yield row(f"Tensor[{variable}]", variable, f"Tensor[{variable}]")
+    elif entry.takes_out:
+        for items, target in (
+            ("Bool", ""),
+            ("Exact", "Number"),
+            ("Real", "Inexact"),
+            ("DType", "Complex"),
+        ):
+            yield row(f"_Of[{items}]", f"_A{target}", f"Tensor[_A{target}]")
+
+
 def overloads_of(entry: Entry) -> list[Overload]:
     overloads: list[Overload] = []
     for variant in variants_of(entry.op):
@@ -221,6 +280,8 @@ def overloads_of(entry: Entry) -> list[Overload]:
             overloads += _data_overloads(variant)
         elif variant.rule is None:
             overloads.append(Overload(variant, {}, variant.returns))
+        elif any(parameter.is_list for parameter in variant.parameters):
+            overloads += _list_overloads(entry, variant)
         else:
             overloads += _Builder(entry, variant).all()
     return overloads

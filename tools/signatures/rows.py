@@ -120,7 +120,7 @@ def _generic_rows(mode: Mode, table: _Table, rank: int, usable: Cells) -> Iterat
     """Rows in which some axes share a type variable, and the result has it too or is constant."""
     grid = np.indices(usable.shape)
     texts = set(table.text[table.accepted])
-    is_constant = mode.rule.same and len(texts) == 1
+    is_constant = mode.rule.same and len(texts) == 1 and sum(mode.is_tensor) > 1
     for count in range(1 + is_constant, mode.axes + 1):
         for shared in combinations(range(mode.axes), count):
             first = shared[0]

@@ -65,6 +65,10 @@ def alias_definitions() -> list[str]:
     return [f"{name}: TypeAlias = {_union(side)}" for side, name in ALIASES.items()]
 
 
+def indices_of(dtypes: Sequence[DType]) -> frozenset[int]:
+    return frozenset(dtype._index for dtype in dtypes)
+
+
 def dtype_set(side: frozenset[int]) -> str:
     return ALIASES.get(side) or _union(side)
 

@@ -16,6 +16,8 @@ _DECLARED_TYPES = {
     "Tensor": "_Of[DType]",
     "Tensor | Scalar": "_Of[DType] | _AnyNumber",
     "Tensor[Bool]": "_Of[Bool]",
+    "Tensor[Int64] | Tensor[Int32]": "_Of[Int64 | Int32]",
+    "Sequence[Tensor]": "Sequence[_Of[DType]]",
     "Tensor[Any] | Scalar": "_Of[DType] | _AnyNumber",
 }
 
@@ -57,6 +59,11 @@ def _parameter_lists(entry: Entry, overload: Overload) -> Iterator[list[str]]:
     fields = [_field(p, overload, p.name in overload.required) for p in positional]
     star = ["*"] if keywords else []
 
+    if positional and positional[-1].declared == "Spread":
+        name, _, item = fields[-1].partition(": ")
+        yield [*head, *fields[:-1], f"*{name}: {item}", *keywords]
+        yield [*head, *fields[:-1], f"{name}: Sequence[{item}]", "/", *star, *keywords]
+        return
     if positional and positional[-1].role is Role.SIZES:
         name = positional[-1].name
         yield [*head, *fields[:-1], f"{name}: _int | Sequence[_int]", *star, *keywords]

@@ -1,19 +1,9 @@
-"""Short programs on which a naive port to NumPy goes wrong, by kind. PyTorch gives the answers.
+"""Edge cases of pointwise ops, reductions, creation and basic views."""
 
-One program a line, whose last statement is its result. It may use `T`, `np`, `math`, `copy`,
-`pickle`, `nan` and `inf`. After a change, record the kind again.
-"""
-
+from tests.edge_cases.registry import EDGE_CASES, kind
 from tests.inputs import COMPLEXES, DTYPES, FLOATS, INTEGERS
 
-EDGE_CASES: dict[str, list[str]] = {}
-
-
-def _kind(name, programs):
-    EDGE_CASES[f"edge.{name}"] = programs.strip().splitlines()
-
-
-_kind(
+kind(
     "promotion",
     """
 T.tensor([1, 2, 3]) + T.tensor([0.5, 0.5, 0.5])
@@ -28,7 +18,7 @@ T.tensor([True]) + True, T.tensor([True]) + 1, T.tensor([True]) * 1.5
 T.add(2, 3), T.mul(2, 0.5), T.div(1, 2)
 """,
 )
-_kind(
+kind(
     "python-scalars",
     """
 T.tensor([1.0, 2.0]) * np.float64(0.5), np.float64(0.5) * T.tensor([1.0, 2.0])
@@ -56,7 +46,7 @@ T.where(T.tensor([True]), 300, T.tensor([1]).char())
 T.tensor([1.0, 5.0]).clamp(3, 2), T.tensor([1.0]).clamp(nan, 2)
 """,
 )
-_kind(
+kind(
     "creation-and-casts",
     """
 T.tensor([1.5, 2]), T.tensor([1j]), T.tensor([]), T.tensor([True, 2]), T.tensor([[], []])
@@ -101,7 +91,7 @@ x = T.zeros(2); x.numpy()[0] = 1; x
 T.from_numpy(np.ones(2, np.longlong)) + T.tensor([1, 2]), T.from_numpy(np.array(2.0))
 """,
 )
-_kind(
+kind(
     "integer-arithmetic",
     """
 T.tensor([4, 5]) // T.tensor([2, 0])
@@ -124,7 +114,7 @@ T.tensor([-128]).char().abs(), -T.tensor([1]).byte(), T.tensor([2**53 + 1]).roun
 T.tensor([2**53 + 1]).clamp(0, 2**53), T.tensor([2**53 + 1]) > 2**53
 """,
 )
-_kind(
+kind(
     "reduction-semantics",
     """
 x = T.tensor([200, 100]).byte(); x.sum(), x.prod(), x.cumsum(0)
@@ -148,7 +138,7 @@ x = T.tensor([[1.0, 2.0], [3.0, 4.0]]); x.norm("nuc"), x.norm("fro"), x.norm(-1)
 T.tensor([[1, 2], [0, 5], [1, 2]]).unique(dim=0, return_inverse=True, return_counts=True)
 """,
 )
-_kind(
+kind(
     "accumulation",
     """
 x = T.ones(1000, dtype=T.bfloat16); x.sum(), x.mean(), x.nansum(), x.cumsum(0)[-1]
@@ -160,7 +150,7 @@ T.full((200000,), 0.1).cumsum(0)[-1], T.zeros(3000).bfloat16().softmax(0)[0]
 T.tensor([3e19, -3e19]).std(), T.zeros(3000).half().logsumexp(0)
 """,
 )
-_kind(
+kind(
     "empty-and-0d",
     """
 T.zeros(0).max()
@@ -183,7 +173,7 @@ T.zeros(0, 3).reshape(-1, 6), T.zeros(0, 1) + T.zeros(3)
 T.zeros(2, 0) + T.zeros(3)
 """,
 )
-_kind(
+kind(
     "nan-and-inf",
     """
 x = T.tensor([1.0, nan, 3.0, nan]); x.max(), x.argmax(), x.argmin(), x.median(), x.nanmedian()
@@ -201,7 +191,7 @@ z = T.tensor([complex(inf, 1), complex(nan, -inf)]); z.abs(), z.nan_to_num(), z.
 T.complex(T.tensor([1.0]), T.tensor([inf])).real, T.tensor([1, 3, 3, 2]).cummax(0).indices
 """,
 )
-_kind(
+kind(
     "indexing",
     """
 x = T.arange(24).reshape(2, 3, 4); x[0, :, 1], x[..., -1], x[None, 1, ..., None], x[:, 5:], x[-9:9]
@@ -223,7 +213,7 @@ x = T.arange(6); x[::2] = x[1::2]; x
 [[row.tolist() for row in T.arange(4).view(2, 2)], 2 in T.arange(3), 2.5 in T.arange(3)]
 """,
 )
-_kind(
+kind(
     "shapes",
     """
 T.zeros(2, 1).squeeze(0), T.zeros(1, 2, 1).squeeze((0, 1)), T.tensor(1).squeeze(0)
@@ -241,7 +231,7 @@ T.ones(2, 3).size(2)
 T.ones(2) + T.ones(3)
 """,
 )
-_kind(
+kind(
     "inplace-and-out",
     """
 x = T.tensor([1, 2]).byte(); x += T.tensor([1, -1]); x
@@ -268,7 +258,7 @@ T.max(T.eye(2), 1, out=T.empty(0))
 T.sum(T.ones(2), 0, dtype=T.float64, out=T.empty(0))
 """,
 )
-_kind(
+kind(
     "view-or-copy",
     """
 T.arange(6).reshape(2, 3).T.view(6)
@@ -288,7 +278,7 @@ x = T.ones(2); copy.deepcopy(x).add_(1); pickle.loads(pickle.dumps(x)).add_(1); 
 x = T.ones(2); copy.copy(x).add_(1); x
 """,
 )
-_kind(
+kind(
     "complex",
     """
 T.tensor([1 + 1j]) < T.tensor([2 + 0j])

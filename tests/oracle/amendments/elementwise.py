@@ -1,95 +1,21 @@
-"""Turns PyTorch's answer into ours wherever `tests/differences.py` says that they differ.
-
-An amendment wraps one op: it takes `run`, which calls PyTorch, and the call's arguments. It never
-uses tensorkit. Those declared later wrap those declared earlier.
-"""
+"""Amendments for pointwise ops, reductions and creation."""
 
 import math
-from collections import Counter, defaultdict
-from functools import partial, reduce
+from collections import Counter
+from functools import partial
 
 import ml_dtypes
 import mpmath  # PyTorch depends on it, through SymPy.
 import torch
 
-from tensorkit._api.forms import entries_of
-from tensorkit._core.op import REGISTRY
-from tests.differences import DIFFERENCES
+from tests.oracle.amendments.registry import (
+    HALVES,
+    amends,
+    converted,
+    lacks_kernel,
+    mapped,
+)
 from tests.outcomes import array_of, name_of
-
-_AMENDMENTS = defaultdict(list)
-_HALVES = {
-    torch.float16: torch.float32,
-    torch.bfloat16: torch.float32,
-    torch.complex32: torch.complex64,
-}
-
-
-def function_of(library, path):
-    """The op in its plainest form, as a function of all its arguments."""
-    place = next(entries_of(REGISTRY[path])).place
-    if place == "function":
-        return lambda *args, **kwargs: reduce(getattr, path.split("."), library)(*args, **kwargs)
-    if place == "property":
-        return lambda tensor: getattr(tensor, path)
-    return lambda tensor, *args, **kwargs: getattr(tensor, path)(*args, **kwargs)
-
-
-def amended(path):
-    """PyTorch's op, changed by every deliberate difference."""
-    return reduce(
-        lambda run, amend: partial(amend, run), _AMENDMENTS[path], function_of(torch, path)
-    )
-
-
-def amends(difference, paths):
-    assert difference in DIFFERENCES
-
-    def register(amend):
-        for path in paths.split():
-            assert path in REGISTRY, path
-            _AMENDMENTS[path].append(amend)
-        return amend
-
-    return register
-
-
-def _mapped(change, value):
-    """`value` with `change` applied to each tensor and dtype in it."""
-    if isinstance(value, torch.Tensor | torch.dtype):
-        return change(value)
-    if isinstance(value, dict):
-        return {key: _mapped(change, item) for key, item in value.items()}
-    if isinstance(value, tuple) and not isinstance(value, torch.Size):
-        return type(value)([_mapped(change, item) for item in value])
-    return value
-
-
-def _converted(changes, value):
-    def change(item):
-        if isinstance(item, torch.dtype):
-            return changes.get(item, item)
-        return item.to(changes.get(item.dtype, item.dtype))
-
-    return _mapped(change, value)
-
-
-def _lacks_kernel(error, *names):
-    return any(f"not implemented for '{name}" in str(error) for name in names)
-
-
-@amends("missing kernel", " ".join(REGISTRY))
-def _complex32_through_complex64(run, *args, **kwargs):
-    try:
-        return run(*args, **kwargs)
-    except RuntimeError as error:
-        if not _lacks_kernel(error, "ComplexHalf") and "polar_cpu" not in str(error):
-            raise
-    wider = {torch.complex32: torch.complex64, torch.float16: torch.float32}
-    result = run(*_converted(wider, args), **_converted(wider, kwargs))
-    if kwargs.get("dtype") not in (None, *wider):
-        return result
-    return _converted({wide: narrow for narrow, wide in wider.items()}, result)
 
 
 @amends("missing kernel", "abs pow clamp clamp_min clamp_max")
@@ -97,10 +23,10 @@ def _bool_through_int64(run, *args, **kwargs):
     try:
         return run(*args, **kwargs)
     except RuntimeError as error:
-        if not _lacks_kernel(error, "Bool"):
+        if not lacks_kernel(error, "Bool"):
             raise
     wider = {torch.bool: torch.int64}
-    return run(*_converted(wider, args), **_converted(wider, kwargs)).bool()
+    return run(*converted(wider, args), **converted(wider, kwargs)).bool()
 
 
 @amends("missing kernel", "cumsum cumprod")
@@ -115,7 +41,7 @@ def _unusual_accumulator(run, input, *args, dtype=None, **kwargs):
     try:
         return run(input, *args, dtype=dtype, **kwargs)
     except RuntimeError as error:
-        if input.is_complex() or not _lacks_kernel(error, "Complex", "Bool"):
+        if input.is_complex() or not lacks_kernel(error, "Complex", "Bool"):
             raise
     numbers = input.nan_to_num().bool() if dtype is torch.bool else input.double()
     return run(numbers, *args, **kwargs).to(dtype)
@@ -123,8 +49,8 @@ def _unusual_accumulator(run, input, *args, dtype=None, **kwargs):
 
 @amends("missing kernel", "norm")
 def _half_nuclear_norm(run, input, *args, **kwargs):
-    if args[:1] == ("nuc",) and input.dtype in _HALVES:
-        return run(input.to(_HALVES[input.dtype]), *args, **kwargs).to(input.dtype.to_real())
+    if args[:1] == ("nuc",) and input.dtype in HALVES:
+        return run(input.to(HALVES[input.dtype]), *args, **kwargs).to(input.dtype.to_real())
     return run(input, *args, **kwargs)
 
 
@@ -139,24 +65,24 @@ def _trigamma_by_zeta(run, n, input):
 @amends("round once", "add sub addcmul pow logit mvlgamma nanmean log_softmax")
 def _round_once(run, *args, **kwargs):
     result = run(*args, **kwargs)
-    if result.dtype not in _HALVES:
+    if result.dtype not in HALVES:
         return result
-    wide = _HALVES[result.dtype]
+    wide = HALVES[result.dtype]
 
     def loaded(value):
         if not torch.is_tensor(value):
             return value
         rounded = value.to(result.dtype if value.is_complex() else result.dtype.to_real())
-        return rounded.to(_HALVES[rounded.dtype])
+        return rounded.to(HALVES[rounded.dtype])
 
-    args = _mapped(loaded, args)
-    return run(*args, **_converted({result.dtype: wide}, kwargs)).to(result.dtype)
+    args = mapped(loaded, args)
+    return run(*args, **converted({result.dtype: wide}, kwargs)).to(result.dtype)
 
 
 @amends("round once", "linspace logspace")
 def _spaced_in_double(run, *args, dtype=None, **kwargs):
     result = run(*args, dtype=dtype, **kwargs)
-    if dtype not in _HALVES:
+    if dtype not in HALVES:
         return result
     return run(*args, dtype=torch.promote_types(dtype, torch.float64), **kwargs).to(dtype)
 
@@ -281,7 +207,7 @@ def _never_bool(run, *args, **kwargs):
 
 @amends("complex fill", "fill_ full full_like new_full masked_fill")
 def _complex_stays_complex(run, *args, **kwargs):
-    result = run(*_mapped(torch.clone, args), **kwargs)
+    result = run(*mapped(torch.clone, args), **kwargs)
     value = kwargs.get("value", kwargs.get("fill_value", args[-1]))
     value = value.item() if torch.is_tensor(value) else value
     if isinstance(value, complex) and not result.is_complex():

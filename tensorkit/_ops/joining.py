@@ -1,0 +1,78 @@
+"""Joining tensors."""
+
+from __future__ import annotations
+
+from tensorkit._backends.arrays import storage_of
+from tensorkit._backends.elementwise import copy_elements
+from tensorkit._backends.placement import device_of, empty
+from tensorkit._backends.routines import span
+from tensorkit._core.annotations import Array, Operands, Result
+from tensorkit._core.composite import composite
+from tensorkit._core.dims import axis_of
+from tensorkit._core.op import Form, Public
+from tensorkit._core.promotion import common_of
+from tensorkit._core.structural import structural
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.rules import ANY
+from tensorkit._errors import OpError
+from tensorkit._ops.shape import unsqueeze
+
+_JOIN = Form.FUNCTION | Form.OUT
+
+
+@structural()
+def _joined(tensors: Operands, axis: int, result: DType) -> Array:
+    shape, device = list(tensors[0].shape), device_of(tensors[0])
+    shape[axis] = sum(array.shape[axis] for array in tensors)
+    whole, start = empty(tuple(shape), storage_of(result), device), 0
+    for array in tensors:
+        copy_elements(array, span(whole, axis, start, start + array.shape[axis]), device)
+        start += array.shape[axis]
+    return whole
+
+
+@composite(ANY, Public(_JOIN, ("concat", "concatenate")))
+def cat(tensors: Operands, dim: int = 0) -> Tensor[Result]:
+    """Join tensors along a dimension that they have. A tensor of shape (0,) fits anywhere.
+
+    >>> tk.cat([tk.tensor([1, 2]), tk.tensor([0.5], dtype=tk.float16)])
+    tensor([1.0, 2.0, 0.5], dtype=float16)
+    """
+    kept = [(place, tensor) for place, tensor in enumerate(tensors) if tensor.shape != (0,)]
+    if not kept:
+        return _joined(tensors, 0, common_of(tensors))
+    leader, model = kept[0][0], tuple(kept[0][1].shape)
+    axis = axis_of(dim, len(model))
+    for place, tensor in kept:
+        shape = tuple(tensor.shape)
+        if not shape:
+            raise OpError(f"cannot join a 0-dim tensor, which is item {place}; use stack")
+        if len(shape) != len(model) or any(
+            size != model[other] for other, size in enumerate(shape) if other != axis
+        ):
+            raise OpError(
+                f"needs shapes that agree outside dimension {axis}, got {model} for item {leader} "
+                f"and {shape} for item {place}"
+            )
+    return _joined(tuple([tensor for _, tensor in kept]), axis, common_of(tensors))
+
+
+@composite(ANY, Public(_JOIN))
+def stack(tensors: Operands, dim: int = 0) -> Tensor[Result]:
+    """Join tensors of one shape along a new dimension.
+
+    :param dim: Where the new dimension goes.
+
+    >>> tk.stack([tk.tensor([1, 2]), tk.tensor([3, 4])], dim=1)
+    tensor([[1, 3],
+            [2, 4]], dtype=int64)
+    """
+    for place, tensor in enumerate(tensors):
+        if tensor.shape != tensors[0].shape:
+            raise OpError(
+                f"needs tensors of one shape, got {tuple(tensors[0].shape)} for item 0 and "
+                f"{tuple(tensor.shape)} for item {place}"
+            )
+    axis = axis_of(dim, tensors[0].ndim + 1)
+    return _joined(tuple([unsqueeze(tensor, axis) for tensor in tensors]), axis, common_of(tensors))
