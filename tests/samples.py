@@ -75,6 +75,14 @@ given("unique unique_consecutive", *UNARY, "x, return_inverse=True, return_count
 given("cumsum cumprod cummax cummin logcumsumexp softmax log_softmax", *ALONG_ONE_DIM)
 given("cumsum cumprod softmax log_softmax", "x, 1, dtype=second")
 
+given("matmul mm", "x, y.T", "hollow, y")
+given("matmul mv", "x, row")
+given("matmul", "cube, y.T", "x[0], cube.transpose(1, 2)", "x, y[:2, :, None]")
+given("matmul bmm", "cube, y.T.expand(2, 4, 3)")
+given("dot vdot outer", "x[1], row")
+given("addmm", "x, y[:, 1:], z", "point, y, z.T, beta=0, alpha=2", "x, y[:, 1:], z, beta=0.5")
+given("baddbmm", "cube, y[:, 1:].expand(2, 3, 3), z.expand(2, 3, 4), beta=2, alpha=3")
+
 given("tensor as_tensor", "[True]", "[[1, 2]]", "[1, 2.5]", "1j", "[]", "x", "[1, 0], dtype=first")
 given("tensor as_tensor from_numpy", "np.ones(2, np.int16)", "np.ones((1, 2), np.float64)")
 given("empty", "0, 3", "(0,), dtype=first")

@@ -179,6 +179,9 @@ class ndarray:
     def __setitem__(self, index, value):
         _launch("index", operator.setitem, (self, index, value), {})
 
+    def __matmul__(self, other):
+        return _launch("matmul", np.matmul, (self, other), {})
+
     def __bool__(self):
         return bool(self._host)
 

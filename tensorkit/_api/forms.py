@@ -10,6 +10,8 @@ from tensorkit._core.parameters import Parameter
 
 # Python reflects these by swapping them for each other, and gives them no in-place form.
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+# `@` takes no scalar to reflect, and as in PyTorch `x @= y` binds `x` to a new tensor.
+_ONE_FORM = (*_COMPARISONS, "matmul")
 
 
 class Entry(NamedTuple):
@@ -57,6 +59,6 @@ def entries_of(op: Op) -> Iterator[Entry]:
         yield Entry(op, f"{op.name}_", "method", True, in_place_aliases)
     if operator:
         yield Entry(op, f"__{operator}__", "operator")
-        if len(op.operands) == 2 and operator not in _COMPARISONS:
+        if len(op.operands) == 2 and operator not in _ONE_FORM:
             yield Entry(op, f"__r{operator}__", "reflected")
             yield Entry(op, f"__i{operator}__", "operator", True)

@@ -24,4 +24,5 @@ from tensorkit._ops import (  # noqa: F401  # Importing a family registers its o
     statistics,
     order_statistics,
     scan,
+    products,
 )

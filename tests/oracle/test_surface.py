@@ -34,6 +34,7 @@ FAMILIES = {
         mode nanmean nanmedian nanquantile nansum norm prod quantile std std_mean sum unique
         unique_consecutive var var_mean allclose equal linalg.vector_norm""",
     "scan": "cummax cummin cumprod cumsum log_softmax logcumsumexp softmax",
+    "linalg": "addmm baddbmm bmm dot matmul mm mv outer vdot",
     "creation": """
         arange as_tensor empty empty_like eye from_numpy full full_like linspace logspace new_empty
         new_full new_ones new_tensor new_zeros ones ones_like tensor zeros zeros_like""",
@@ -114,7 +115,7 @@ def test_operators():
     names = [f"__{kind}{name}__" for name in binary.split() for kind in ("", "r", "i")]
     names += [
         f"__{name}__"
-        for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert")
+        for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert", "matmul")
     ]
     ours = {e.name for op in REGISTRY.values() for e in entries_of(op) if op.public.operator}
     assert {name for name in ours if name.startswith("__")} == set(names)
