@@ -43,6 +43,10 @@ class OutOfRangeError(TensorkitError, IndexError, RuntimeError):
     """A dimension or an index that the tensor does not have."""
 
 
+class IndexTypeError(OutOfRangeError, DTypeError):
+    """Something that cannot be an index."""
+
+
 class ScalarOverflowError(TensorkitError, OverflowError, ValueError, RuntimeError):
     """A number that its dtype cannot hold."""
 

@@ -77,6 +77,14 @@ DIFFERENCES = {
         "T.absolute_(T.tensor([-1]))",
         "T.tensor([1])",
     ),
+    "assigned dtype": Difference(
+        "x = T.zeros(2); x[[1, 0]] = T.arange(2); x",
+        "T.tensor([1.0, 0.0])",
+    ),
+    "overlapping out": Difference(
+        "x = T.tensor([1, 0]); T.take(x, x, out=x)",
+        "T.tensor([0, 1])",
+    ),
     "typed checks": Difference(
         "T.has_dtype(T.ones(1).expect(T.float32), T.int8)",
         "False",
@@ -97,6 +105,10 @@ DIFFERENCES = {
     "read-only arrays": Difference(
         "a = np.ones(1); a.flags.writeable = False; T.from_numpy(a).add_(1)",
         RuntimeError,
+    ),
+    "two ellipses": Difference(
+        "T.ones(2, 3)[..., 0, ...]",
+        IndexError,
     ),
     "empty median": Difference(
         "T.zeros(0, dtype=T.int64).median()",
@@ -143,6 +155,10 @@ DIFFERENCES = {
         "T.tensor([math.nan, 1.0, 0.0]).mode().values",
         "T.tensor(0.0)",
     ),
+    "ties": Difference(
+        "T.tensor([3, 2, 0, 3]).topk(2).indices",
+        "T.tensor([0, 3])",
+    ),
     "signed zero": Difference(
         "T.remainder(T.zeros(1), -1.5).signbit()",
         "T.tensor([True])",
@@ -159,9 +175,5 @@ DIFFERENCES = {
     "in-place shapes": Difference(
         "T.ones(1, 2).t_()",
         AttributeError,
-    ),
-    "basic indexing": Difference(
-        "T.arange(3)[[0, 2]]",
-        IndexError,
     ),
 }

@@ -15,11 +15,11 @@ DEVICE_COUNT = 2
 
 # Each with the keywords that CuPy's takes.
 FUNCTIONS = {
-    "argmax": "axis keepdims", "argmin": "axis keepdims", "argsort": "axis", "atleast_1d": "",
+    "argmax": "axis keepdims", "argmin": "axis keepdims", "argsort": "axis kind", "atleast_1d": "",
     "bincount": "", "broadcast_to": "", "concatenate": "axis", "empty_like": "dtype",
     "expand_dims": "axis", "lexsort": "", "may_share_memory": "", "moveaxis": "", "nonzero": "",
     "ones_like": "dtype", "sort": "axis", "svd": "compute_uv", "take_along_axis": "axis",
-    "where": "",
+    "where": "", "searchsorted": "side", "zeros_like": "dtype",
 }  # fmt: skip
 METHODS = {
     "all": "axis keepdims", "any": "axis keepdims", "argmax": "axis keepdims",

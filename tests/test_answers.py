@@ -89,7 +89,7 @@ def _flattened(answer):
 
 
 _DEEP_SAMPLES = ("x", "x, y", "x, 0.5", "cube, -1")
-_RANK_OPS = ("T", "dim", "size", "t", "tolist", "where", *_LAYOUT_OPS)
+_RANK_OPS = ("argwhere", "nonzero", "T", "dim", "size", "t", "tolist", "where", *_LAYOUT_OPS)
 
 
 @pytest.mark.parametrize(

@@ -93,8 +93,8 @@ def test_in_place(path, device):
 def _out_calls(path, device):
     for _, text in samples_on(device, path):
         call = plainest(path, text)
-        # With one argument, `where` is another op, which has no `out`.
-        if call.source != "T.where(x)":
+        # These give a tuple as long as the rank, and have no `out`.
+        if call.source not in ("T.where(x)", "T.nonzero(x, as_tuple=True)"):
             yield call
 
 

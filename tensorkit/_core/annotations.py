@@ -7,15 +7,17 @@ name, so write them exactly as they are here. Any other annotation is an ordinar
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from typing_extensions import TypeAliasType
 
 from tensorkit._backends import arrays, scalars
 from tensorkit._core.tensor import Tensor
-from tensorkit._dtypes.classes import Int8, Int16, Int32, Int64
+from tensorkit._dtypes.classes import Bool, Int8, Int16, Int32, Int64
 
 Scalar: TypeAlias = scalars.Scalar
 
@@ -52,8 +54,12 @@ NumPyData: TypeAlias = object
 _Position: TypeAlias = (
     int | np.integer | Tensor[Int64] | Tensor[Int32] | Tensor[Int16] | Tensor[Int8]
 )
-_Step: TypeAlias = _Position | slice | EllipsisType | None
+_Listed: TypeAlias = Sequence["int | _Listed"]
+_Several: TypeAlias = _Listed | Tensor[Bool] | np.bool_ | NDArray[np.integer | np.bool_]
+_Step: TypeAlias = _Position | _Several | slice | EllipsisType | None
 Index: TypeAlias = _Step | tuple[_Step, ...]
+IndexTensors: TypeAlias = Sequence[Tensor[Int64] | Tensor[Int32] | Tensor[Bool]]
+IntegerTensor: TypeAlias = Tensor[Any]  # Only the stubs hold it to that.
 
 # Hidden from users; the kind supplies them.
 Out: TypeAlias = arrays.Array  # None, or where a pointwise kernel may write in its last step.

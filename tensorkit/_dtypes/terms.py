@@ -82,8 +82,9 @@ COMPLEX_TO_REAL = _replacing(
 BOOL_TO_INT64 = _replacing("BoolToInt64", {d.bool_: d.int64})
 # `any` and `all` keep uint8, from the days when it was PyTorch's mask dtype.
 TRUTH = _replacing("Truth", {dtype: d.bool_ for dtype in d.ALL if dtype is not d.uint8})
+WEIGHTED = _replacing("Weighted", {dtype: d.float64 for dtype in d.ALL if dtype is not d.float32})
 
-FUNCTIONS = (PROMOTED, FLOAT_PROMOTED, COMPLEX_TO_REAL, BOOL_TO_INT64, TRUTH)
+FUNCTIONS = (PROMOTED, FLOAT_PROMOTED, COMPLEX_TO_REAL, BOOL_TO_INT64, TRUTH, WEIGHTED)
 
 # A Python scalar has a category and no width, so its "dtype" is its type.
 ScalarKind: TypeAlias = type[bool] | type[int] | type[float] | type[complex]

@@ -6,7 +6,6 @@ from typing import Annotated, Any, overload
 
 import numpy as np
 
-from tensorkit._backends.arrays import widened
 from tensorkit._core.annotations import (
     Array,
     ArrayOrScalar,
@@ -22,7 +21,6 @@ from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_mask
 from tensorkit._core.pointwise import pointwise
-from tensorkit._core.structural import structural
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rules import (
@@ -30,6 +28,7 @@ from tensorkit._dtypes.rules import (
     REAL,
 )
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
+from tensorkit._ops.gathering import nonzero_positions
 
 _BOUNDED = REAL._replace(scalars="fit")
 
@@ -162,11 +161,6 @@ def _choose(condition: Mask, input: ArrayOrScalar, other: ArrayOrScalar) -> Arra
     return np.where(condition, input, other)
 
 
-@structural()
-def _nonzero_positions(input: Array) -> tuple[Array, ...]:
-    return tuple(np.nonzero(np.atleast_1d(widened(input))))
-
-
 @overload
 def where(condition: Tensor[Any]) -> tuple[Tensor[d.Int64], ...]: ...
 @overload
@@ -192,7 +186,7 @@ def where(
     tensor([1.0, 0.5], dtype=float32)
     """
     if input is None and other is None and out is None:
-        return _nonzero_positions.several(condition)
+        return nonzero_positions(condition)
     if input is None or other is None:
         raise ArgumentTypeError("needs both input and other, or else condition alone")
     return _choose(as_mask("condition", condition), input, other, out=out)

@@ -33,6 +33,11 @@ FAMILIES = {
         all amax amin aminmax any argmax argmin count_nonzero dist logsumexp max mean median min
         mode nanmean nanmedian nanquantile nansum norm prod quantile std std_mean sum unique
         unique_consecutive var var_mean allclose equal linalg.vector_norm""",
+    "index": """
+        __getitem__ __setitem__ argwhere gather index_add index_copy index_fill index_put
+        index_select masked_scatter masked_select nonzero scatter scatter_add scatter_reduce
+        select_scatter slice_scatter take take_along_dim""",
+    "sort": "argsort bincount bucketize diff isin kthvalue searchsorted sort topk",
     "scan": "cummax cummin cumprod cumsum log_softmax logcumsumexp softmax",
     "linalg": "addmm baddbmm bmm dot matmul mm mv outer vdot",
     "creation": """

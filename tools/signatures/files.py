@@ -26,7 +26,7 @@ _IMPORTS = {
     "typing": ["Any", "Generic", "Literal", "Never", "Protocol", "TypeAlias", "TypeGuard"],
     "numpy.typing": ["NDArray"],
     "tensorkit._backends.devices": ["DeviceLike"],
-    "tensorkit._core.annotations": ["Index"],
+    "tensorkit._core.annotations": ["Index", "IndexTensors"],
     "tensorkit._core.results": [
         name for name, value in vars(results).items() if hasattr(value, "_fields")
     ],

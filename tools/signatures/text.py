@@ -16,6 +16,7 @@ _DECLARED_TYPES = {
     "Tensor": "_Of[DType]",
     "Tensor | Scalar": "_Of[DType] | _AnyNumber",
     "Tensor[Bool]": "_Of[Bool]",
+    "IntegerTensor": "_Of[Integer]",
     "Tensor[Int64] | Tensor[Int32]": "_Of[Int64 | Int32]",
     "Sequence[Tensor]": "Sequence[_Of[DType]]",
     "Tensor[Any] | Scalar": "_Of[DType] | _AnyNumber",
@@ -46,7 +47,8 @@ def _parameter_lists(entry: Entry, overload: Overload) -> Iterator[list[str]]:
     parameters = entry.arrange(overload.variant.parameters)
     head = []
     if entry.place != "function":
-        own = overload.types.get(parameters.pop(0).name)
+        first = parameters.pop(0)
+        own = overload.types.get(first.name, "_Of[Integer]" * (first.shown == "IntegerTensor"))
         head = [f"self: {own}" if own else "self"]
     positional = [p for p in parameters if not p.keyword_only]
     keywords = [

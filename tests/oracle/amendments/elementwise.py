@@ -205,11 +205,11 @@ def _never_bool(run, *args, **kwargs):
     return run(*args, **kwargs)
 
 
-@amends("complex fill", "fill_ full full_like new_full masked_fill")
+@amends("complex fill", "fill_ full full_like new_full masked_fill scatter index_fill")
 def _complex_stays_complex(run, *args, **kwargs):
     result = run(*mapped(torch.clone, args), **kwargs)
     value = kwargs.get("value", kwargs.get("fill_value", args[-1]))
-    value = value.item() if torch.is_tensor(value) else value
+    value = value.item() if torch.is_tensor(value) and value.ndim == 0 else value
     if isinstance(value, complex) and not result.is_complex():
         raise RuntimeError
     return run(*args, **kwargs)
@@ -231,14 +231,6 @@ def _conjugated_copy(run, input):
 def _ml_dtypes_array(run, input):
     storage = getattr(ml_dtypes, name_of(input.dtype), None)
     return run(input) if storage is None else array_of(input).astype(storage)
-
-
-@amends("basic indexing", "__getitem__")
-def _no_lists_or_masks(run, input, index):
-    for step in index if isinstance(index, tuple) else [index]:
-        if isinstance(step, list | tuple) or getattr(step, "ndim", 0):
-            raise IndexError
-    return run(input, index)
 
 
 @amends("typed checks", "has_dtype")

@@ -1,0 +1,61 @@
+"""Writes values at listed positions, which may repeat."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorkit._backends.arrays import Array, cast, on_host, widened
+from tensorkit._backends.placement import device_of, positions
+
+
+def _flat_positions(indices: Sequence[Array], lengths: Sequence[int]) -> Array:
+    flat = indices[0]
+    for index, length in zip(indices[1:], lengths[1:], strict=False):
+        flat = flat * length + index
+    return flat
+
+
+def _combine_runs(combine: np.ufunc, keys: Array, rows: Array) -> tuple[Array, Array]:
+    """For each distinct key, one of its places and its rows combined."""
+    order = np.argsort(keys)
+    keys, rows, reach = keys[order], rows[order], 1
+    # Each pass doubles how far back every row has looked within its run.
+    while reach < keys.size and (alike := keys[reach:] == keys[:-reach]).any():
+        rows[reach:] = np.where(alike[:, None], combine(rows[:-reach], rows[reach:]), rows[reach:])
+        reach *= 2
+    is_last = np.ones_like(keys, dtype=np.bool_)
+    is_last[:-1] = keys[1:] != keys[:-1]
+    return order[is_last], rows[is_last]
+
+
+def scatter(
+    target: Array, indices: Sequence[Array], values: Array, combine: np.ufunc | None
+) -> None:
+    """`target[indices] = combine(target[indices], values)`, counting every repeat.
+
+    The indices are int64, in range, not negative and of one shape. `values` has the shape of
+    `target[indices]`. With no `combine`, one of the repeats wins. Call it under `quiet`.
+    """
+    if values.size == 0:
+        return
+    if combine is None:
+        target[tuple(indices)] = values
+        return
+    rest = target.shape[len(indices) :]
+    keys = _flat_positions(indices, target.shape).reshape(-1)
+    rows = widened(values).reshape(keys.size, math.prod(rest))
+    if on_host(target) and rows.dtype == target.dtype:
+        if target.flags.c_contiguous:  # NumPy is quick only in one dimension.
+            places = keys[:, None] * rows.shape[1] + positions(rows.shape[1], device_of(target))
+            combine.at(target.reshape(-1), places.reshape(-1), rows.reshape(-1))
+        else:
+            combine.at(target, tuple(indices), values)
+        return
+    # Half precision must round once, and CuPy's `at` lacks most dtypes.
+    chosen, totals = _combine_runs(combine, keys, rows)
+    distinct = tuple([index.reshape(-1)[chosen] for index in indices])
+    merged = combine(widened(target[distinct]), totals.reshape(-1, *rest))
+    target[distinct] = cast(merged, target.dtype)

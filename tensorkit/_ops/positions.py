@@ -1,0 +1,135 @@
+"""The two ways to use index tensors, reading and writing, on which the other ops are built."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorkit._backends import placement
+from tensorkit._backends.arrays import on_host, quiet
+from tensorkit._backends.layout import row_major
+from tensorkit._backends.scatter import scatter
+from tensorkit._core.annotations import Array, Operands
+from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.mutation import Destination, check_writable
+from tensorkit._core.structural import structural
+from tensorkit._core.tensor import Tensor, wrap
+from tensorkit._errors import DeviceError, OpError, OutOfRangeError
+from tensorkit._ops.basics import clone
+
+# Parts of NumPy take no more index arrays than this.
+_MAX_INDICES = 31
+
+
+@structural()
+def _in_range(index: Array, length: int, axis: int, wraps: bool) -> Array:
+    """`index` as int64 from 0, or an error. CuPy would wrap around in silence."""
+    index = index.astype(np.int64, copy=False)
+    if index.size == 0:
+        return index
+    low, high = int(index.min()), int(index.max())
+    if high >= length or low < -length * wraps:
+        cure = "; it takes no negative index" if -length <= low < 0 and high < length else ""
+        raise OutOfRangeError(
+            f"got index {high if high >= length else low} for dimension {axis}, whose length is "
+            f"{length}{cure}"
+        )
+    return np.where(index < 0, index + length, index) if low < 0 else index
+
+
+def checked(index: Tensor[Any], input: Tensor[Any], axis: int, wraps: bool = False) -> Tensor[Any]:
+    """`index`, checked for use on an axis of `input`. `wraps` allows negative indices."""
+    if index.device is not input.device:
+        raise DeviceError(
+            f"needs tensors on one device, got {input.device} and {index.device}; "
+            "move one with .to()"
+        )
+    return _in_range(index, input.shape[axis] if input.ndim else 1, axis, wraps)
+
+
+def grid_around(index: Tensor[Any], axis: int) -> tuple[Tensor[Any], ...]:
+    """An index for every axis: `index` on this one, and each element's own place on the others."""
+
+    def own_place(other: int) -> Tensor[Any]:
+        places = wrap(placement.positions(index.shape[other], index.device))
+        return places.reshape([-1 if a == other else 1 for a in range(index.ndim)])
+
+    return tuple([index if other == axis else own_place(other) for other in range(index.ndim)])
+
+
+def _fewer(
+    array: Array, indices: Operands, axis: int, middle: tuple[int, ...]
+) -> tuple[Array, Operands]:
+    """The same selection, flattened, without the indices for axes of length 1."""
+    idle = [i for i in range(1, len(indices)) if array.shape[axis + i] == 1]
+    kept = [np.broadcast_to(x, middle).reshape(-1) for i, x in enumerate(indices) if i not in idle]
+    return array.squeeze(tuple([axis + i for i in idle])), tuple(kept)
+
+
+@structural()
+def _taken(input: Array, indices: Operands, axis: int = 0) -> Array:
+    """The elements at checked `indices`, which stand for consecutive axes from `axis`."""
+    middle = broadcast_shape([index.shape for index in indices])
+    shape = (*input.shape[:axis], *middle, *input.shape[axis + len(indices) :])
+    placement.check_shape(shape, input.itemsize)
+    if len(indices) == 1 and on_host(input) and input.flags.c_contiguous and input.size:
+        return input.take(indices[0], axis)
+    if len(indices) > _MAX_INDICES:
+        input, indices = _fewer(input, indices, axis, middle)
+    # A 0-dim index would give a view.
+    chosen = input[(slice(None),) * axis + tuple([np.atleast_1d(index) for index in indices])]
+    return row_major(chosen).reshape(shape)
+
+
+taken = _taken
+
+
+def put_(
+    target: Tensor[Any],
+    indices: Sequence[Tensor[Any]],
+    values: Tensor[Any],
+    combine: np.ufunc | None = None,
+) -> None:
+    """Write `values`, of the target's dtype, at checked `indices` on its leading axes."""
+    array, source = target._data, values._data
+    if values.device is not target.device:
+        raise DeviceError(f"cannot write values on {values.device} to a tensor on {target.device}")
+    middle = broadcast_shape([index._data.shape for index in indices])
+    shape = (*middle, *array.shape[len(indices) :])
+    check_writable(array)
+
+    def private(operand: Array) -> Array:
+        return operand.copy() if np.may_share_memory(operand, array) else operand
+
+    with placement.working_on(target.device):
+        places = tuple([np.broadcast_to(private(index._data), middle) for index in indices])
+        source = np.broadcast_to(private(source), shape)
+        if len(places) > _MAX_INDICES:
+            source = source.reshape(math.prod(middle), *shape[len(middle) :])
+            array, places = _fewer(array, places, 0, middle)
+        quiet().run(scatter, array, places, source, combine)
+
+
+def fitted(values: Tensor[Any], shape: tuple[int, ...]) -> Tensor[Any]:
+    """`values` broadcast to the shape of what they are assigned to."""
+    given = tuple(values.shape)
+    while len(given) > len(shape) and given[0] == 1:
+        given = given[1:]
+    if len(given) > len(shape) or any(
+        size not in (1, wanted) for size, wanted in zip(given[::-1], shape[::-1], strict=False)
+    ):
+        raise OpError(f"cannot write shape {tuple(values.shape)} into a selection of shape {shape}")
+    return values.reshape(given).expand(shape)
+
+
+def target_of(input: Tensor[Any], out: Destination | None) -> Tensor[Any]:
+    """What to write into, for an op that changes some elements: `input` if in place, or a copy."""
+    return input if out is not None and out.in_place else clone(input)
+
+
+def delivered(result: Tensor[Any], out: Destination | None) -> Tensor[Any]:
+    """The answer of an op that used `target_of`."""
+    return result if out is None or out.in_place else out.deliver([result], exact=True)[0]
