@@ -206,8 +206,8 @@ def __setitem__(input: Tensor[D], index: Index, value: Tensor[Any] | Scalar) -> 
     """
     selection, source = _select(input, index), as_tensor_or_scalar("the value", value)
     if selection.indices:
-        is_tensor = isinstance(source, Tensor)
-        _write(selection, source.to(input) if is_tensor else scalar_like(input, source))
+        values = source.to(input) if isinstance(source, Tensor) else scalar_like(input, source)
+        _write(selection, values)
     elif isinstance(source, Tensor):
         array = source._data
         while array.ndim > selection.view.ndim and array.shape[0] == 1:

@@ -195,8 +195,8 @@ def scatter_reduce(
     rule = {"mean": _SAME_NUMBER, "amax": _SAME_REAL, "amin": _SAME_REAL}.get(reduce, _SAME)
     rule.resolve([input.dtype, src.dtype])
     places, part = _scatter_plan(input, dim, index, src)
-    working = WIDENED.get(input.dtype, input.dtype)
-    result, values = at_least_1d(input).to(working, copy=True), _used(src, part).to(working)
+    result: Tensor[Any] = at_least_1d(input).to(WIDENED.get(input.dtype, input.dtype), copy=True)
+    values = _used(src, part).to(result)
     if not include_self:
         start = {"sum": 0, "mean": 0, "prod": 1}.get(reduce)
         # Any of the values is as good a start for a maximum as minus infinity.
@@ -205,8 +205,8 @@ def scatter_reduce(
     if reduce == "mean":
         counts = result.new_full(result.shape, int(include_self), dtype=d.int64)
         put_(counts, places, scalar_like(counts, 1), np.add)
-        counts = counts.clamp(min=1)
-        result = result // counts if isinstance(working, d.Exact) else result / counts
+        counts, is_exact = counts.clamp(min=1), isinstance(input.dtype, d.Exact)
+        result = result.div(counts, rounding_mode="floor") if is_exact else result / counts
     return result.to(input.dtype).reshape(tuple(input.shape))
 
 

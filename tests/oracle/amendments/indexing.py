@@ -55,10 +55,13 @@ def _even_an_empty_index(run, input, dim, index, **kwargs):
 
 
 @amends("overlapping out", "gather take index_select masked_select")
-def _into_a_copy(run, *args, **kwargs):
-    if "out" in kwargs and all(kwargs["out"].stride()):
-        kwargs["out"] = kwargs["out"].clone()
-    return run(*args, **kwargs)
+def _into_a_copy(run, *args, out=None, **kwargs):
+    result = run(*args, **kwargs)
+    if out is None:
+        return result
+    if out.numel() and out.shape != result.shape:
+        raise RuntimeError  # The difference "out shape".
+    return run(*args, **kwargs, out=out.clone() if all(out.stride()) else out)
 
 
 @amends("ties", "sort argsort")
