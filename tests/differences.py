@@ -24,6 +24,10 @@ DIFFERENCES = {
         "T.zeros(0, 2, dtype=T.int64).softmax(1)",
         NotImplementedError,
     ),
+    "sum_to_size": Difference(
+        "T.ones(1, dtype=T.int8).sum_to_size(1)",
+        "T.tensor([1])",
+    ),
     "NumPy scalars": Difference(
         "T.tensor([1]) + np.True_",
         "T.tensor([2])",
@@ -110,6 +114,10 @@ DIFFERENCES = {
         "T.ones(2, 3)[..., 0, ...]",
         IndexError,
     ),
+    "overlapping writes": Difference(
+        "T.zeros(4).unfold(0, 2, 1).add_(1)",
+        RuntimeError,
+    ),
     "empty median": Difference(
         "T.zeros(0, dtype=T.int64).median()",
         IndexError,
@@ -171,9 +179,5 @@ DIFFERENCES = {
     "storage options": Difference(
         "T.zeros(1, pin_memory=False)",
         TypeError,
-    ),
-    "in-place shapes": Difference(
-        "T.ones(1, 2).t_()",
-        AttributeError,
     ),
 }

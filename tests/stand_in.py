@@ -219,6 +219,11 @@ def _special(name):
     return function
 
 
+def _as_strided(x, shape, strides):
+    raw = np.lib.stride_tricks.as_strided(x._host.view(f"V{x.itemsize}"), shape, strides)
+    return ndarray(raw.view(x.dtype), x.device.id)
+
+
 def modules(device_count=lambda: DEVICE_COUNT):
     """What to put in `sys.modules`."""
     names = ("cupy", "cupyx", "cupyx.scipy", "cupyx.scipy.special")
@@ -228,6 +233,7 @@ def modules(device_count=lambda: DEVICE_COUNT):
     cupy.empty = lambda shape, dtype: ndarray(np.empty(shape, dtype), current_device())
     cupy.arange = lambda stop, dtype: ndarray(np.arange(stop, dtype=dtype), current_device())
     cupy.array = lambda source: ndarray(np.array(_unwrapped(source)), current_device())
+    cupy.lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=_as_strided))
     cupy.asnumpy = ndarray.get
     cupyx.scipy, scipy.special = scipy, special
     vars(special).update({name: _special(name) for name in SPECIAL.split()})

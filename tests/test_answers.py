@@ -90,6 +90,7 @@ def _flattened(answer):
 
 _DEEP_SAMPLES = ("x", "x, y", "x, 0.5", "cube, -1")
 _RANK_OPS = ("argwhere", "nonzero", "T", "dim", "size", "t", "tolist", "where", *_LAYOUT_OPS)
+_RANK_OPS += ("H", "diag_embed", "diagonal", "t_", "unbind", "view_as_real")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 from typing import Any
 
 from cupy import cuda as cuda
+from cupy import lib as lib
 from numpy.typing import DTypeLike, NDArray
 
 class ndarray: ...

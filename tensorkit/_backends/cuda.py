@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -92,6 +93,12 @@ def index_of(array: Any) -> int:
 
 def address_of(array: Any) -> int:
     return int(array.data.ptr)
+
+
+def as_strided(array: Any, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    import cupy
+
+    return cupy.lib.stride_tricks.as_strided(array, shape, strides)
 
 
 def special(name: str) -> Any:

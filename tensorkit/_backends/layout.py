@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from tensorkit._backends import cuda
-from tensorkit._backends.arrays import Array, on_host
+from tensorkit._backends.arrays import Array, Storage, check_gpu_storage, on_host
 from tensorkit._backends.placement import check_shape, device_of
+from tensorkit._errors import OpError
 
 
 def memory_order(array: Array) -> list[int]:
@@ -45,9 +46,23 @@ def laid_out_like(model: Array, array: Array) -> Array:
 
 
 def repeats_elements(array: Array) -> bool:
-    """Whether several elements share one address, as after `expand`."""
-    pairs = zip(array.shape, array.strides, strict=True)
-    return array.size > 0 and any(size > 1 and stride == 0 for size, stride in pairs)
+    """Whether several elements share one address, as after `expand` or `unfold`."""
+    if array.flags.c_contiguous or array.size == 0:
+        return False
+    steps = sorted([(abs(stride), size) for size, stride in _steps(array)])
+    reach, is_nested = 0, True
+    for stride, size in steps:
+        is_nested &= stride > reach
+        reach += stride * (size - 1)
+    if is_nested:
+        return False
+    if steps[0][0] == 0 or array.size > reach // array.itemsize + 1:
+        return True
+    # The axes interleave, and may yet miss each other. Only odd slices of windows get this far.
+    offsets = np.zeros(1, np.int64)
+    for stride, size in steps:
+        offsets = np.add.outer(offsets, np.arange(size) * stride).ravel()
+    return len(np.unique(offsets)) < len(offsets)
 
 
 def is_read_only(array: Array) -> bool:
@@ -88,6 +103,36 @@ def expanded(array: Array, shape: Sequence[int]) -> Array:
     if on_host(array) and array.flags.writeable:
         view.flags.writeable = True
     return view
+
+
+def strided(array: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    """A view from the first element of `array`, by strides in bytes that stay within it."""
+    check_shape(shape, array.itemsize)
+    if not on_host(array):
+        return cuda.as_strided(array, shape, strides)
+    # NumPy goes through the array interface, which cannot name the dtypes of ml_dtypes.
+    raw = array.view(f"V{array.itemsize}")
+    return np.lib.stride_tricks.as_strided(raw, shape, strides).view(array.dtype)
+
+
+def reinterpreted(array: Array, storage: Storage) -> Array:
+    """A view of the same bytes as another dtype. The last axis makes up for a change of width."""
+    if not on_host(array):
+        check_gpu_storage(storage)
+    old, new = array.itemsize, storage.itemsize
+    if old == new:
+        return array.view(storage)
+    if array.ndim == 0 or (array.size and array.shape[-1] > 1 and array.strides[-1] != old):
+        raise OpError(
+            f"needs a last dimension of stride 1 to go from {old} to {new} bytes an element; "
+            + ("call .contiguous()" if array.ndim else "call .unsqueeze(0)")
+        )
+    if array.shape[-1] * old % new:
+        raise OpError(f"needs a last length that {new // old} divides, got shape {array.shape}")
+    starts = [_address(array), *[stride for _, stride in _steps(array[..., :1])]]
+    if new > old and array.size and any(start % new for start in starts):
+        raise OpError(f"needs each row to start at a multiple of {new} bytes; clone() it first")
+    return array.view(storage)
 
 
 def reshaped_view(array: Array, shape: Sequence[int]) -> Array | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from inspect import CO_VARARGS
 from typing import Any, TypeVar
 
 from tensorkit._core.mutation import Destination
@@ -30,6 +31,14 @@ class Composite(Op):
         return type(result)(*self.finish(result, destination))
 
 
+class Variadic(Composite):
+    """One whose only parameter is declared with a star."""
+
+    def run(self, arguments: Arguments, destination: Destination | None) -> Any:
+        (items,) = arguments.values()
+        return self.declaration(*items)
+
+
 def composite(
     rule: Rule | None, public: Public = Public(Form.PLAIN)
 ) -> Callable[[_Function], _Function]:
@@ -44,7 +53,8 @@ def composite(
     """
 
     def declare(function: _Function) -> _Function:
-        Composite(function, rule, public)
+        kind = Variadic if function.__code__.co_flags & CO_VARARGS else Composite
+        kind(function, rule, public)
         return function
 
     return declare

@@ -15,6 +15,13 @@ def axis_of(dim: int, ndim: int) -> int:
     return dim % count
 
 
+def real_axis_of(dim: int, ndim: int) -> int:
+    """The same, for an op that needs the dimension to exist."""
+    if ndim == 0:
+        raise OutOfRangeError("needs at least one dimension, got a 0-dim tensor")
+    return axis_of(dim, ndim)
+
+
 def axes_of(dims: Sequence[int], ndim: int) -> tuple[int, ...]:
     axes = tuple([axis_of(dim, ndim) for dim in dims])
     if len(set(axes)) != len(axes):

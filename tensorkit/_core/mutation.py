@@ -12,7 +12,7 @@ from tensorkit._backends.layout import is_read_only, overlap, repeats_elements
 from tensorkit._backends.placement import moved, working_on
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.parameters import as_tensor
-from tensorkit._core.tensor import Tensor
+from tensorkit._core.tensor import D, Tensor
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.terms import can_cast
 from tensorkit._errors import ArgumentTypeError, DeviceError, DTypeError, OpError
@@ -69,13 +69,19 @@ class Destination(NamedTuple):
         return targets
 
 
+def become(target: Tensor[D], view: Tensor[D]) -> Tensor[D]:
+    """Give `target` the shape and strides of a view of it."""
+    target._data = view._data
+    return target
+
+
 def check_writable(array: Array, repeats_allowed: bool = False) -> None:
     if is_read_only(array):
         raise OpError("cannot write to a tensor over a read-only array; clone() it first")
     if not repeats_allowed and repeats_elements(array):
         raise OpError(
-            "cannot write to a tensor whose elements share memory, as after expand(); "
-            "clone() it first"
+            "cannot write to a tensor whose elements share memory, as after expand() or "
+            "unfold(); clone() it first"
         )
 
 

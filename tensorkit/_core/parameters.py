@@ -42,6 +42,7 @@ class Parameter(NamedTuple):
     default: Any = REQUIRED
     keyword_only: bool = False
     optional: bool = False
+    variadic: bool = False  # Declared with a star. The declaration checks the items itself.
 
     @property
     def is_list(self) -> bool:
@@ -49,7 +50,7 @@ class Parameter(NamedTuple):
 
     @property
     def is_starred(self) -> bool:
-        return self.role is Role.SIZES or self.declared == "Spread"
+        return self.role is Role.SIZES or self.declared == "Spread" or self.variadic
 
 
 def wrong_type(name: str, wanted: str, value: object) -> ArgumentTypeError:
@@ -85,7 +86,7 @@ def as_tensors(name: str, value: object) -> tuple[Tensor[Any], ...]:
     return tuple([as_tensor(f"item {place} of {name}", item) for place, item in enumerate(value)])
 
 
-def _as_spread(name: str, given: tuple[object, ...]) -> tuple[Tensor[Any], ...]:
+def as_spread(name: str, given: tuple[object, ...]) -> tuple[Tensor[Any], ...]:
     is_one_list = len(given) == 1 and isinstance(given[0], tuple | list)
     return as_tensors(name, given[0] if is_one_list else given)
 
@@ -150,6 +151,12 @@ def _as_sizes(name: str, given: tuple[object, ...]) -> tuple[int, ...]:
     return as_ints(name, given[0] if len(given) == 1 else given)
 
 
+def _as_sizes_or_dtype(name: str, given: tuple[object, ...]) -> tuple[int, ...] | DType | None:
+    if len(given) == 1 and isinstance(given[0], DType):
+        return given[0]
+    return _as_sizes(name, given) if given else None
+
+
 def _as_bool(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise wrong_type(name, "a bool", value)
@@ -180,7 +187,7 @@ _VOCABULARY: dict[str, tuple[Role, str, Check | None]] = {
     "Operand | Scalar": (Role.OPERAND, "Tensor | Scalar", as_tensor_or_scalar),
     "Value": (Role.OPERAND, "Scalar", as_number),
     "Operands": (Role.OPERAND, "Sequence[Tensor]", as_tensors),
-    "Spread": (Role.OPERAND, "Tensor", _as_spread),
+    "Spread": (Role.OPERAND, "Tensor", as_spread),
     "Indices": (Role.SELECTOR, "Tensor[Int64] | Tensor[Int32]", as_indices),
     "LongIndices": (Role.SELECTOR, "Tensor[Int64]", as_long_indices),
     "Mask": (Role.SELECTOR, "Tensor[Bool]", as_mask),
@@ -192,6 +199,7 @@ _VOCABULARY: dict[str, tuple[Role, str, Check | None]] = {
     "Axes": (Role.AXES, f"{_DIMS} | None", as_ints),
     "ListedAxes": (Role.AXES, f"{_DIMS} | None", as_ints),
     "Sizes": (Role.SIZES, _DIMS, _as_sizes),
+    "Sizes | DType": (Role.SIZES, f"{_DIMS} | DType", _as_sizes_or_dtype),
     "Shape": (Role.OPTION, "Sequence[int]", as_ints),
     "Out": (Role.HIDDEN, "", None),
     "Stored": (Role.HIDDEN, "", None),
@@ -236,4 +244,9 @@ def parameters_of(declaration: Callable[..., object]) -> tuple[Parameter, ...]:
         parameters.append(
             Parameter(name, role, declared, shown, check, default, name not in positional, optional)
         )
+    if code.co_flags & inspect.CO_VARARGS:
+        name = code.co_varnames[len(parameters)]
+        shown = annotations[name]
+        starred = Parameter(name, Role.OPTION, shown, shown, None, variadic=True)
+        parameters.insert(len(positional), starred)
     return tuple(parameters)

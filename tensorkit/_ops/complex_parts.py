@@ -6,7 +6,9 @@ import math
 
 import numpy as np
 
-from tensorkit._backends.arrays import is_complex
+from tensorkit._backends.arrays import is_complex, storage_of
+from tensorkit._backends.layout import reinterpreted
+from tensorkit._backends.placement import check_shape
 from tensorkit._backends.routines import from_parts
 from tensorkit._core.annotations import (
     Array,
@@ -26,6 +28,7 @@ from tensorkit._dtypes.rules import (
     ANY,
 )
 from tensorkit._dtypes.terms import COMPLEX_TO_REAL, FLOAT_PROMOTED, PROMOTED
+from tensorkit._errors import OpError
 
 _FROM_PARTS = Rule(
     PROMOTED(COMMON, d.complex32), compute=COMMON, each=(d.Float16, d.Float32, d.Float64), same=True
@@ -60,6 +63,33 @@ def imag(input: Array) -> Array:
     tensor([2., 3.], dtype=float32)
     """
     return _part(input, "imag")
+
+
+@structural(Public(Form.FUNCTION), Rule(COMPLEX_TO_REAL(COMMON), common=d.Complex))
+def view_as_real(input: Array) -> Array:
+    """A view with a new last dimension that holds each real part and imaginary part.
+
+    >>> tk.view_as_real(tk.tensor([1 + 2j, 3j]))
+    tensor([[1., 2.],
+            [0., 3.]], dtype=float32)
+    """
+    check_shape((*input.shape, 1), input.itemsize)
+    return reinterpreted(input[..., None], np.dtype(f"f{input.itemsize // 2}"))
+
+
+@structural(Public(Form.FUNCTION), _FROM_PARTS._replace(same=False))
+def view_as_complex(input: Array) -> Array:
+    """A view of pairs of real and imaginary parts as complex numbers.
+
+    :param input: A tensor whose last dimension has length 2 and stride 1.
+
+    >>> tk.view_as_complex(tk.tensor([[1.0, 2.0], [0.0, 3.0]]))
+    tensor([1.+2.j, 0.+3.j], dtype=complex64)
+    """
+    if input.shape[-1:] != (2,):
+        raise OpError(f"needs a last dimension of length 2, got shape {input.shape}")
+    whole = {2: d.complex32, 4: d.complex64, 8: d.complex128}[input.itemsize]
+    return reinterpreted(input, storage_of(whole))[..., 0]
 
 
 @pointwise(

@@ -16,7 +16,8 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import OpError
-from tensorkit._ops.shape import unsqueeze
+from tensorkit._ops.broadcasting import with_rank
+from tensorkit._ops.shape import reshape, unsqueeze
 
 _JOIN = Form.FUNCTION | Form.OUT
 
@@ -76,3 +77,46 @@ def stack(tensors: Operands, dim: int = 0) -> Tensor[Result]:
             )
     axis = axis_of(dim, tensors[0].ndim + 1)
     return _joined(tuple([unsqueeze(tensor, axis) for tensor in tensors]), axis, common_of(tensors))
+
+
+@composite(ANY, Public(_JOIN, ("row_stack",)))
+def vstack(tensors: Operands) -> Tensor[Result]:
+    """Join tensors along dimension 0, with each vector as a row.
+
+    >>> tk.vstack([tk.tensor([1, 2]), tk.tensor([3, 4])])
+    tensor([[1, 2],
+            [3, 4]], dtype=int64)
+    """
+    return cat(tuple([with_rank(tensor, 2) for tensor in tensors]))
+
+
+@composite(ANY, Public(_JOIN))
+def hstack(tensors: Operands) -> Tensor[Result]:
+    """Join tensors along dimension 1, or vectors end to end.
+
+    >>> tk.hstack([tk.tensor([1, 2]), tk.tensor(3)])
+    tensor([1, 2, 3], dtype=int64)
+    """
+    return cat(tuple([with_rank(tensor, 1) for tensor in tensors]), int(tensors[0].ndim > 1))
+
+
+@composite(ANY, Public(_JOIN))
+def dstack(tensors: Operands) -> Tensor[Result]:
+    """Join tensors along dimension 2, after :func:`atleast_3d`.
+
+    >>> tk.dstack([tk.tensor([1, 2]), tk.tensor([3, 4])])
+    tensor([[[1, 3],
+             [2, 4]]], dtype=int64)
+    """
+    return cat(tuple([with_rank(tensor, 3) for tensor in tensors]), 2)
+
+
+@composite(ANY, Public(_JOIN))
+def column_stack(tensors: Operands) -> Tensor[Result]:
+    """Join tensors along dimension 1, with each vector as a column.
+
+    >>> tk.column_stack([tk.tensor([1, 2]), tk.tensor([3, 4])])
+    tensor([[1, 3],
+            [2, 4]], dtype=int64)
+    """
+    return cat(tuple([x if x.ndim > 1 else reshape(x, (x.numel(), 1)) for x in tensors]), 1)

@@ -4,32 +4,37 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
-from tensorkit._backends.layout import expanded, reshaped_view
+from tensorkit._backends.arrays import storage_of
+from tensorkit._backends.layout import expanded, reinterpreted, reshaped_view
 from tensorkit._backends.placement import check_shape
-from tensorkit._core.annotations import Array, Sizes
+from tensorkit._core.annotations import Array, Operand, Result, Shape, Sizes
 from tensorkit._core.composite import composite
-from tensorkit._core.dims import axes_of, axis_of
+from tensorkit._core.dims import axes_of, axis_of, real_axis_of
 from tensorkit._core.op import Form, Public
+from tensorkit._core.parameters import as_ints
 from tensorkit._core.structural import structural
-from tensorkit._core.tensor import D, Tensor
-from tensorkit._errors import OpError
+from tensorkit._core.tensor import D, E, Tensor
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.rules import ANY
+from tensorkit._errors import ArgumentTypeError, OpError
+from tensorkit._ops.complex_parts import conj
 
 _METHOD = Public(Form.METHOD)
 
 
-def _fitted(array: Array, shape: Sizes) -> tuple[int, ...]:
-    """`shape` with its -1 worked out, if it holds as many elements as `array`."""
-    known = math.prod(size for size in shape if size != -1)
+def _fitted(old: tuple[int, ...], shape: Sizes, itemsize: int) -> tuple[int, ...]:
+    """`shape` with its -1 worked out, if it holds as many elements as `old`."""
+    count, known = math.prod(old), math.prod(size for size in shape if size != -1)
     if shape.count(-1) > 1 or any(size < -1 for size in shape):
         raise OpError(f"needs sizes of at least 0 and at most one -1, got {shape}")
     if -1 in shape and known == 0:
         raise OpError(f"cannot work out the -1 in {shape}, as any size would fit beside a 0")
-    fitted = tuple(array.size // known if size == -1 else size for size in shape)
-    if math.prod(fitted) != array.size:
-        raise OpError(f"cannot arrange the {array.size} elements of {array.shape} as {shape}")
-    check_shape(fitted, array.itemsize)
+    fitted = tuple(count // known if size == -1 else size for size in shape)
+    if math.prod(fitted) != count:
+        raise OpError(f"cannot arrange the {count} elements of {old} as {shape}")
+    check_shape(fitted, itemsize)
     return fitted
 
 
@@ -43,21 +48,70 @@ def reshape(input: Array, shape: Sizes) -> Array:
     tensor([[0, 1, 2],
             [3, 4, 5]], dtype=int64)
     """
-    return input.reshape(_fitted(input, shape))[...]
+    return input.reshape(_fitted(input.shape, shape, input.itemsize))[...]
 
 
-@structural(_METHOD)
-def view(input: Array, size: Sizes) -> Array:
-    """As :func:`reshape`, but never a copy: it is an error if the strides do not allow a view.
+@composite(None, _METHOD)
+def reshape_as(input: Tensor[D], other: Tensor[Any]) -> Tensor[D]:
+    """:func:`reshape` to the shape of another tensor.
+
+    :param other: The tensor whose shape to take.
+
+    >>> tk.arange(2).reshape_as(tk.zeros(1, 2))
+    tensor([[0, 1]], dtype=int64)
+    """
+    return reshape(input, tuple(other.shape))
+
+
+@structural()
+def _viewed(input: Array, size: Sizes) -> Array:
+    result = reshaped_view(input, _fitted(input.shape, size, input.itemsize))
+    if result is None:
+        raise OpError(f"cannot show these strides as shape {size} without a copy; use reshape")
+    return result
+
+
+@structural()
+def _bits_as(input: Array, dtype: DType) -> Array:
+    return reinterpreted(input, storage_of(dtype))
+
+
+@overload
+def view(input: Tensor[D], size: Sizes) -> Tensor[D]: ...
+@overload
+def view(input: Tensor[Any], dtype: E) -> Tensor[E]: ...
+@composite(None, _METHOD)  # type: ignore[misc]  # `dtype` takes the place of `size`.
+def view(
+    input: Tensor[Any], size: Sizes | DType | None, *, dtype: DType | None = None
+) -> Tensor[Any]:
+    """The same memory in another shape, or read as another dtype. It never copies.
+
+    A shape is as for :func:`reshape`, but it is an error if the strides do not allow a view.
+
+    :param dtype: The dtype to read the bytes as, in place of ``size``. If its width differs, the
+        length of the last dimension changes to match, and that dimension must be contiguous.
 
     >>> tk.arange(4).view(2, 2)
     tensor([[0, 1],
             [2, 3]], dtype=int64)
+    >>> tk.tensor([-1], dtype=tk.int16).view(tk.uint8)
+    tensor([255, 255], dtype=uint8)
     """
-    result = reshaped_view(input, _fitted(input, size))
-    if result is None:
-        raise OpError(f"cannot show these strides as shape {size} without a copy; use reshape")
-    return result
+    if (size is None) == (dtype is None):
+        raise ArgumentTypeError("needs either a size or a dtype")
+    return _viewed(input, size) if isinstance(size, tuple) else _bits_as(input, size or dtype)
+
+
+@composite(None, _METHOD)
+def view_as(input: Tensor[D], other: Tensor[Any]) -> Tensor[D]:
+    """:func:`view` with the shape of another tensor.
+
+    :param other: The tensor whose shape to take.
+
+    >>> tk.arange(2).view_as(tk.zeros(1, 2))
+    tensor([[0, 1]], dtype=int64)
+    """
+    return _viewed(input, tuple(other.shape))
 
 
 @structural()
@@ -77,6 +131,21 @@ def flatten(input: Array, start_dim: int = 0, end_dim: int = -1) -> Array:
         return input
     shape = input.shape
     return input.reshape((*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
+
+
+@composite(None)
+def unflatten(input: Tensor[D], dim: int, sizes: Shape) -> Tensor[D]:
+    """A view with one dimension divided into several.
+
+    :param sizes: Their lengths. One may be -1, to be worked out from the rest.
+
+    >>> tk.zeros(2, 12).unflatten(1, (3, -1)).shape
+    tensorkit.Size([2, 3, 4])
+    """
+    if not sizes:
+        raise OpError("needs at least one size")
+    axis, shape = real_axis_of(dim, input.ndim), input.shape
+    return _viewed(input, (*shape[:axis], *_fitted((shape[axis],), sizes, 1), *shape[axis + 1 :]))
 
 
 @structural()
@@ -121,7 +190,29 @@ def permute(input: Array, dims: Sizes) -> Array:
     return input.transpose(axes_of(dims, input.ndim))
 
 
-@structural()
+@composite(None, Public(Form.PLAIN, ("moveaxis",)))
+def movedim(
+    input: Tensor[D], source: int | Sequence[int], destination: int | Sequence[int]
+) -> Tensor[D]:
+    """A view with some dimensions moved. The others keep their order.
+
+    :param source: The dimension or dimensions to move.
+    :param destination: Where each stands in the result.
+
+    >>> tk.zeros(2, 3, 4).movedim(0, -1).shape
+    tensorkit.Size([3, 4, 2])
+    """
+    starts, ends = as_ints("source", source), as_ints("destination", destination)
+    if len(starts) != len(ends):
+        raise OpError(f"needs a destination for each source, got {starts} and {ends}")
+    starts, ends = axes_of(starts, input.ndim), axes_of(ends, input.ndim)
+    order = [axis for axis in range(input.ndim) if axis not in starts]
+    for end, start in sorted(zip(ends, starts, strict=True)):
+        order.insert(end, start)
+    return permute(input, tuple(order[: input.ndim]))
+
+
+@structural(Public(Form.PLAIN, ("swapdims",)))
 def transpose(input: Array, dim0: int, dim1: int) -> Array:
     """A view with two dimensions swapped.
 
@@ -135,6 +226,19 @@ def transpose(input: Array, dim0: int, dim1: int) -> Array:
     """
     first, second = axis_of(dim0, input.ndim), axis_of(dim1, input.ndim)
     return input.swapaxes(first, second) if input.ndim else input.view()
+
+
+@composite(None)
+def swapaxes(input: Tensor[D], axis0: int, axis1: int) -> Tensor[D]:
+    """The same as :func:`transpose`, under NumPy's name.
+
+    :param axis0: One dimension.
+    :param axis1: The other.
+
+    >>> tk.zeros(2, 3, 4).swapaxes(0, 1).shape
+    tensorkit.Size([3, 2, 4])
+    """
+    return transpose(input, axis0, axis1)
 
 
 @structural()
@@ -159,6 +263,52 @@ def T(input: Array) -> Array:
             [2]], dtype=int64)
     """
     return input.transpose()
+
+
+@composite(ANY, Public(Form.PROPERTY))
+def mT(input: Operand) -> Tensor[Result]:
+    """A view with the last two dimensions swapped, which transposes each matrix of a batch.
+
+    >>> tk.zeros(2, 3, 4).mT.shape
+    tensorkit.Size([2, 4, 3])
+    """
+    if input.ndim == 1:
+        raise OpError(f"needs a matrix or a batch of them, got shape {tuple(input.shape)}")
+    return transpose(input, -2, -1) if input.ndim else input
+
+
+@composite(ANY)
+def adjoint(input: Operand) -> Tensor[Result]:
+    r"""The conjugate transpose of each matrix: a view if it is real, and a copy if it is complex.
+
+    .. math:: y_{ij} = \overline{x_{ji}}
+
+    >>> tk.tensor([[1j], [2]]).adjoint()
+    tensor([[0.-1.j, 2.-0.j]], dtype=complex64)
+    """
+    return conj(mT(input))
+
+
+@composite(ANY, Public(Form.PROPERTY))
+def mH(input: Operand) -> Tensor[Result]:
+    """The same as :func:`adjoint`, as an attribute.
+
+    >>> tk.zeros(2, 3, 4).mH.shape
+    tensorkit.Size([2, 4, 3])
+    """
+    return adjoint(input)
+
+
+@composite(ANY, Public(Form.PROPERTY))
+def H(input: Operand) -> Tensor[Result]:
+    """The :func:`adjoint` of a single matrix.
+
+    >>> tk.tensor([[1j], [2]]).H
+    tensor([[0.-1.j, 2.-0.j]], dtype=complex64)
+    """
+    if input.ndim not in (0, 2):
+        raise OpError(f"needs a matrix, got shape {tuple(input.shape)}; use mH for a batch")
+    return adjoint(input)
 
 
 @structural(_METHOD)

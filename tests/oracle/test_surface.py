@@ -40,6 +40,15 @@ FAMILIES = {
     "sort": "argsort bincount bucketize diff isin kthvalue searchsorted sort topk",
     "scan": "cummax cummin cumprod cumsum log_softmax logcumsumexp softmax",
     "linalg": "addmm baddbmm bmm dot matmul mm mv outer vdot",
+    "shape": """
+        H T adjoint atleast_1d atleast_2d atleast_3d broadcast_shapes broadcast_tensors broadcast_to
+        cat column_stack diag diag_embed diagonal dstack expand expand_as flatten flip hstack mH mT
+        meshgrid movedim narrow permute repeat repeat_interleave reshape reshape_as roll squeeze
+        stack sum_to_size swapaxes t tile transpose tril triu unflatten unfold unsqueeze view
+        view_as view_as_complex view_as_real vstack""",
+    "split": """
+        chunk dsplit hsplit select split split_with_sizes tensor_split unbind unsafe_chunk
+        unsafe_split unsafe_split_with_sizes vsplit""",
     "creation": """
         arange as_tensor empty empty_like eye from_numpy full full_like linspace logspace new_empty
         new_full new_ones new_tensor new_zeros ones ones_like tensor zeros zeros_like""",
@@ -53,11 +62,8 @@ FAMILIES = {
 
 # The difference "typed checks".
 PYTORCHS_OPS = [path for path in REGISTRY if path not in ("has_dtype", "expect")]
-# The differences "absolute_" and "in-place shapes".
-_OTHER_FORMS = {
-    "absolute": {"absolute_()"},
-    **{name: {f".{name}_"} for name in ("squeeze", "unsqueeze", "transpose", "t")},
-}
+# The difference "absolute_".
+_OTHER_FORMS = {"absolute": {"absolute_()"}}
 
 
 def _find(root, path):
@@ -109,7 +115,7 @@ def test_out(path):
 
 def test_aliases():
     for info in op_db:
-        if info.name in REGISTRY and info.name != "transpose":  # See "in-place shapes".
+        if info.name in REGISTRY:
             theirs = {alias.name for alias in info.aliases if "." not in alias.name}
             ours = set(REGISTRY[info.name].public.aliases)
             assert theirs - REGISTRY.keys() <= ours, info.name
@@ -163,4 +169,6 @@ def test_parameter_names(path):
     """Ours are those of one of PyTorch's overloads, or else of all of them together."""
     ours = [parameter.name for parameter in REGISTRY[path].parameters]
     theirs = [[n for n in names if n not in _NOT_COMPARED] for names in _pytorchs_signatures(path)]
+    if path == "split":  # PyTorch's function and method have different names for one argument.
+        assert ours.pop() in inspect.signature(torch.Tensor.split).parameters
     assert ours in theirs or set(ours) == set().union(*theirs)

@@ -53,7 +53,10 @@ def _type_of(value):
 def _declared(call, value):
     # Types do not know the length of some tuples.
     if type(value) is tuple and ", ...]" in _stub_text(call.entry) and value:
-        return f"tuple[{_type_of(value[0])}, ...]"
+        items = ", ".join([r"Tensor\[\w+\]"] * len(value))
+        if not re.search(rf"/\) -> tuple\[{items}\]", _stub_text(call.entry)):
+            first, *others = set(map(_type_of, value))
+            return f"tuple[{'Tensor[DType]' if others else first}, ...]"
     return _type_of(value)
 
 

@@ -74,7 +74,8 @@ def dtype_set(side: frozenset[int]) -> str:
 
 
 def need_of(rule: Rule) -> str:
-    return SAME_NEED if rule.same else NEEDS[rule.common if rule.each is DType else rule.each]
+    accepted = rule.common if rule.each is DType else rule.each
+    return SAME_NEED if rule.same or isinstance(accepted, tuple) else NEEDS[accepted]
 
 
 def type_variable(letter: str, side: frozenset[int]) -> str:

@@ -61,6 +61,9 @@ def _parameter_lists(entry: Entry, overload: Overload) -> Iterator[list[str]]:
     fields = [_field(p, overload, p.name in overload.required) for p in positional]
     star = ["*"] if keywords else []
 
+    if positional and positional[-1].variadic:
+        yield [*head, *fields[:-1], f"*{fields[-1]}", *keywords]
+        return
     if positional and positional[-1].declared == "Spread":
         name, _, item = fields[-1].partition(": ")
         yield [*head, *fields[:-1], f"*{name}: {item}", *keywords]
