@@ -7,6 +7,8 @@ from tensorkit._api.functions import *  # noqa: F403  # The ops, which the regis
 from tensorkit._backends.devices import device as device
 from tensorkit._backends.threads import get_num_threads as get_num_threads
 from tensorkit._backends.threads import set_num_threads as set_num_threads
+from tensorkit._core.generator import Generator as Generator
+from tensorkit._core.generator import manual_seed as manual_seed
 from tensorkit._core.promotion import promotion as promotion
 from tensorkit._core.size import Size as Size
 from tensorkit._core.tensor import Tensor as Tensor

@@ -118,6 +118,10 @@ DIFFERENCES = {
         "T.zeros(4).unfold(0, 2, 1).add_(1)",
         RuntimeError,
     ),
+    "exact permutation": Difference(
+        "T.randperm(300, dtype=T.bfloat16)",
+        RuntimeError,
+    ),
     "empty median": Difference(
         "T.zeros(0, dtype=T.int64).median()",
         IndexError,
@@ -126,6 +130,10 @@ DIFFERENCES = {
     "round once": Difference(
         "T.tensor([60000.0, 60000.0]).half().nanmean()",
         "T.tensor(60000.0).half()",
+    ),
+    "random streams": Difference(
+        "T.Generator().get_state().numel()",
+        "16",
     ),
     "ldexp": Difference(
         "T.ldexp(T.tensor([0]), T.tensor([200]))",

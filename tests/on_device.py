@@ -1,11 +1,14 @@
 """How a sample, and PyTorch's answer to it on the CPU, carry over to a GPU."""
 
+import re
+
 from tensorkit._core.op import REGISTRY
 from tests.calls import FIRST_TENSORS
 from tests.outcomes import Refusal, Several, Values
 from tests.samples import NEEDS_GPU, SAMPLES
 
 OPS = sorted(SAMPLES.keys() - NEEDS_GPU)
+_NAMES_A_TENSOR = re.compile(rf"\b({'|'.join(FIRST_TENSORS)})\b")
 # These stay on the host. test_devices.py covers what they do with a GPU's tensors.
 _HOST_OPS = ("cpu", "from_numpy", "numpy")
 
@@ -15,7 +18,7 @@ def samples_on(device, path):
     for sample in SAMPLES[path]:
         if device == "cpu":
             yield sample, sample
-        elif "device" in REGISTRY[path].defaults and not sample.startswith(FIRST_TENSORS):
+        elif "device" in REGISTRY[path].defaults and not _NAMES_A_TENSOR.search(sample):
             yield sample, f"{sample}, device={device!r}"
         elif "'cpu'" not in sample:
             yield sample, sample

@@ -83,6 +83,28 @@ given("dot vdot outer", "x[1], row")
 given("addmm", "x, y[:, 1:], z", "point, y, z.T, beta=0, alpha=2", "x, y[:, 1:], z, beta=0.5")
 given("baddbmm", "cube, y[:, 1:].expand(2, 3, 3), z.expand(2, 3, 4), beta=2, alpha=3")
 
+# Only the dtypes, shapes and refusals of these are PyTorch's. test_random.py covers their values.
+RANDOM: set[str] = set()
+
+
+def seeded(names, *samples):
+    """A new generator always has the same seed, so every form of an op draws the same values."""
+    RANDOM.update(names.split())
+    given(names, *(f"{sample}, generator=T.Generator()" for sample in samples))
+
+
+seeded("rand randn", "2, 3", "(), dtype=first")
+seeded("rand_like randn_like", "x", "x, dtype=second")
+seeded("randint", "5, (2,)", "-3, 200, size=[2, 1], dtype=first", "2, (3,), dtype=first")
+seeded("randint_like", "x, 2", "x, 1, high=9, dtype=second")
+seeded("randperm", "4", "3, dtype=first")
+seeded("uniform_ normal_", "x", "x, -1, 2.5")
+seeded("normal", "x", "x, row.new_ones(4)", "0.5, x.new_ones(2)", "0, 2, (3,), dtype=first")
+seeded("bernoulli poisson", "x", "x.new_ones(2)")
+seeded("bernoulli bernoulli_", "cube, 0.25")
+seeded("bernoulli_", "cube", "x, row.new_ones(4)")
+seeded("multinomial", "x, 1", "x.new_ones(3), 2", "x.new_ones(2, 3), 4, True")
+
 given("tensor as_tensor", "[True]", "[[1, 2]]", "[1, 2.5]", "1j", "[]", "x", "[1, 0], dtype=first")
 given("tensor as_tensor from_numpy", "np.ones(2, np.int16)", "np.ones((1, 2), np.float64)")
 given("empty", "0, 3", "(0,), dtype=first")

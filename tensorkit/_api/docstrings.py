@@ -16,6 +16,7 @@ SHARED_ARGUMENTS = {
     "device": "Where to put the result. By default, beside the input tensor or else on the CPU.",
     "size": "The shape of the result, as a sequence or as separate ints.",
     "fill_value": "The value of every element.",
+    "generator": "The :func:`Generator` to draw from, in place of the default one.",
     "correction": "What to subtract from the count in the divisor. The default is 1.",
     "unbiased": "An older spelling of ``correction``: true means 1 and false means 0.",
     "rtol": "The tolerance relative to ``other``.",

@@ -34,4 +34,6 @@ from tensorkit._ops import (  # noqa: F401  # Importing a family registers its o
     order_statistics,
     scan,
     products,
+    random,
+    distributions,
 )

@@ -10,7 +10,7 @@ from tests.inputs import Scope, cases_of
 from tests.oracle.amendments import amended
 from tests.outcomes import observed, outcome, without_values
 from tests.programs import run_program
-from tests.samples import NEEDS_GPU, SAMPLES
+from tests.samples import NEEDS_GPU, RANDOM, SAMPLES
 
 NAMES = [*sorted(SAMPLES.keys() - NEEDS_GPU), *EDGE_CASES]
 
@@ -27,7 +27,8 @@ def ignore_pytorch_warnings():
 def answer(path, sample, case):
     scope = Scope(torch, case)
     scope["op"] = amended(path)
-    return observed(scope, scope.run, f"op({sample})")
+    found = observed(scope, scope.run, f"op({sample})")
+    return without_values(found) if path in RANDOM else found
 
 
 def answers_to_record(name):

@@ -24,6 +24,7 @@ from tests.outcomes import (
     outcome,
     without_values,
 )
+from tests.samples import RANDOM
 
 _RENAMED = {"nn.functional.relu": "relu", "fill": "fill_"}
 INFOS = [info for info in op_db if _RENAMED.get(info.name, info.name) in REGISTRY]
@@ -119,7 +120,7 @@ def test_opinfo(info):
             # Python itself refuses a wrong number of arguments, with a plain TypeError.
             refusals = (tk.TensorkitError, TypeError)
             actual = outcome(partial(ours, *our_args, **our_kwargs), refusals=refusals)
-        if "empty" in path:
+        if "empty" in path or path in RANDOM:
             expected = without_values(expected)
         if path == "logcumsumexp" and args[0].dtype is torch.complex32:
             # Rounding depends on the branch, so this goes by our complex64, which is checked here.

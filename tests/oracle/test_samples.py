@@ -55,7 +55,7 @@ def test_each_listed_difference_is_one(name):
 # by dtype". test_forms.py checks what these ops do instead.
 _OWN_RULE_FOR_OUT = """
     abs all any max min clamp clamp_min clamp_max lerp ldexp logsumexp std var mean
-    full linspace logspace
+    full linspace logspace bernoulli normal
 """
 _OUT_DTYPES = ("bool", "uint8", "int64", "float16", "float64", "complex128")
 
@@ -71,7 +71,7 @@ def _typed(library, source, case, out_dtypes=()):
 def _is_gap(theirs):
     """The differences "missing kernel", "out everywhere" and "out as dtype"."""
     signs = ("not implemented for '", "invalid combination", "missing 1 req", "must be Tensor")
-    signs += ("mean.dtype_out()",)
+    signs += ("mean.dtype_out()", "must match the size of tensor b (0)")
     return isinstance(theirs, Refusal) and any(sign in theirs.message for sign in signs)
 
 

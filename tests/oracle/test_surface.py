@@ -49,6 +49,9 @@ FAMILIES = {
     "split": """
         chunk dsplit hsplit select split split_with_sizes tensor_split unbind unsafe_chunk
         unsafe_split unsafe_split_with_sizes vsplit""",
+    "random": """
+        Generator bernoulli manual_seed multinomial normal normal_ poisson rand rand_like randint
+        randint_like randn randn_like randperm uniform_""",
     "creation": """
         arange as_tensor empty empty_like eye from_numpy full full_like linspace logspace new_empty
         new_full new_ones new_tensor new_zeros ones ones_like tensor zeros zeros_like""",
@@ -171,4 +174,5 @@ def test_parameter_names(path):
     theirs = [[n for n in names if n not in _NOT_COMPARED] for names in _pytorchs_signatures(path)]
     if path == "split":  # PyTorch's function and method have different names for one argument.
         assert ours.pop() in inspect.signature(torch.Tensor.split).parameters
+    theirs = [[n + "_" * (n == "from") for n in names] for names in theirs]  # A keyword in Python.
     assert ours in theirs or set(ours) == set().union(*theirs)

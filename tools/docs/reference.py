@@ -21,6 +21,7 @@ from tools.signatures.variants import variants_of
 OBJECTS = (
     *("Tensor", "Tensor.dtype", "Tensor.device", "Tensor.shape", "Tensor.ndim", "Tensor.is_cuda"),
     *("Size", "device", "finfo", "iinfo", "promotion", "get_num_threads", "set_num_threads"),
+    *("Generator", "manual_seed"),
     *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError"),
 )
 
@@ -104,7 +105,7 @@ def _op_item(op: Op) -> Item:
 def _object_item(path: str) -> Item:
     thing = attrgetter(path)(tensorkit)
     signature = path.replace("Tensor.", "x.") if isinstance(thing, property) else f"tk.{path}"
-    if inspect.isfunction(thing) or path in ("device", "finfo", "iinfo"):
+    if inspect.isfunction(thing) or path in ("device", "finfo", "iinfo", "Generator"):
         parameters = inspect.signature(thing).parameters.values()
         signature += f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
     return Item("objects", path, path, inspect.getdoc(thing) or "", signature)

@@ -27,6 +27,7 @@ _IMPORTS = {
     "numpy.typing": ["NDArray"],
     "tensorkit._backends.devices": ["DeviceLike"],
     "tensorkit._core.annotations": ["Index", "IndexTensors"],
+    "tensorkit._core.generator": ["Generator"],
     "tensorkit._core.results": [
         name for name, value in vars(results).items() if hasattr(value, "_fields")
     ],

@@ -79,9 +79,9 @@ class _Builder:
         taken = entry.arrange(variant.parameters)
         self.constants = [p for p in variant.named(Role.FACTOR, Role.FILL) if p in taken]
         constant = self.constants[0].role if self.constants else None
-        op = entry.op
+        takes_dtype = any(p.name == "dtype" and p.optional for p in variant.parameters)
         self.base = Mode(
-            variant.rule, variant.returns, (), constant, op.takes_dtype, exact=op.exact_target
+            variant.rule, variant.returns, (), constant, takes_dtype, exact=entry.op.exact_target
         )
 
     def modes(self) -> Iterator[Mode]:

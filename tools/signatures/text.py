@@ -15,6 +15,8 @@ from tools.signatures.rows import REFUSED
 _DECLARED_TYPES = {
     "Tensor": "_Of[DType]",
     "Tensor | Scalar": "_Of[DType] | _AnyNumber",
+    "float | Tensor[Real]": "float | _Of[Real]",
+    "float | Tensor[Floating]": "float | _Of[Floating]",
     "Tensor[Bool]": "_Of[Bool]",
     "IntegerTensor": "_Of[Integer]",
     "Tensor[Int64] | Tensor[Int32]": "_Of[Int64 | Int32]",
