@@ -1,6 +1,7 @@
 """Typed tensors: the dtype that the checker shows is the dtype that runs, and it is PyTorch's."""
 
 from tensorkit import cuda as cuda
+from tensorkit import fft as fft
 from tensorkit import linalg as linalg
 from tensorkit import nn as nn
 from tensorkit._api.functions import *  # noqa: F403  # The ops, which the registry lists.

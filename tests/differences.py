@@ -135,6 +135,10 @@ DIFFERENCES = {
         "T.Generator().get_state().numel()",
         "16",
     ),
+    "transforms": Difference(
+        "T.fft.fft(T.ones(2).half()), T.fft.rfft(T.ones(0, 4)), T.fft.irfft(T.ones(0, 4))",
+        "T.tensor([2, 0]).chalf(), T.ones(0, 3).cfloat(), T.ones(0, 6)",
+    ),
     "ldexp": Difference(
         "T.ldexp(T.tensor([0]), T.tensor([200]))",
         "T.tensor([0.0])",

@@ -17,7 +17,7 @@ COMPLEXES = ("complex32", "complex64", "complex128")
 DTYPES = ("bool", *INTEGERS, *FLOATS, *COMPLEXES)
 
 SHAPES = {
-    "x": (3, 4), "cube": (2, 3, 4), "point": (), "hollow": (0, 3),
+    "x": (3, 4), "cube": (2, 3, 4), "point": (), "hollow": (0, 3), "wave": (2, 3, 4),
     "y": (3, 4), "z": (3, 4), "row": (4,), "mask": (3, 4), "index": (3, 4), "picks": (3,),
 }  # fmt: skip
 
@@ -78,6 +78,8 @@ def _values(name, dtype, wild):
         return []
     if name in FIXED_TENSORS:
         return _FIXED_VALUES[name]
+    if name == "wave":
+        return _values("cube", dtype, wild=False)
     if name == "cube":
         return _values("x", dtype, wild) + _values("y", dtype, wild)[::-1]
     if dtype == "bool":

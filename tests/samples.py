@@ -10,6 +10,7 @@ A sample may use `T` (the library), `np`, `math` and these tensors:
     point   ()         the first dtype       row    (4,)    the second dtype
     hollow  (0, 3)     the first dtype       mask   (3, 4)  bool
     picks   (3,)       int64: 2, 0, 2        index  (3, 4)  int64, from 0 to 2
+    wave    (2, 3, 4)  the first dtype, and never NaN, infinite or huge
 
 `first` and `second` are those two dtypes.
 """
@@ -169,6 +170,13 @@ given("diagonal", "x", "cube, -1, 2, 0")
 given("diag", "x, 1", "x[0], -1")
 given("diag_embed", "x", "x, 1, 2, 0")
 given("tril triu", "x", "cube, -1")
+given("fft.fft fft.ifft fft.rfft fft.irfft", "wave, 4", "wave, dim=1, norm='ortho'")
+given("fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2", "wave, norm='ortho'", "wave, (2, 4), (2, 0)")
+given("fft.fftn fft.ifftn", "wave, norm='ortho'", "wave, (4, -1), norm='forward'")
+given("fft.fftshift fft.ifftshift", "cube", "x, 0")
+given("fft.fftfreq fft.rfftfreq", "5", "4, 0.1, dtype=first")
+given("hamming_window hann_window", "5", "1", "4, False, dtype=first")
+given("hamming_window", "3, True, 0.6, 0.4")
 given("__getitem__", "x, 1", "cube, (..., None, slice(1, None, 2))", "x, (-1, 0)", "point, ()")
 given("__setitem__", "x, 1, row", "x, (slice(None), 0), 1")
 

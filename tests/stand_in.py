@@ -37,6 +37,7 @@ UFUNCS = """
     rint signbit sin sinh sqrt square subtract tan tanh trunc
 """
 SPECIAL = "digamma erf erfc erfinv gamma gammainc gammaincc gammaln i0 log1p zeta"
+FOURIER = "fftn ifftn irfftn rfftn"
 
 # These launch no kernel, so they work from any current device.
 _VIEWS = {
@@ -219,6 +220,16 @@ def _special(name):
     return function
 
 
+def _fourier(name):
+    def function(x, s, axes, norm):
+        import scipy.fft
+
+        assert x.size and axes, "CuPy refuses an empty batch, and returns its input for no axes"
+        return _launch(name, getattr(scipy.fft, name), (x, s, axes, norm), {})
+
+    return function
+
+
 def _as_strided(x, shape, strides):
     raw = np.lib.stride_tricks.as_strided(x._host.view(f"V{x.itemsize}"), shape, strides)
     return ndarray(raw.view(x.dtype), x.device.id)
@@ -237,4 +248,6 @@ def modules(device_count=lambda: DEVICE_COUNT):
     cupy.asnumpy = ndarray.get
     cupyx.scipy, scipy.special = scipy, special
     vars(special).update({name: _special(name) for name in SPECIAL.split()})
-    return dict(zip(names, made, strict=True))
+    scipy.fft = ModuleType("cupyx.scipy.fft")
+    vars(scipy.fft).update({name: _fourier(name) for name in FOURIER.split()})
+    return dict(zip(names, made, strict=True)) | {"cupyx.scipy.fft": scipy.fft}

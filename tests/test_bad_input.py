@@ -35,6 +35,16 @@ ERRORS = [
     ("T.ones(1, device='tpu')", RuntimeError, r"^ones knows \"cpu\", \"cuda\""),
     ("T.Tensor([1])", TypeError, r"^Tensor is a type; make a tensor with"),
     ("T.Floating()", TypeError, r"^Floating is a family of dtypes"),
+    # Shapes
+    ("T.ones(6).split([1, 2])", RuntimeError, r"^split needs sizes of at least 0 that add up to 6"),
+    ("T.ones(5).hsplit(2)", RuntimeError, r"^hsplit cannot cut a length of 5 into 2 equal pieces"),
+    ("T.ones(0).chunk(2**62)", RuntimeError, r"^chunk ran out of memory"),
+    ("T.ones(1).expand(2**58).unbind()", RuntimeError, r"^unbind ran out of memory"),
+    ("T.ones(1).expand(2, 2).tril_()", RuntimeError, r"^tril_ cannot write .* share memory"),
+    ("T.ones(7).unfold(0, 3, 2)[:, ::2].neg_()", RuntimeError, r"elements share memory"),
+    ("T.ones(13).unfold(0, 7, 2)[:, ::3].neg_()", RuntimeError, r"elements share memory"),
+    ("T.ones(4).unfold(0, 2, 1)[...] = T.ones(2); 0", RuntimeError, r"elements share memory"),
+    ("T.fft.fft(T.ones(1), 2**58)", RuntimeError, r"^fft ran out of memory"),
     # Nested data
     ("T.tensor([[1, 2], [3]])", ValueError, r"data\[1\] has length 1 where data\[0\] has length 2"),
     ("T.tensor([[1], 2])", ValueError, r"data\[1\] is a int where data\[0\] has length 1"),

@@ -22,6 +22,11 @@ SHARED_ARGUMENTS = {
     "rtol": "The tolerance relative to ``other``.",
     "atol": "The absolute tolerance.",
     "equal_nan": "Whether two NaNs count as close.",
+    "s": "The lengths to cut the input to, or to pad it to with zeros. -1 keeps a length.",
+    "norm": (
+        'Which direction divides by the number of points: ``"backward"``, the default, or '
+        '``"forward"``. With ``"ortho"``, both divide by its square root.'
+    ),
     "non_blocking": "Accepted so that ported code runs. It has no effect.",
     "out": "A tensor to write the result into. It is resized only if it is empty.",
 }

@@ -101,6 +101,12 @@ def as_strided(array: Any, shape: Sequence[int], strides: Sequence[int]) -> Arra
     return cupy.lib.stride_tricks.as_strided(array, shape, strides)
 
 
+def fourier(name: str) -> Any:
+    import cupyx.scipy.fft
+
+    return getattr(cupyx.scipy.fft, name)
+
+
 def special(name: str) -> Any:
     import cupyx.scipy.special
 

@@ -33,6 +33,8 @@ from tensorkit._ops import (  # noqa: F401  # Importing a family registers its o
     statistics,
     order_statistics,
     scan,
+    fourier,
+    windows,
     products,
     random,
     distributions,

@@ -13,6 +13,7 @@ import tensorkit as tk
 from tensorkit._core.op import REGISTRY
 from tests.inputs import DTYPES
 from tests.oracle.amendments import amended, function_of
+from tests.oracle.amendments.fourier import TRANSFORMS
 from tests.oracle.database import op_db
 from tests.outcomes import (
     Findings,
@@ -105,6 +106,16 @@ def _on_the_principal_branch(value):
     return value
 
 
+def _without_transform_rounding(actual, expected):
+    """The difference "transforms". Every output sums all the inputs, so one scale bounds them."""
+    if not isinstance(actual, Values) or actual[:2] != expected[:2]:
+        return actual
+    is_double = actual.dtype in ("float64", "complex128")
+    bound = 4 * 2.0 ** (-52 if is_double else -23) * float(np.abs(expected.array).max(initial=0))
+    is_near = np.abs(actual.array.astype(complex) - expected.array) <= bound
+    return actual._replace(array=np.where(is_near, expected.array, actual.array))
+
+
 @pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
 def test_opinfo(info):
     path, findings = _RENAMED.get(info.name, info.name), Findings()
@@ -127,6 +138,8 @@ def test_opinfo(info):
             expected = described(ours(our_args[0].cfloat(), *our_args[1:]).chalf())
         elif path == "logcumsumexp":
             actual, expected = map(_on_the_principal_branch, (actual, expected))
+        if path in TRANSFORMS.split():
+            actual = _without_transform_rounding(actual, expected)
         label = ", ".join([*map(_shown, args), *(f"{k}={_shown(v)}" for k, v in kwargs.items())])
         findings.compare(f"{path}({label})", actual, expected)
     findings.check()

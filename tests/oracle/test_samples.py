@@ -55,7 +55,7 @@ def test_each_listed_difference_is_one(name):
 # by dtype". test_forms.py checks what these ops do instead.
 _OWN_RULE_FOR_OUT = """
     abs all any max min clamp clamp_min clamp_max lerp ldexp logsumexp std var mean
-    full linspace logspace bernoulli normal
+    full linspace logspace fft.ifft fft.irfft fft.irfft2 bernoulli normal
 """
 _OUT_DTYPES = ("bool", "uint8", "int64", "float16", "float64", "complex128")
 

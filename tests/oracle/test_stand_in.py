@@ -27,3 +27,16 @@ def test_ufuncs():
     assert all(isinstance(getattr(cupy, name), cupy.ufunc) for name in stand_in.UFUNCS.split())
     for name in stand_in.SPECIAL.split():
         assert isinstance(getattr(cupyx.scipy.special, name), cupy.ufunc)
+
+
+@pytest.mark.parametrize("name", stand_in.FOURIER.split())
+def test_fourier(name):
+    import cupyx.scipy.fft
+
+    parameters = inspect.signature(getattr(cupyx.scipy.fft, name)).parameters
+    assert list(parameters)[:4] == ["x", "s", "axes", "norm"]
+
+
+def test_as_strided():
+    parameters = inspect.signature(cupy.lib.stride_tricks.as_strided).parameters
+    assert list(parameters)[:3] == ["x", "shape", "strides"]

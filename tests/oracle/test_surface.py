@@ -52,6 +52,10 @@ FAMILIES = {
     "random": """
         Generator bernoulli manual_seed multinomial normal normal_ poisson rand rand_like randint
         randint_like randn randn_like randperm uniform_""",
+    "fft": """
+        fft.fft fft.fft2 fft.fftfreq fft.fftn fft.fftshift fft.ifft fft.ifft2 fft.ifftn
+        fft.ifftshift fft.irfft fft.irfft2 fft.rfft fft.rfft2 fft.rfftfreq""",
+    "window": "hamming_window hann_window",
     "creation": """
         arange as_tensor empty empty_like eye from_numpy full full_like linspace logspace new_empty
         new_full new_ones new_tensor new_zeros ones ones_like tensor zeros zeros_like""",
