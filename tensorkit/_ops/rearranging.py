@@ -100,9 +100,9 @@ def repeat(input: Tensor[D], repeats: Sizes) -> Tensor[D]:
     """
     if len(repeats) < input.ndim:
         raise OpError(f"needs a count for all {input.ndim} dimensions, got {repeats}; use tile")
-    _check_counts(min(repeats, default=0))
     sizes = list(zip(repeats, (1,) * (len(repeats) - input.ndim) + input.shape, strict=True))
-    pairs = [pair for count, size in sizes for pair in ((1, count), (size, size))]
+    _check_counts(min([count for count, size in sizes if size], default=0))
+    pairs = [pair for count, size in sizes for pair in ((1, max(count, 0)), (size, size))]
     return _stretched(input, pairs, [count * size for count, size in sizes])
 
 

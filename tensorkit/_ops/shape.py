@@ -142,9 +142,9 @@ def unflatten(input: Tensor[D], dim: int, sizes: Shape) -> Tensor[D]:
     >>> tk.zeros(2, 12).unflatten(1, (3, -1)).shape
     tensorkit.Size([2, 3, 4])
     """
+    axis, shape = real_axis_of(dim, input.ndim), input.shape
     if not sizes:
         raise OpError("needs at least one size")
-    axis, shape = real_axis_of(dim, input.ndim), input.shape
     return _viewed(input, (*shape[:axis], *_fitted((shape[axis],), sizes, 1), *shape[axis + 1 :]))
 
 

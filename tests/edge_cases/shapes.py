@@ -65,6 +65,8 @@ T.arange(2).repeat_interleave(T.tensor([1, 2, 3]))
 T.arange(2).repeat_interleave(T.tensor([1, 2]), output_size=4)
 T.arange(4).repeat_interleave(T.full((4,), 2**62 - 1))
 T.arange(2).repeat(2**62, 4)
+T.arange(2).repeat(-1)
+T.zeros(0).repeat(-1)
 T.ones([1] * 64).repeat([1] * 63 + [2]).flatten()
 """,
 )
