@@ -13,6 +13,7 @@ nav:
   - dtypes.md
   - typing.md
   - porting.md
+  - interop.md
   - devices.md
   - performance.md
   - architecture.md

@@ -51,6 +51,8 @@ from tensorkit._dtypes.type_functions import ComplexToReal as ComplexToReal
 from tensorkit._dtypes.type_functions import FloatPromoted as FloatPromoted
 from tensorkit._dtypes.type_functions import Promoted as Promoted
 from tensorkit._errors import TensorkitError as TensorkitError
+from tensorkit._files.functions import load as load
+from tensorkit._files.functions import save as save
 
 __version__ = "0.1.0"
 

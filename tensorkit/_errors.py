@@ -59,6 +59,14 @@ class AllocationError(TensorkitError, MemoryError, RuntimeError):
     """A tensor too large to exist."""
 
 
+class FileError(TensorkitError, ValueError, RuntimeError):
+    """A file that does not hold what it should."""
+
+
+class UnsupportedError(TensorkitError, NotImplementedError, TypeError):
+    """One of PyTorch's calls that has no counterpart here."""
+
+
 class DeviceError(TensorkitError, RuntimeError, AssertionError):
     """A device that is missing, or tensors on different devices."""
 

@@ -89,6 +89,14 @@ DIFFERENCES = {
         "x = T.tensor([1, 0]); T.take(x, x, out=x)",
         "T.tensor([0, 1])",
     ),
+    "mixed bounds": Difference(
+        "T.arange(3).clamp(T.ones(3).long(), 1)",
+        "T.tensor([1, 1, 1])",
+    ),
+    "large ints": Difference(
+        "T.zeros(1) + 2**70",
+        "T.tensor([2.0**70])",
+    ),
     "typed checks": Difference(
         "T.has_dtype(T.ones(1).expect(T.float32), T.int8)",
         "False",
@@ -188,6 +196,10 @@ DIFFERENCES = {
         "T.tensor([1j])",
     ),
     # Not offered.
+    "NumPy spellings": Difference(
+        "T.ones(2).sum(axis=0)",
+        TypeError,
+    ),
     "storage options": Difference(
         "T.zeros(1, pin_memory=False)",
         TypeError,

@@ -10,7 +10,7 @@ from tests.samples import NEEDS_GPU, SAMPLES
 OPS = sorted(SAMPLES.keys() - NEEDS_GPU)
 _NAMES_A_TENSOR = re.compile(rf"\b({'|'.join(FIRST_TENSORS)})\b")
 # These stay on the host. test_devices.py covers what they do with a GPU's tensors.
-_HOST_OPS = ("cpu", "from_numpy", "numpy")
+_HOST_OPS = ("cpu", "from_dlpack", "from_numpy", "numpy")
 
 
 def samples_on(device, path):

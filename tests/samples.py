@@ -218,3 +218,4 @@ given("bucketize", "x, picks.cumsum(0).to(second)", "2, picks.cumsum(0).to(first
 given("isin", "x, row", "x, 2, invert=True", "2, x")
 given("bincount", "picks.to(first)", "x[1]", "picks, x[0, 1:], 5")
 given("diff", "x", "cube, 2, 1", "x, prepend=y", "x, append=y, dim=0", "x, prepend=y, append=z")
+given("from_dlpack", "np.ones(2, np.int16)", "x")

@@ -144,6 +144,16 @@ class ndarray:
     def data(self):
         return SimpleNamespace(ptr=self._host.__array_interface__["data"][0])
 
+    @property
+    def __cuda_array_interface__(self):
+        return self._host.__array_interface__ | {"version": 3}
+
+    def __dlpack__(self, *, stream=None, **options):
+        return self._host.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return 2, self.device.id
+
     def get(self):
         return self._host.copy()
 
@@ -245,6 +255,7 @@ def modules(device_count=lambda: DEVICE_COUNT):
     cupy.arange = lambda stop, dtype: ndarray(np.arange(stop, dtype=dtype), current_device())
     cupy.array = lambda source: ndarray(np.array(_unwrapped(source)), current_device())
     cupy.lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=_as_strided))
+    cupy.from_dlpack = lambda source: ndarray(np.from_dlpack(source), current_device())
     cupy.asnumpy = ndarray.get
     cupyx.scipy, scipy.special = scipy, special
     vars(special).update({name: _special(name) for name in SPECIAL.split()})

@@ -87,3 +87,11 @@ def test_a_mode_belongs_to_its_task():
 def test_an_unknown_mode():
     with pytest.raises(ValueError, match=r"^promotion needs one of"):
         tk.promotion("numpy")
+
+
+def test_a_mode_can_be_entered_again():
+    strict = tk.promotion("strict")
+    for _ in range(2):
+        with strict, strict, pytest.raises(tk.TensorkitError):
+            tk.ones(1) + tk.arange(1)
+        assert (tk.ones(1) + tk.arange(1)).dtype is tk.float32

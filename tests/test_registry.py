@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import pydoc
+import typing
 from functools import reduce
 
 import numpy as np
@@ -51,6 +52,7 @@ def test_every_form_has_help_and_a_signature(path):
             parameters = inspect.signature(function).parameters
             text = pydoc.plain(pydoc.render_doc(function))
             assert summary in text
+            typing.get_type_hints(function)
             assert f"{entry.name}(" in text
             assert ("out" in parameters) == entry.takes_out
             assert not any(p.kind is p.VAR_KEYWORD for p in parameters.values())
@@ -67,7 +69,7 @@ def test_the_ops_example(path):
 def _other_public_objects():
     """The classes, functions and properties that are neither ops nor dtypes."""
     for name, value in vars(tk.Tensor).items():
-        if isinstance(value, property):
+        if isinstance(value, property) and not name.startswith("_"):
             yield pytest.param(value.fget, id=f"Tensor.{name}")
     ops = {_callable_of(e, e.name) for op in REGISTRY.values() for e in entries_of(op)}
     for module in (tk, tk.cuda):

@@ -6,6 +6,7 @@ the path for small tensors run in a single frame. Ops with the same parameters s
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from inspect import CO_VARARGS
@@ -18,6 +19,8 @@ from tensorkit._api.forms import Entry
 from tensorkit._backends.arrays import quiet, stored
 from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.scalars import scalar_kind
+from tensorkit._core import annotations as annotations_module
+from tensorkit._core.foreign import is_foreign_array
 from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import REQUIRED, Parameter, Role
 from tensorkit._core.pointwise import Pointwise
@@ -29,7 +32,10 @@ from tensorkit._errors import ArgumentTypeError, TensorkitError, blamed
 
 def _is_foreign(other: object) -> bool:
     """Whether an operator should let the other operand have a go. An array gets our error."""
-    return not isinstance(other, Tensor | np.ndarray) and scalar_kind(type(other)) is None
+    if isinstance(other, Tensor | np.ndarray) or scalar_kind(type(other)):
+        return False
+    # Another library's array would apply its own promotion. PyTorch's tensors are taken in.
+    return not is_foreign_array(other)
 
 
 def _sizes(name: str, spread: tuple[object, ...], keyword: object) -> tuple[object, ...]:
@@ -204,11 +210,19 @@ def _placeholder(parameters: Sequence[str], positional: int, keywords: int) -> C
     )
 
 
+@cache
+def _type_names(module: str) -> dict[str, object]:
+    """What `typing.get_type_hints` needs in order to read the annotations of a module's ops."""
+    names = vars(annotations_module) | vars(sys.modules[module])
+    return {name: value for name, value in names.items() if name[0].isupper() or name == "d"}
+
+
 def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
     """The function for `entry`. Its errors name `subject`."""
     op = entry.op
     parameters = entry.arrange(op.parameters)
-    scope = _SHARED | {f"_default_{name}": value for name, value in op.defaults.items()}
+    scope = _type_names(op.declaration.__module__) | _SHARED
+    scope |= {f"_default_{name}": value for name, value in op.defaults.items()}
     plans = getattr(op, "plans_from_right" if entry.place == "reflected" else "plans", None)
     scope.update(_op=op, _name=subject, _plans=plans, __builtins__=__builtins__)
     positional, spread, keywords = _header(entry, parameters)

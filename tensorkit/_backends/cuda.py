@@ -111,3 +111,19 @@ def special(name: str) -> Any:
     import cupyx.scipy.special
 
     return getattr(cupyx.scipy.special, name)
+
+
+def from_dlpack(source: object, index: int) -> Array:
+    resolve_index(index)
+    import cupy
+
+    with selected(index):
+        return cupy.from_dlpack(source)
+
+
+def shared(source: object) -> Array:
+    """An array over the memory of anything that has `__cuda_array_interface__`."""
+    require_gpus()
+    import cupy
+
+    return cupy.asarray(source)

@@ -17,7 +17,7 @@ from typing_extensions import TypeAliasType
 
 from tensorkit._backends import arrays, scalars
 from tensorkit._core.tensor import Tensor
-from tensorkit._dtypes.classes import Bool, Int8, Int16, Int32, Int64
+from tensorkit._dtypes.classes import Bool, DType, Int8, Int16, Int32, Int64
 
 Scalar: TypeAlias = scalars.Scalar
 
@@ -26,6 +26,7 @@ Array: TypeAlias = arrays.Array  # A tensor. The kernel gets its array, in the c
 ArrayOrScalar: TypeAlias = arrays.Array  # The same, or a scalar, which arrives as NumPy's.
 Operand: TypeAlias = Tensor[Any]  # A composite's tensor. `Operand | Scalar` admits scalars.
 Value: TypeAlias = complex  # A scalar, or a tensor of one element that is read as one.
+DTypeOperand: TypeAlias = DType  # A dtype, which counts as a tensor of that dtype would.
 Operands: TypeAlias = tuple[Any, ...]  # A list of tensors. A structural kernel gets arrays.
 Spread: TypeAlias = tuple[Any, ...]  # The same, but also given one by one. It must come last.
 
@@ -35,7 +36,8 @@ Indices: TypeAlias = Any  # An int64 or int32 tensor. A kernel gets its array.
 LongIndices: TypeAlias = Any  # The same, but only int64.
 Factor: TypeAlias = Any  # A scalar that scales an operand; no float may scale integers.
 Fill: TypeAlias = Any  # A scalar that is converted to the result's dtype.
-Weight: TypeAlias = Any  # The same, but half precision keeps it in 32 bits.
+Constant: TypeAlias = Any  # The same, but to a checker it cannot be a 0-dim tensor.
+Weight: TypeAlias = Any  # As Fill, but half precision keeps it in 32 bits.
 
 # The dimensions of a reduction or a scan. The kernel gets them counted from the front.
 Axis: TypeAlias = int
@@ -49,12 +51,12 @@ Shape: TypeAlias = tuple[int, ...]  # Ints, given as one sequence.
 
 # What tensors are made from. The stubs spell out the dtype that each sort of data gives.
 Data: TypeAlias = object
-NumPyData: TypeAlias = object
+NumPyData: TypeAlias = NDArray[Any]
 
 _Position: TypeAlias = (
     int | np.integer | Tensor[Int64] | Tensor[Int32] | Tensor[Int16] | Tensor[Int8]
 )
-_Listed: TypeAlias = Sequence["int | _Listed"]
+_Listed: TypeAlias = Sequence[int | Sequence[int | Sequence[int]]]
 _Several: TypeAlias = _Listed | Tensor[Bool] | np.bool_ | NDArray[np.integer | np.bool_]
 _Step: TypeAlias = _Position | _Several | slice | EllipsisType | None
 Index: TypeAlias = _Step | tuple[_Step, ...]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorkit._backends.scalars import overflow, scalar_kind
+from tensorkit._core.foreign import from_torch, is_from_torch
 from tensorkit._core.tensor import Tensor, only_element
 from tensorkit._dtypes.classes import DType, bool_, float64, int32, int64
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DTypeError
@@ -60,17 +61,18 @@ def wrong_type(name: str, wanted: str, value: object) -> ArgumentTypeError:
 
 
 def as_tensor(name: str, value: object) -> Tensor[Any]:
-    if not isinstance(value, Tensor):
+    tensor = value if isinstance(value, Tensor) else from_torch(value)
+    if not isinstance(tensor, Tensor):
         raise wrong_type(name, "a tensor", value)
-    return value
+    return tensor
 
 
 def _tensor_of(dtypes: tuple[DType, ...], wanted: str, cure: str) -> Check:
     def check(name: str, value: object) -> object:
-        dtype = as_tensor(name, value).dtype
-        if dtype not in dtypes:
-            raise DTypeError(f"needs {wanted} tensor for {name}, got {dtype._name}; {cure}")
-        return value
+        tensor = as_tensor(name, value)
+        if tensor.dtype not in dtypes:
+            raise DTypeError(f"needs {wanted} tensor for {name}, got {tensor.dtype._name}; {cure}")
+        return tensor
 
     return check
 
@@ -99,8 +101,8 @@ def _python_scalar(name: str, value: Any, wanted: str) -> complex:
 
 
 def as_tensor_or_scalar(name: str, value: object) -> Tensor[Any] | complex:
-    if isinstance(value, Tensor):
-        return value
+    if isinstance(value, Tensor) or is_from_torch(value, "Tensor"):
+        return as_tensor(name, value)
     return _python_scalar(name, value, "a tensor or a number")
 
 
@@ -164,9 +166,10 @@ def _as_bool(name: str, value: object) -> bool:
 
 
 def as_dtype(name: str, value: object) -> DType:
-    if not isinstance(value, DType):
+    dtype = value if isinstance(value, DType) else from_torch(value)
+    if not isinstance(dtype, DType):
         raise ArgumentTypeError(f"needs a dtype such as tk.float32 for {name}, got {value!r}")
-    return value
+    return dtype
 
 
 def _one_of(choices: tuple[object, ...]) -> Check:
@@ -186,6 +189,7 @@ _VOCABULARY: dict[str, tuple[Role, str, Check | None]] = {
     "ArrayOrScalar": (Role.OPERAND, "Tensor | Scalar", as_tensor_or_scalar),
     "Operand | Scalar": (Role.OPERAND, "Tensor | Scalar", as_tensor_or_scalar),
     "Value": (Role.OPERAND, "Scalar", as_number),
+    "DTypeOperand": (Role.OPERAND, "DType", as_dtype),
     "Operands": (Role.OPERAND, "Sequence[Tensor]", as_tensors),
     "Spread": (Role.OPERAND, "Tensor", as_spread),
     "Indices": (Role.SELECTOR, "Tensor[Int64] | Tensor[Int32]", as_indices),
@@ -193,6 +197,7 @@ _VOCABULARY: dict[str, tuple[Role, str, Check | None]] = {
     "Mask": (Role.SELECTOR, "Tensor[Bool]", as_mask),
     "Factor": (Role.FACTOR, "Scalar", as_number),
     "Fill": (Role.FILL, "Scalar", as_number),
+    "Constant": (Role.FILL, "Scalar", as_number),
     "Weight": (Role.FILL, "Scalar", as_number),
     "Axis": (Role.AXES, "int", as_int),
     "AxisOrAll": (Role.AXES, "int | None", as_int),

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ContextDecorator
 from contextvars import ContextVar
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -16,6 +16,7 @@ from tensorkit._errors import ArgumentValueError, DTypeError
 Mode: TypeAlias = Literal["standard", "torch", "strict"]
 
 _mode: ContextVar[Mode] = ContextVar("tensorkit.promotion", default="standard")
+_outer_modes: ContextVar[tuple[Mode, ...]] = ContextVar("tensorkit.outer_modes", default=())
 current_mode = _mode.get
 
 
@@ -34,21 +35,36 @@ def promotion(mode: Mode) -> AbstractContextManager[None]:
     """
     if mode not in get_args(Mode):
         raise ArgumentValueError(f"needs one of {get_args(Mode)}, got {mode!r}", "promotion")
-    return _using(mode)
+    return _Using(mode)
 
 
-@contextmanager
-def _using(mode: Mode) -> Iterator[None]:
-    token = _mode.set(mode)
-    try:
-        yield
-    finally:
-        _mode.reset(token)
+class _Using(ContextDecorator):
+    """Holds no state, so it can be entered again, and from several threads."""
+
+    def __init__(self, mode: Mode) -> None:
+        self._mode = mode
+
+    def __enter__(self) -> None:
+        _outer_modes.set((*_outer_modes.get(), current_mode()))
+        _mode.set(self._mode)
+
+    def __exit__(self, *error: object) -> None:
+        _mode.set(_outer_modes.get()[-1])
+        _outer_modes.set(_outer_modes.get()[:-1])
 
 
 def kinds_of(operands: Sequence[Any]) -> tuple[Kind, ...]:
     """The dtype of each tensor and the type of each Python scalar."""
-    return tuple([item.dtype if isinstance(item, Tensor) else type(item) for item in operands])
+    return tuple(
+        [
+            item.dtype
+            if isinstance(item, Tensor)
+            else item
+            if isinstance(item, DType)
+            else type(item)
+            for item in operands
+        ]
+    )
 
 
 def promoted_by_mode(operands: Sequence[Any]) -> DType | None:

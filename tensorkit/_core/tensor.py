@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import TypeVar
 
+from tensorkit._backends import dlpack
 from tensorkit._backends.arrays import Array, dtype_of, on_host, widened
 from tensorkit._backends.devices import CPU, Device
-from tensorkit._backends.placement import device_of, moved, resolve_device
+from tensorkit._backends.placement import device_of, moved, resolve_device, working_on
 from tensorkit._core.methods import TensorMethods
 from tensorkit._core.printing import describe
 from tensorkit._core.size import Size
@@ -148,10 +149,34 @@ class Tensor(TensorMethods[D]):
             raise DTypeError(f"needs a real value, got {value}; take .real or .abs()", caller)
         return value.real
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    # With `Any` for the dtype, checkers would accept `array + tensor`, which raises.
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> NDArray[np.generic]:
         if self.is_cuda:
             raise ArgumentTypeError(f"cannot read {self.device}; call .cpu() first", "NumPy")
         return np.array(self._data.view(), dtype, copy=copy)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:  # A capsule, which has no type before Python 3.13.
+        with working_on(self.device):
+            return dlpack.exported(
+                self._data, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+            )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.device_of(self._data)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        # On the CPU this raises AttributeError, which is how consumers tell.
+        return dict(getattr(self._data, "__cuda_array_interface__"))  # noqa: B009
 
     def __getstate__(self) -> tuple[Array, str]:
         return moved(self._data, CPU), str(self.device)

@@ -11,7 +11,7 @@ from tensorkit._backends.elementwise import copied
 from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of
 from tensorkit._backends.scalars import converter
-from tensorkit._core.annotations import Array, Fill, Operand, Result, Scalar
+from tensorkit._core.annotations import Array, DTypeOperand, Fill, Operand, Result, Scalar
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axis_of
 from tensorkit._core.mutation import assign
@@ -246,8 +246,8 @@ def expect(input: Tensor[Any], dtype: E) -> Tensor[E]:
     return input
 
 
-@composite(None, _FUNCTION)
-def promote_types(type1: DType, type2: DType) -> DType:
+@composite(ANY, _FUNCTION)
+def promote_types(type1: DTypeOperand, type2: DTypeOperand) -> Result:
     """The dtype that tensors of two dtypes promote to.
 
     :param type1: One dtype.
@@ -259,8 +259,8 @@ def promote_types(type1: DType, type2: DType) -> DType:
     return terms.promote(type1, type2)
 
 
-@composite(None, _FUNCTION)
-def result_type(tensor: Operand | Scalar, other: Operand | Scalar) -> DType:
+@composite(ANY, _FUNCTION)
+def result_type(tensor: Operand | Scalar, other: Operand | Scalar) -> Result:
     """The dtype that two tensors or scalars promote to, in the current :func:`promotion` mode.
 
     :param tensor: One operand.

@@ -10,6 +10,7 @@ from tensorkit._backends.elementwise import copied
 from tensorkit._backends.placement import device_of, moved, resolve_device
 from tensorkit._core.annotations import Array, Element, NumPyArray, Operand, Result
 from tensorkit._core.composite import composite
+from tensorkit._core.foreign import from_torch
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_dtype
 from tensorkit._core.structural import structural
@@ -77,6 +78,11 @@ def to(
     >>> tk.tensor([-2.7, 2.7]).to(tk.int32)
     tensor([-2,  2], dtype=int32)
     """
+    device = from_torch(device)
+    if not isinstance(device, DeviceLike | DType | Tensor | None):
+        raise ArgumentTypeError(
+            f'needs a dtype such as tk.float32 or a device such as "cpu", got {device!r}'
+        )
     if isinstance(device, DType | Tensor) and isinstance(dtype, bool):
         dtype, copy = None, non_blocking or copy  # With no device, the flags come a place earlier.
     dtype = None if dtype is None else as_dtype("dtype", dtype)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any, overload
+
 import numpy as np
 
 from tensorkit._backends import placement
-from tensorkit._backends.arrays import quiet, storage_of
-from tensorkit._backends.devices import DeviceLike
+from tensorkit._backends.arrays import dtype_of, on_host, quiet, storage_of
+from tensorkit._backends.devices import CPU, DeviceLike
+from tensorkit._backends.dlpack import Exporter
 from tensorkit._backends.layout import memory_order
-from tensorkit._backends.placement import moved, resolve_device
-from tensorkit._core import nested_data
+from tensorkit._backends.placement import device_of, moved, resolve_device
+from tensorkit._core import foreign, nested_data
 from tensorkit._core.annotations import (
     Data,
     Fill,
@@ -23,7 +26,7 @@ from tensorkit._core.annotations import (
 from tensorkit._core.composite import composite
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import wrong_type
-from tensorkit._core.tensor import Tensor, wrap
+from tensorkit._core.tensor import D, Tensor, wrap
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Rule
@@ -54,6 +57,12 @@ def tensor(
     """
     if isinstance(data, Tensor):
         return to(data, device, dtype or data.dtype, copy=True)
+    if foreign.is_foreign_array(data):
+        data = foreign.array_of(data)
+        if not on_host(data):
+            device = device_of(data) if device is None else device
+            data = wrap(data) if dtype_of(data.dtype) else moved(data, CPU)
+            return tensor(data, dtype=dtype, device=device)
     place = resolve_device(device)
     return wrap(moved(quiet().run(nested_data.read, data, dtype), place))
 
@@ -72,6 +81,8 @@ def as_tensor(
     """
     if isinstance(data, np.ndarray) and nested_data.is_shareable(data):
         data = from_numpy(data)
+    elif foreign.is_foreign_array(data) and dtype_of((array := foreign.array_of(data)).dtype):
+        data = wrap(array)
     if isinstance(data, Tensor):
         return to(data, device, dtype or data.dtype)
     return tensor(data, dtype=dtype, device=device)
@@ -95,6 +106,30 @@ def from_numpy(ndarray: NumPyData) -> Tensor[Result]:
             "copy it with tk.tensor"
         )
     return wrap(ndarray.view(np.ndarray))
+
+
+@overload
+def from_dlpack(ext_tensor: NumPyData) -> Tensor[Result]: ...
+@overload
+def from_dlpack(ext_tensor: Tensor[D]) -> Tensor[D]: ...
+@overload
+def from_dlpack(ext_tensor: Exporter) -> Tensor[DType]: ...
+@composite(None, _FUNCTION)
+def from_dlpack(ext_tensor: object) -> Tensor[Any]:
+    """A tensor over the memory of another library's array, such as PyTorch's, JAX's or CuPy's.
+
+    :param ext_tensor: Anything that has ``__dlpack__``. If it is read-only, so is the result.
+
+    >>> tk.from_dlpack(np.arange(2))
+    tensor([0, 1], dtype=int64)
+    """
+    if isinstance(ext_tensor, Tensor):
+        return ext_tensor.detach()
+    if isinstance(ext_tensor, np.ndarray):
+        return from_numpy(ext_tensor)
+    if not foreign.is_foreign_array(ext_tensor):
+        raise wrong_type("its argument", "an array that has __dlpack__", ext_tensor)
+    return foreign.shared(ext_tensor)
 
 
 @composite(_DEFAULT_FLOAT, _FACTORY)

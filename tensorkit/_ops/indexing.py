@@ -11,6 +11,7 @@ from tensorkit._backends.placement import check_shape
 from tensorkit._core.annotations import Array, Fill, Index, IndexTensors, Operand, Result, Scalar
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.foreign import from_torch
 from tensorkit._core.mutation import Destination, assign
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_tensor_or_scalar, as_tensors, as_unbounded_int
@@ -61,6 +62,7 @@ def _plain_step(step: object) -> int | slice | Tensor[Any]:
         return step
     if isinstance(step, slice):
         return _plain_slice(step)
+    step = from_torch(step)
     if isinstance(step, bool | np.bool_ | np.ndarray | list | tuple | range):
         is_unsigned = isinstance(step, np.ndarray) and step.dtype.kind in "iu"
         step = tensor(step, dtype=d.int64 if is_unsigned else None)

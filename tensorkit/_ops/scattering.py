@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorkit._backends.arrays import WIDENED
 from tensorkit._core.annotations import (
+    Constant,
     Factor,
     Fill,
     Indices,
@@ -81,7 +82,7 @@ def scatter(
     input: Operand,
     dim: int,
     index: Indices,
-    value: Fill,
+    value: Constant,
     *,
     reduce: Literal["add", "multiply"] | None = None,
 ) -> Annotated[Tensor[Result], ANY]: ...

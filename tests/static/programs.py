@@ -46,7 +46,7 @@ def _type_of(value):
     if type(value) is tuple:
         return f"tuple[{', '.join(map(_type_of, value))}]"
     if isinstance(value, tk.DType):
-        return "DType"
+        return type(value).__name__
     return {list: "list[Any]", type(None): "None"}.get(type(value), type(value).__name__)
 
 

@@ -58,7 +58,8 @@ def rule_form(variant: Variant) -> str:
     wrapper, _, inner = result[:-1].partition("[")
     result = _RESULTS[wrapper].format(inner) if wrapper in _RESULTS else result
     if count:
-        return f"{', '.join(f'Tensor[{name}]' for name in names)} -> {result}"
+        are_dtypes = variant.parameters[0].declared == "DTypeOperand"
+        return f"{', '.join(n if are_dtypes else f'Tensor[{n}]' for n in names)} -> {result}"
     return f"{'scalars of dtype D' if variant.named(Role.OPERAND) else '()'} -> {result}"
 
 

@@ -22,7 +22,14 @@ OBJECTS = (
     *("Tensor", "Tensor.dtype", "Tensor.device", "Tensor.shape", "Tensor.ndim", "Tensor.is_cuda"),
     *("Size", "device", "finfo", "iinfo", "promotion", "get_num_threads", "set_num_threads"),
     *("Generator", "manual_seed"),
-    *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError"),
+    *(
+        "cuda.is_available",
+        "cuda.device_count",
+        "cuda.synchronize",
+        "TensorkitError",
+        "save",
+        "load",
+    ),
 )
 
 _SYMBOLS = {

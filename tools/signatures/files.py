@@ -26,6 +26,7 @@ _IMPORTS = {
     "typing": ["Any", "Generic", "Literal", "Never", "Protocol", "TypeAlias", "TypeGuard"],
     "numpy.typing": ["NDArray"],
     "tensorkit._backends.devices": ["DeviceLike"],
+    "tensorkit._backends.dlpack": ["Exporter"],
     "tensorkit._core.annotations": ["Index", "IndexTensors"],
     "tensorkit._core.generator": ["Generator"],
     "tensorkit._core.results": [

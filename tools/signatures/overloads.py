@@ -60,7 +60,7 @@ def _urgency(mode: Mode, row: Row) -> tuple[int, int]:
     if row.returns == REFUSED:
         return 0, 0
     is_usual = row.shared and all(float32._index in side for side in row.box[:-1])
-    return (1, -len(row.shared)) if is_plain and is_usual else (2, 0)
+    return (1 if is_plain else 3, -len(row.shared)) if is_usual else (2 if is_plain else 4, 0)
 
 
 class _Builder:
@@ -103,7 +103,8 @@ class _Builder:
         axes = [*self._tensors(mode), *["dtype"] * mode.gives_dtype, "out"][: mode.axes]
         variables = self._variables(axes, row)
         types = {p.name: _scalar_type(p, row.rank) for p in self.operands}
-        types |= {p.name: VALUES[max(row.box[-1])] for p in self.constants}
+        for p in self.constants:
+            types[p.name] = (SCALARS if p.declared == "Constant" else VALUES)[max(row.box[-1])]
         types |= {"dtype": "None"} if mode.takes_dtype else {}
         for name, side, variable in zip(axes, row.box, variables, strict=False):
             if name == "dtype":
@@ -159,6 +160,9 @@ class _Builder:
             wrapper, _, dtype = returns[:-1].partition("[")
             fits = self.base.exact and wrapper in _OUT_TUPLES
             types["out"] = f"{_OUT_TUPLES[wrapper].format(dtype)} | None" if fits else "None"
+        for p in self.operands:
+            if p.declared == "DTypeOperand":
+                types[p.name] = re.sub(r"^(Tensor|_Of)\[(.*)\]$", r"\2", types[p.name])
         return Overload(self.variant, types, returns, frozenset(required))
 
     def guards(self, plain: Sequence[tuple[Mode, Row]]) -> Iterator[Overload]:
@@ -217,7 +221,7 @@ def _data_overloads(variant: Variant) -> Iterator[Overload]:
     refused = f"Tensor[{REFUSED}]"
     if nested:
         yield Overload(variant, {name: "str | bytes"}, refused)
-        types = {name: "_Nested[_AnyNumber | NDArray[Any] | _Of[DType]]", "dtype": "E"}
+        types = {name: "_Nested[_AnyNumber | NDArray[Any] | _Of[DType]] | Exporter", "dtype": "E"}
         yield Overload(variant, types, "Tensor[E]", frozenset(["dtype"]))
         yield row("_Nested[Never]", "Tensor[Float32]")
         yield row("_Nested[Tensor[E]]", "Tensor[E]")
@@ -232,7 +236,7 @@ def _data_overloads(variant: Variant) -> Iterator[Overload]:
             strict=True,
         ):
             yield row(f"_Nested[{kind}]", f"Tensor[{dtype_name}]")
-    anything = "_Nested[_AnyNumber | NDArray[np.generic] | _Of[DType]]"
+    anything = "_Nested[_AnyNumber | NDArray[np.generic] | _Of[DType]] | Exporter"
     yield row(anything if nested else "NDArray[np.generic]", "Tensor[DType]")
 
 

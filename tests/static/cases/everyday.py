@@ -105,3 +105,34 @@ def elements(x: Tensor[Float64], i: Tensor[Int64]) -> None:
     assert_type(values, Tensor[Float64])
     assert_type(indices, Tensor[Int64])
     x[x]  # error
+
+
+def refusals(x: Tensor[Float32], i: Tensor[Int64], array: NDArray[np.float64]) -> None:
+    x + array  # error
+    array * x  # error
+    i[0] = 1j  # error
+    x[x] = 1  # error
+    x.masked_select(i)  # error
+    x.gather(0, x)  # error
+    tk.bincount(x)  # error
+    x @ i  # error
+
+
+def indexing_and_joining(x: Tensor[Float16], i: Tensor[Int32]) -> None:
+    assert_type(x[i, [0, 1]][x > 0][None, ..., [[0]]], Tensor[Float16])
+    assert_type(tk.cat([x, i]), Tensor[Float16])
+    assert_type(tk.stack((i, x, x.double())), Tensor[Float64])
+    assert_type(tk.cat([x[n:] for n in range(3)]), Tensor[Float16])
+    assert_type(x.to(tk.promote_types(x.dtype, tk.bfloat16)), Tensor[Float32])
+    assert_type(tk.ones(2, dtype=tk.result_type(i, 0.5)), Tensor[Float32])
+
+
+def joined(parts: list[Tensor[F]]) -> Tensor[F]:
+    return tk.cat(parts) + tk.stack([parts[0], parts[1]])
+
+
+def files(path: str) -> None:
+    assert_type(tk.load(path, dtype=tk.float32, named=False), Tensor[Float32])
+    assert_type(tk.load(path, dtype=tk.float32, named=True), dict[str, Tensor[Float32]])
+    assert_type(tk.load(path, named=True)["w"].expect(tk.int64), Tensor[Int64])
+    tk.save({"a": tk.ones(1), "b": tk.arange(1)}, path)

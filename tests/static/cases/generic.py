@@ -84,6 +84,10 @@ def divided(a: Tensor[A], b: Tensor[B]) -> Tensor[FloatPromoted[Promoted[A, B]]]
     return a / b
 
 
+def converted(a: Tensor[A], b: Tensor[B]) -> Tensor[Promoted[A, B]]:
+    return tk.cat((b, a)) + a.to(tk.promote_types(a.dtype, b.dtype))
+
+
 def scaled(a: Tensor[A]) -> Tensor[FloatPromoted[A]]:
     return 0.5 * a + 1
 

@@ -1,0 +1,1 @@
+"""Saves tensors to files, and loads them."""

@@ -1,0 +1,117 @@
+"""PyTorch, JAX and matplotlib on our tensors, and our tensors on their memory."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import tensorkit as tk
+from tests.inputs import DTYPES
+from tests.outcomes import array_of
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_pytorch_shares_memory_both_ways(dtype):
+    theirs = torch.zeros(2, 3, dtype=getattr(torch, dtype))
+    ours = tk.from_dlpack(theirs.T)
+    assert ours.dtype is getattr(tk, dtype)
+    ours[1].fill_(1)
+    assert array_of(theirs).tolist() == [[0, 1, 0]] * 2
+    back = torch.from_dlpack(ours)
+    assert (back.dtype, back.data_ptr(), back.stride()) == (theirs.dtype, theirs.data_ptr(), (1, 3))
+
+
+def test_tensors_that_dlpack_alone_would_get_wrong():
+    assert tk.from_dlpack(torch.tensor([1j]).conj()).tolist() == [-1j]
+    assert tk.tensor(torch.tensor([1j]).conj().imag).tolist() == [-1]
+    assert tk.as_tensor(torch.ones(1, requires_grad=True)).tolist() == [1]
+    assert torch.from_dlpack(tk.from_numpy(np.arange(3)[::-1])).tolist() == [2, 1, 0]
+
+
+@pytest.mark.parametrize("dtype", ["int32", "bfloat16", "float32"])
+def test_jax(dtype):
+    import jax.numpy as jnp
+
+    theirs = jnp.arange(64).astype(dtype)
+    ours = tk.from_dlpack(theirs)
+    assert ours.tolist() == list(range(64)) and ours.dtype is getattr(tk, dtype)
+    assert ours.numpy().ctypes.data == theirs.unsafe_buffer_pointer()
+    with pytest.raises(RuntimeError, match="read-only"):
+        ours.zero_()
+    assert jnp.from_dlpack(ours + 1).tolist() == list(range(1, 65))
+    with pytest.raises(TypeError):
+        ours + theirs
+
+
+def test_matplotlib():
+    from matplotlib.figure import Figure
+
+    x = tk.linspace(0, 1, 6)
+    axes = Figure().subplots()
+    assert axes.plot(x, x * 2)[0].get_xydata()[-1].tolist() == [1, 2]
+    assert axes.hist(x, bins=2)[0].tolist() == [3, 3]
+    assert axes.imshow(x.reshape(2, 3)).get_array().shape == (2, 3)
+    assert len(axes.scatter(x, x, c=x).get_offsets()) == len(axes.bar(tk.arange(6), x)) == 6
+    axes.figure.canvas.draw()
+
+
+def ordinary_function(x):
+    weight = torch.linspace(-1, 1, 12).reshape(4, 3)
+    hidden = torch.relu(x @ weight + torch.ones(3)).to(torch.float64)
+    hidden += torch.arange(3)
+    mixed = torch.cat([weight[:2] * hidden[:2], torch.zeros_like(hidden)], dim=0)
+    mixed = mixed.masked_fill(torch.tensor([True, False, False]), 0)[torch.tensor([1, 0])]
+    values, _ = torch.max(2 / (1 + mixed.abs()) - weight[0], dim=1)
+    return torch.linalg.vector_norm(torch.einsum("i,j->ij", values, values), dim=0).sum(
+        dtype=torch.float32
+    )
+
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.qkv = nn.LayerNorm(4), nn.Linear(4, 12)
+
+    def forward(self, x):
+        q, k, v = self.qkv(self.norm(x)).chunk(3, dim=-1)
+        return x + nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+MODELS = {
+    "function": (lambda: ordinary_function, (5, 4)),
+    "perceptron": (
+        lambda: nn.Sequential(
+            *(nn.Linear(4, 8), nn.GELU(), nn.Dropout(), nn.SiLU(), nn.LeakyReLU(), nn.PReLU()),
+            *(nn.RMSNorm(8), nn.Tanh(), nn.ELU(), nn.Softplus(), nn.Linear(8, 3), nn.Softmax(-1)),
+        ),
+        (5, 4),
+    ),
+    "convolutions": (
+        lambda: nn.Sequential(
+            *(nn.Conv2d(3, 4, 3, padding=1, padding_mode="reflect"), nn.BatchNorm2d(4)),
+            *(nn.ReLU(inplace=True), nn.MaxPool2d(2), nn.ConvTranspose2d(4, 2, 2), nn.AvgPool2d(2)),
+            *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.LogSoftmax(1)),
+        ),
+        (2, 3, 8, 8),
+    ),
+    "attention": (Attention, (2, 5, 4)),
+    "embedding": (lambda: nn.Sequential(nn.Embedding(5, 3), nn.Conv1d(4, 2, 2)), (2, 4)),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_unmodified_pytorch_code_runs(name):
+    torch.manual_seed(0)
+    make, shape = MODELS[name]
+    model = make()
+    if isinstance(model, nn.Module):
+        model.eval()
+    x = torch.randint(5, shape) if name == "embedding" else torch.randn(shape)
+    ours = model(tk.tensor(x))
+    assert isinstance(ours, tk.Tensor)
+    torch.testing.assert_close(torch.from_dlpack(ours), model(x).detach())
+
+
+def test_an_unsupported_call_names_itself():
+    with pytest.raises(NotImplementedError, match=r"^torch\.special\.airy_ai has no counterpart"):
+        torch.special.airy_ai(tk.ones(1))

@@ -1,0 +1,163 @@
+"""`save` and `load`. NumPy and the bytes of the safetensors format are the reference."""
+
+import json
+import os
+import pickle
+import struct
+
+import numpy as np
+import pytest
+
+import tensorkit as tk
+from tensorkit._files import formats
+from tests.inputs import DTYPES, Case, Scope
+from tests.outcomes import array_of
+
+REFUSED = {".npy": ("bfloat16", "complex32"), ".safetensors": ("complex32", "complex128")}
+
+
+def safetensors_bytes(header, data=b""):
+    text = json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+def entry(dtype, shape, length):
+    return {"w": {"dtype": dtype, "shape": shape, "data_offsets": [0, length]}}
+
+
+@pytest.mark.parametrize("suffix", REFUSED)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_tensor_comes_back_bit_for_bit_or_is_refused(tmp_path, suffix, dtype):
+    scope, path = Scope(tk, Case(dtype, wild=True)), tmp_path / f"x{suffix}"
+    for source in ("x", "x.T", "cube[:, ::2]", "point", "hollow", "point.expand(2, 2)"):
+        tensor = scope.run(source)
+        if dtype in REFUSED[suffix]:
+            with pytest.raises(tk.TensorkitError, match=f"^save cannot store .*{dtype}"):
+                tk.save(tensor, path)
+            assert not os.listdir(tmp_path)
+            continue
+        tk.save(tensor, path)
+        loaded = tk.load(path, dtype=tensor.dtype, named=False)
+        assert loaded.shape == tensor.shape
+        assert array_of(loaded).tobytes() == array_of(tensor).tobytes()
+        loaded.zero_()
+
+
+def test_a_dict_on_any_device(tmp_path, device):
+    path, home = str(tmp_path / "m.safetensors"), device.name
+    tk.save({"tensor": tk.arange(3, device=home), "é/b": tk.ones(1, device=home).bfloat16()}, path)
+    loaded = tk.load(path, device=home)
+    assert {name: (t.tolist(), t.dtype, str(t.device)) for name, t in loaded.items()} == {
+        "tensor": ([0, 1, 2], tk.int64, home),
+        "é/b": ([1.0], tk.bfloat16, home),
+    }
+    for contents in ({}, {"tensor": tk.ones(1)}):
+        tk.save(contents, path)
+        assert tk.load(path).keys() == contents.keys()
+
+
+def test_the_files_are_standard(tmp_path):
+    tk.save(tk.arange(6).reshape(2, 3).T, tmp_path / "x.npy")
+    assert np.load(tmp_path / "x.npy").tolist() == [[0, 3], [1, 4], [2, 5]]
+    np.save(tmp_path / "y.npy", np.asfortranarray(np.array([[1, 2], [3, 4]], ">i2")))
+    assert tk.load(tmp_path / "y.npy", dtype=tk.int16).tolist() == [[1, 2], [3, 4]]
+    (tmp_path / "w").write_bytes(safetensors_bytes(entry("BF16", [2], 4), b"\x80\x3f\x00\xc0"))
+    assert tk.load(tmp_path / "w", dtype=tk.bfloat16)["w"].tolist() == [1, -2]
+
+
+def test_what_was_asked_for_is_checked(tmp_path):
+    path = tmp_path / "m.safetensors"
+    tk.save({"a": tk.ones(1), "b": tk.arange(1)}, path)
+    with pytest.raises(tk.TensorkitError, match=r"^load wanted float32, but 'b' in .* holds int64"):
+        tk.load(path, dtype=tk.float32)
+    with pytest.raises(tk.TensorkitError, match="holds a dict"):
+        tk.load(path, named=False)
+
+
+@pytest.mark.parametrize("suffix", REFUSED)
+def test_every_truncation_is_an_error(tmp_path, suffix):
+    path = tmp_path / f"x{suffix}"
+    tk.save(tk.arange(3), path)
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(tk.TensorkitError, match=rf"^load .*x\{suffix}"):
+            tk.load(path)
+
+
+def npy_bytes(descr, shape, data=b""):
+    header = f"{{'descr': {descr!r}, 'fortran_order': False, 'shape': {shape}}}\n".encode()
+    return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header + data
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (npy_bytes("<f4", (10**15,), b"1234"), "needs 4000000000000000 bytes, and it has 4"),
+        (npy_bytes("<f4", (-1,), b"1234"), "cannot read"),
+        (npy_bytes("<f4", (0, 10**30)), "cannot read"),
+        (npy_bytes("|O", (1,), pickle.dumps([1])), "never unpickles"),
+        (npy_bytes("<u2", (1,), b"12"), "no dtype for the uint16"),
+        (npy_bytes("<f4", "((("), "cannot read the header"),
+        (safetensors_bytes(entry("F32", [10**12], 4 * 10**12), b"1234"), "damaged or cut short"),
+        (safetensors_bytes(entry("F32", [2], 4), b"1234"), "damaged or cut short"),
+        (safetensors_bytes(entry("U16", [1], 2), b"12"), "no dtype for 'w', of U16"),
+        (struct.pack("<Q", 2**60) + b"{}", "damaged or cut short"),
+        (pickle.dumps(list(range(9))), "a zip or a pickle"),
+        (b"one,two,three", "is neither"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files(tmp_path, contents, message):
+    (tmp_path / "file").write_bytes(contents)
+    with pytest.raises(tk.TensorkitError, match=message):
+        tk.load(tmp_path / "file")
+
+
+@pytest.mark.parametrize(
+    ("contents", "name", "message"),
+    [
+        ("x", "x.pt", "ends in .safetensors or .npy"),
+        ("{'a': x}", "x.npy", "only one tensor"),
+        ("{1: x}", "x.safetensors", "keys are strings"),
+        ("{'a': 1}", "x.safetensors", "needs a tensor for 'a'"),
+        ("{'__metadata__': x}", "x.safetensors", "reserves"),
+        ("[x]", "x.safetensors", "needs a tensor"),
+    ],
+)
+def test_bad_contents(tmp_path, contents, name, message):
+    with pytest.raises(tk.TensorkitError, match=message):
+        tk.save(eval(contents, {"x": tk.ones(1)}), tmp_path / name)
+    assert not os.listdir(tmp_path)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def fail_halfway(array, path):
+        path.write_bytes(b"half")
+        raise OSError("disk full")
+
+    tk.save(tk.ones(1), tmp_path / "x.npy")
+    monkeypatch.setattr(formats, "write_npy", fail_halfway)
+    with pytest.raises(OSError, match="disk full"):
+        tk.save(tk.zeros(1), tmp_path / "x.npy")
+    assert os.listdir(tmp_path) == ["x.npy"]
+    assert tk.load(tmp_path / "x.npy").tolist() == [1]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX links and modes")
+@pytest.mark.parametrize("suffix", REFUSED)
+def test_links_and_permissions_survive(tmp_path, suffix):
+    real, link, plain = (tmp_path / f"{name}{suffix}" for name in ("real", "link", "plain"))
+    plain.touch()
+    tk.save(tk.ones(1), real)
+    assert real.stat().st_mode == plain.stat().st_mode
+    real.chmod(0o640)
+    link.symlink_to(real)
+    tk.save(tk.zeros(1), link)
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o640
+    assert tk.load(real).tolist() == [0]
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"nowhere.x\.npy"):
+        tk.save(tk.ones(1), tmp_path / "nowhere" / "x.npy")
