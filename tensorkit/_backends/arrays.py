@@ -25,6 +25,7 @@ WIDENED: dict[DType, DType] = {
     d.complex32: d.complex64,
 }
 _FROM_ML_DTYPES = (d.bfloat16, d.complex32)
+_HOST_TYPES = (np.ndarray, np.generic)
 
 _quiet_context = contextvars.Context()
 _quiet_context.run(np.seterr, all="ignore")
@@ -100,7 +101,7 @@ def stored(result: Array, target: Storage) -> Array:
 
 
 def on_host(array: Array) -> bool:
-    return isinstance(array, np.ndarray | np.generic)
+    return isinstance(array, _HOST_TYPES)
 
 
 def is_complex(array: Array) -> bool:

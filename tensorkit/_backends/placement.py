@@ -16,6 +16,7 @@ from tensorkit._backends.devices import CPU, Device, DeviceLike
 from tensorkit._errors import AllocationError, ArgumentValueError
 
 MAX_DIMS = 64
+_NOTHING = nullcontext()
 
 
 @cache
@@ -34,14 +35,14 @@ def resolve_device(device: DeviceLike | None) -> Device:
 
 
 def working_on(device: Device) -> AbstractContextManager[object]:
-    return nullcontext() if device.index is None else cuda.selected(device.index)
+    return _NOTHING if device.index is None else cuda.selected(device.index)
 
 
 def check_shape(shape: Sequence[int], itemsize: int) -> None:
     """Refuse a shape that no array can have."""
     if len(shape) > MAX_DIMS:
         raise ArgumentValueError(f"allows at most {MAX_DIMS} dimensions, got {len(shape)}")
-    if any(size < 0 for size in shape):
+    if shape and min(shape) < 0:
         raise ArgumentValueError(f"needs sizes that are not negative, got {tuple(shape)}")
     if math.prod(filter(None, shape)) * itemsize > sys.maxsize:
         raise AllocationError(f"cannot make shape {tuple(shape)}: its size in bytes overflows")
@@ -70,6 +71,6 @@ def positions(count: int, device: Device) -> Array:
 
 def moved(array: Array, device: Device) -> Array:
     """`array` on a resolved device, with no copy if it is already there."""
-    if device_of(array) == device:
+    if device_of(array) is device:
         return array
     return cuda.download(array) if device.index is None else cuda.upload(array, device.index)

@@ -24,7 +24,7 @@ def is_foreign_array(value: object) -> bool:
 def is_from_torch(value: object, *names: str) -> bool:
     """Whether it is one of these classes of PyTorch's."""
     torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, tuple(getattr(torch, name) for name in names))
+    return torch is not None and isinstance(value, tuple([getattr(torch, name) for name in names]))
 
 
 def array_of(value: Any) -> Array:
@@ -53,8 +53,10 @@ def shared(value: object) -> Tensor[Any]:
 
 def from_torch(value: Any) -> Any:
     """Our own form of PyTorch's tensor, dtype or device. Anything else is returned as it is."""
+    if not is_from_torch(value, "Tensor", "dtype", "device"):
+        return value
     if is_from_torch(value, "Tensor"):
         return shared(value)
     if is_from_torch(value, "dtype"):
         return next((dtype for dtype in ALL if f"torch.{dtype._name}" == str(value)), value)
-    return str(value) if is_from_torch(value, "device") else value
+    return str(value)

@@ -84,6 +84,7 @@ class Op:
         declared = parameters_of(declaration)
         self.hidden = {p.name for p in declared if p.role is Role.HIDDEN}
         self.parameters = tuple([p for p in declared if p.role is not Role.HIDDEN])
+        self._names = [p.name for p in self.parameters]
         self.defaults = {p.name: p.default for p in self.parameters if p.default is not REQUIRED}
         self.operands = self.named(Role.OPERAND)
         self.selectors = self.named(Role.SELECTOR)
@@ -124,8 +125,9 @@ class Op:
         return tuple(self.run(self._bind(args, kwargs), None))
 
     def _bind(self, args: Sequence[object], kwargs: Arguments) -> Arguments:
-        positional = {p.name: value for p, value in zip(self.parameters, args, strict=False)}
-        return self.defaults | positional | kwargs
+        arguments = self.defaults | kwargs
+        arguments.update(zip(self._names, args, strict=False))
+        return arguments
 
     def resolve(self, arguments: Arguments, destination: Destination | None) -> Resolution:
         """The dtypes of this call, or the error that refuses it."""

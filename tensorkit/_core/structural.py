@@ -3,22 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from tensorkit._backends.arrays import quiet
 from tensorkit._backends.placement import working_on
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
-from tensorkit._core.tensor import Tensor, wrap
+from tensorkit._core.parameters import Role
+from tensorkit._core.tensor import ON_GPU, Tensor, wrap
 from tensorkit._dtypes.rule import Rule
 from tensorkit._dtypes.rules import ANY
 
 
 class Structural(Op):
+    @cached_property
+    def _has_one_tensor(self) -> bool:
+        """Most views do, and skipping the general steps halves their cost."""
+        declared = [p.declared for p in self.parameters if p.role in (Role.OPERAND, Role.SELECTOR)]
+        return declared == ["Array"]
+
     def run(self, arguments: Arguments, destination: Destination | None) -> Any:
         if self.rule is not ANY:
             self.resolve(arguments, destination)
-        first, device = arguments[self.operands[0]], self.device(arguments)
+        first = arguments[self.operands[0]]
+        if self._has_one_tensor and destination is None and not first._key & ON_GPU:
+            arguments[self.operands[0]] = array = first._data
+            result = quiet().run(self.declaration, **arguments)
+            if isinstance(result, tuple):
+                return tuple(map(wrap, result))
+            return first if result is array else wrap(result)
+        device = self.device(arguments)
         for name in (*self.operands, *self.selectors):
             value = arguments[name]
             if isinstance(value, Tensor):

@@ -196,8 +196,12 @@ def wrap(array: Array) -> Tensor[Any]:
     dtype = dtype_of(array.dtype)
     assert dtype is not None, array.dtype
     tensor: Tensor[Any] = object.__new__(Tensor)
-    tensor._data = np.asarray(array) if isinstance(array, np.generic) else array
-    tensor._key = dtype._index if on_host(array) else dtype._index + ON_GPU
+    if array.__class__ is np.ndarray:
+        tensor._data, tensor._key = array, dtype._index
+    elif on_host(array):
+        tensor._data, tensor._key = np.asarray(array), dtype._index
+    else:
+        tensor._data, tensor._key = array, dtype._index + ON_GPU
     return tensor
 
 

@@ -78,6 +78,8 @@ def to(
     >>> tk.tensor([-2.7, 2.7]).to(tk.int32)
     tensor([-2,  2], dtype=int32)
     """
+    if device is input.dtype and dtype is None and not copy:
+        return input
     device = from_torch(device)
     if not isinstance(device, DeviceLike | DType | Tensor | None):
         raise ArgumentTypeError(

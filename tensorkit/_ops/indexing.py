@@ -182,6 +182,8 @@ def __getitem__(input: Tensor[D], index: Index) -> Tensor[D]:
     >>> x[1, [2, 0]], x[x > 3]
     (tensor([5, 3], dtype=int64), tensor([4, 5], dtype=int64))
     """
+    if type(index) is int and input.ndim and -len(input) <= index < len(input):
+        return _sliced(input, (index,))  # Loops over rows are common, so skip the rest.
     selection = _select(input, index)
     if not selection.indices:
         return selection.view
