@@ -59,8 +59,27 @@ _LARGE = (
     ),
 )
 
+_PRODUCTS = (
+    Case("float32", "x @ y", "x @ y"),
+    Case("transposed", "x @ y.T", "x @ y.T"),
+    Case("batch by matrix", "x.view(8, 64, 512) @ y", "x.reshape(8, 64, 512) @ y"),
+    Case(
+        "batched",
+        "x.view(16, 256, 64) @ y.view(16, 64, 256)",
+        "x.reshape(16, 256, 64) @ y.reshape(16, 64, 256)",
+    ),
+    Case(
+        "batched, small",
+        "x.view(64, 64, 64) @ y.view(64, 64, 64)",
+        "x.reshape(64, 64, 64) @ y.reshape(64, 64, 64)",
+    ),
+    Case("float16", "h[:64] @ h", "h[:64] @ h"),
+    Case("bfloat16", "b[:64] @ b", "(b[:64] @ b).astype(b.dtype)"),
+)
+
 SUITES = (
     Suite("8 elements", (8,), _SMALL),
     Suite("4M elements", (2048, 2048), _LARGE),
     Suite("16M elements", (4096, 4096), _LARGE),
+    Suite("matrix products", (512, 512), _PRODUCTS),
 )

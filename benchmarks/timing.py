@@ -12,6 +12,7 @@ import timeit
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 
 import tensorkit as tk
@@ -36,6 +37,10 @@ def scopes_for(shape: tuple[int, ...]) -> Scopes:
         library = importlib.import_module(name)
         copy = np.array if name == "numpy" else library.tensor
         scopes[name] = {"T": library, "np": np} | {key: copy(a) for key, a in arrays.items()}
+        is_numpy = name == "numpy"
+        scopes[name]["b"] = (
+            x.astype(ml_dtypes.bfloat16) if is_numpy else library.tensor(x).bfloat16()
+        )
     return scopes
 
 
@@ -51,8 +56,11 @@ def _interleaved(turns: Mapping[str, Callable[[], float]], rounds: int) -> dict[
 def time_case(case: Case, scopes: Scopes, rounds: int) -> dict[str, float]:
     """Median seconds for one call, by library. The results must agree."""
     sources = {name: case.numpy if name == "numpy" else case.source for name in LIBRARIES}
-    ours, theirs = (np.asarray(eval(sources[n], scopes[n])) for n in ("tensorkit", "torch"))
-    np.testing.assert_allclose(ours, theirs, rtol=2e-3, atol=2e-3, strict=True, err_msg=case.name)
+    results, rtol = [eval(sources[n], scopes[n]) for n in ("tensorkit", "torch")], 2e-3
+    if results[0].dtype is tk.bfloat16:  # It has fewer digits, and PyTorch cannot export it.
+        results, rtol = [result.float() for result in results], 1.6e-2
+    ours, theirs = map(np.asarray, results)
+    np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=2e-3, strict=True, err_msg=case.name)
 
     def turn_of(name: str) -> Callable[[], float]:
         timer = timeit.Timer(sources[name], globals=scopes[name])

@@ -27,6 +27,17 @@ class OpError(TensorkitError, RuntimeError):
     """Shapes, values or memory that an op cannot work with."""
 
 
+class LinAlgError(OpError):
+    """A matrix that cannot be factorised, such as a singular one.
+
+    >>> try:
+    ...     tk.linalg.inv(tk.zeros(2, 2))
+    ... except tk.linalg.LinAlgError as error:
+    ...     print(error)
+    inv needs an invertible matrix, got a singular one
+    """
+
+
 class DTypeError(TensorkitError, NotImplementedError, TypeError):
     """A dtype that an op refuses. `NotImplementedError` is a `RuntimeError`."""
 

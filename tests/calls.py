@@ -8,7 +8,7 @@ from tensorkit._api.forms import Entry, entries_of
 from tensorkit._core.op import REGISTRY
 from tests.samples import SAMPLES
 
-FIRST_TENSORS = ("x", "cube", "point", "hollow", "wave")
+FIRST_TENSORS = ("x", "cube", "point", "hollow", "wave", "matrix")
 SECOND_TENSORS = ("y", "z", "row")
 # Whatever the two dtypes are, these have their own.
 FIXED_TENSORS = {"mask": "bool", "index": "int64", "picks": "int64"}

@@ -36,6 +36,10 @@ DIFFERENCES = {
         "T.zeros(1).fill_(1 + 0j)",
         RuntimeError,
     ),
+    "einsum dtype": Difference(
+        "T.einsum('i->', T.ones(2, dtype=T.int32))",
+        "T.tensor(2, dtype=T.int32)",
+    ),
     "mask dtype": Difference(
         "T.where(T.ones(1, dtype=T.uint8), 1, 2)",
         RuntimeError,
@@ -139,6 +143,18 @@ DIFFERENCES = {
         "T.tensor([60000.0, 60000.0]).half().nanmean()",
         "T.tensor(60000.0).half()",
     ),
+    "summation order": Difference(
+        "",  # It depends on the processor: see oracle/rounding.py.
+        "",
+    ),
+    "factorisations": Difference(
+        "T.linalg.slogdet(T.full((2, 2), nan)).sign",
+        "T.tensor(nan)",
+    ),
+    "NaN distance": Difference(
+        "T.cdist(T.tensor([[nan, 1.0]]), T.ones(1, 2), inf)",
+        "T.tensor([[nan]])",
+    ),
     "random streams": Difference(
         "T.Generator().get_state().numel()",
         "16",
@@ -198,6 +214,10 @@ DIFFERENCES = {
     # Not offered.
     "NumPy spellings": Difference(
         "T.ones(2).sum(axis=0)",
+        TypeError,
+    ),
+    "einsum sublists": Difference(
+        "T.einsum(T.ones(2), [0], [])",
         TypeError,
     ),
     "storage options": Difference(

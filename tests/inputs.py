@@ -18,6 +18,7 @@ DTYPES = ("bool", *INTEGERS, *FLOATS, *COMPLEXES)
 
 SHAPES = {
     "x": (3, 4), "cube": (2, 3, 4), "point": (), "hollow": (0, 3), "wave": (2, 3, 4),
+    "matrix": (3, 3),
     "y": (3, 4), "z": (3, 4), "row": (4,), "mask": (3, 4), "index": (3, 4), "picks": (3,),
 }  # fmt: skip
 
@@ -73,6 +74,12 @@ def _wild_floats(dtype):
     }
 
 
+def _matrix(dtype):
+    """The triangles differ, and each is that of a positive-definite matrix."""
+    turn = 1j if dtype in COMPLEXES else 1
+    return [4, 1, 0, 2 * turn, 5, turn, 1, 0, 3]
+
+
 def _values(name, dtype, wild):
     if name == "hollow":
         return []
@@ -80,6 +87,8 @@ def _values(name, dtype, wild):
         return _FIXED_VALUES[name]
     if name == "wave":
         return _values("cube", dtype, wild=False)
+    if name == "matrix":
+        return _matrix(dtype)
     if name == "cube":
         return _values("x", dtype, wild) + _values("y", dtype, wild)[::-1]
     if dtype == "bool":

@@ -26,6 +26,8 @@ class Values(NamedTuple):
     shape: tuple[int, ...]
     # None where only the dtype and shape are known.
     array: np.ndarray | None
+    # What each element may differ by beyond the tolerance: see oracle/rounding.py.
+    slack: np.ndarray | float = 0.0
 
 
 class Refusal(NamedTuple):
@@ -132,14 +134,14 @@ def without_values(value):
     return value._replace(array=None) if isinstance(value, Values) else value
 
 
-def _close(actual, expected, dtype):
+def _close(actual, expected, dtype, slack):
     if dtype not in TOLERANCES:
         return actual == expected
     relative, absolute = TOLERANCES[dtype]
     wide = np.result_type(expected, np.float64)
     with np.errstate(all="ignore"):
         actual, expected = actual.astype(wide), expected.astype(wide)
-        near = np.abs(actual - expected) <= absolute + relative * np.abs(expected)
+        near = np.abs(actual - expected) <= slack + absolute + relative * np.abs(expected)
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
     if wide.kind == "c":  # There is one complex infinity, and no agreement on how to write it.
         same |= (
@@ -172,7 +174,9 @@ def mismatch(actual, expected):
 def _wrong_values(actual, expected):
     if expected.array is None or actual.array.tobytes() == expected.array.tobytes():
         return None
-    wrong = np.flatnonzero(~_close(actual.array, expected.array, expected.dtype))[:4]
+    wrong = np.flatnonzero(~_close(actual.array, expected.array, expected.dtype, expected.slack))[
+        :4
+    ]
     if not wrong.size:
         return None
     got, wanted = actual.array.flat[wrong].tolist(), expected.array.flat[wrong].tolist()

@@ -11,6 +11,7 @@ A sample may use `T` (the library), `np`, `math` and these tensors:
     hollow  (0, 3)     the first dtype       mask   (3, 4)  bool
     picks   (3,)       int64: 2, 0, 2        index  (3, 4)  int64, from 0 to 2
     wave    (2, 3, 4)  the first dtype, and never NaN, infinite or huge
+    matrix  (3, 3)     the first dtype: positive definite, and never wild
 
 `first` and `second` are those two dtypes.
 """
@@ -83,6 +84,17 @@ given("matmul bmm", "cube, y.T.expand(2, 4, 3)")
 given("dot vdot outer", "x[1], row")
 given("addmm", "x, y[:, 1:], z", "point, y, z.T, beta=0, alpha=2", "x, y[:, 1:], z, beta=0.5")
 given("baddbmm", "cube, y[:, 1:].expand(2, 3, 3), z.expand(2, 3, 4), beta=2, alpha=3")
+given("einsum", "'ij,kj', x, y", "'...j,j,kj->k...', [cube, row, z]", "'ii->i', x[:, 1:]")
+given("tensordot", "cube, y", "x, y, ([0], [0])")
+given("trace", "x[1:]", "hollow")
+given("cross", "x, y")
+given("linalg.cross", "x[:, 1:], y[:1, 1:]")
+given("cdist", "cube, y", "x, y, 1", "x, y, compute_mode='use_mm_for_euclid_dist'")
+given("det linalg.det slogdet linalg.slogdet inverse linalg.inv", "matrix", "hollow[:, :0]")
+given("linalg.solve", "matrix, row[1:]", "matrix, y.T, left=False", "matrix[None], y")
+given("linalg.cholesky", "matrix", "matrix.expand(2, 3, 3), upper=True")
+given("linalg.norm", "cube", "x, 1", "x, 3, 1", "cube, -math.inf, (2, 0), True", "matrix, 2")
+given("linalg.norm", "matrix, 'nuc', dtype=second")
 
 # Only the dtypes, shapes and refusals of these are PyTorch's. test_random.py covers their values.
 RANDOM: set[str] = set()

@@ -7,6 +7,7 @@ look it up in CuPy and add it here. `oracle/test_stand_in.py` compares it with t
 
 import operator
 import threading
+from contextlib import contextmanager
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -21,6 +22,9 @@ FUNCTIONS = {
     "ones_like": "dtype", "sort": "axis", "svd": "compute_uv", "take_along_axis": "axis",
     "where": "", "searchsorted": "side", "zeros_like": "dtype",
 }  # fmt: skip
+# CuPy's fail silently outside `cupyx.errstate(linalg="raise")`.
+_FALLIBLE = ("cholesky", "inv", "solve")
+FUNCTIONS |= dict.fromkeys((*_FALLIBLE, "det", "slogdet"), "")
 METHODS = {
     "all": "axis keepdims", "any": "axis keepdims", "argmax": "axis keepdims",
     "astype": "copy order", "copy": "order", "cumprod": "axis dtype", "cumsum": "axis dtype",
@@ -177,6 +181,8 @@ class ndarray:
     def __array_function__(self, function, types, args, kwargs):
         name = function.__name__
         assert name in FUNCTIONS, f"{name} is not offered"
+        assert name not in _FALLIBLE or getattr(_current, "raises", False), f"{name} is unchecked"
+        assert name != "solve" or args[0].shape[:-1] == args[1].shape[:-1], "solve cannot broadcast"
         if name == "broadcast_to":
             function = _writable_broadcast
         return _launch(name, function, args, kwargs, FUNCTIONS[name])
@@ -245,6 +251,15 @@ def _as_strided(x, shape, strides):
     return ndarray(raw.view(x.dtype), x.device.id)
 
 
+@contextmanager
+def _errstate(*, linalg):
+    _current.raises = linalg == "raise"
+    try:
+        yield
+    finally:
+        _current.raises = False
+
+
 def modules(device_count=lambda: DEVICE_COUNT):
     """What to put in `sys.modules`."""
     names = ("cupy", "cupyx", "cupyx.scipy", "cupyx.scipy.special")
@@ -256,6 +271,7 @@ def modules(device_count=lambda: DEVICE_COUNT):
     cupy.array = lambda source: ndarray(np.array(_unwrapped(source)), current_device())
     cupy.lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=_as_strided))
     cupy.from_dlpack = lambda source: ndarray(np.from_dlpack(source), current_device())
+    cupyx.errstate = _errstate
     cupy.asnumpy = ndarray.get
     cupyx.scipy, scipy.special = scipy, special
     vars(special).update({name: _special(name) for name in SPECIAL.split()})

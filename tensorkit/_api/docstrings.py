@@ -9,6 +9,7 @@ from tensorkit._core.op import Op
 SHARED_ARGUMENTS = {
     "input": "The input tensor.",
     "other": "The second operand, which broadcasts against ``input``.",
+    "A": "A square matrix, or a batch of them in the last two dimensions.",
     "tensors": "The tensors, as a list or a tuple.",
     "dim": "The dimension to work along. A negative one counts from the end.",
     "keepdim": "Whether reduced dimensions stay in the result, with length 1.",

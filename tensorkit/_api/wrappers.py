@@ -26,6 +26,7 @@ from tensorkit._core.parameters import REQUIRED, Parameter, Role
 from tensorkit._core.pointwise import Pointwise
 from tensorkit._core.promotion import current_mode
 from tensorkit._core.reduction import Reduction
+from tensorkit._core.shortcut import Shortcut
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import ArgumentTypeError, TensorkitError, blamed
 
@@ -124,7 +125,7 @@ _WRITE_BACK = """
 def _small_path(entry: Entry, parameters: Sequence[Parameter], local: dict[str, str]) -> str:
     """Source that serves small CPU tensors, with default options, from the op's table."""
     op = entry.op
-    if not isinstance(op, Pointwise | Reduction) or not op.is_tabled:
+    if not isinstance(op, Pointwise | Reduction | Shortcut) or not op.is_tabled:
         return ""
     operands = [local[name] for name in op.operands]
     if isinstance(op, Reduction):

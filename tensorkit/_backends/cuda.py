@@ -50,6 +50,13 @@ def selected(index: int) -> AbstractContextManager[object]:
     return cupy.cuda.Device(index)
 
 
+def checking_factorisations() -> AbstractContextManager[object]:
+    """Makes a failed factorisation raise NumPy's error. CuPy would return garbage."""
+    import cupyx
+
+    return cupyx.errstate(linalg="raise")
+
+
 def synchronize(index: int) -> None:
     import cupy
 

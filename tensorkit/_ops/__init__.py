@@ -36,6 +36,9 @@ from tensorkit._ops import (  # noqa: F401  # Importing a family registers its o
     fourier,
     windows,
     products,
+    contractions,
+    matrices,
+    geometry,
     random,
     distributions,
 )

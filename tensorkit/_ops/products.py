@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
 
 from tensorkit._backends.arrays import WIDENED
 from tensorkit._backends.blas import matrix_product
@@ -11,6 +14,7 @@ from tensorkit._core.annotations import Array, Operand, Result, Weight
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.op import Form, Public
+from tensorkit._core.shortcut import shortcut
 from tensorkit._core.structural import structural
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import classes as d
@@ -32,13 +36,13 @@ def widen(tensor: Operand) -> Operand:
     return to(tensor, WIDENED[tensor.dtype]) if tensor.dtype in WIDENED else tensor
 
 
-def _shapes(*tensors: Operand) -> str:
+def shapes_of(*tensors: Operand) -> str:
     return " and ".join(str(tuple(tensor.shape)) for tensor in tensors)
 
 
 def _check_ranks(wanted: str, ranks: Sequence[int], *tensors: Operand) -> None:
     if any(tensor.ndim != rank for tensor, rank in zip(tensors, ranks, strict=True)):
-        raise OpError(f"needs {wanted}, got shapes {_shapes(*tensors)}")
+        raise OpError(f"needs {wanted}, got shapes {shapes_of(*tensors)}")
 
 
 @structural()
@@ -53,12 +57,13 @@ def _as_rows(tensor: Operand) -> Operand:
     return tensor if len(leading) == 1 else reshape(tensor, (math.prod(leading), length))
 
 
-@composite(PRODUCT, Public(Form.WITH_EXACT_OUT, operator="matmul"))
+@shortcut(partial(np.matmul, order="C"), PRODUCT, Public(Form.WITH_EXACT_OUT, operator="matmul"))
 def matmul(input: Operand, other: Operand) -> Tensor[Result]:
     r"""The matrix product, over the last two dimensions. Those before them broadcast.
 
     A vector stands for a row on the left and for a column on the right, and the result lacks that
-    dimension. Half precision accumulates in float32.
+    dimension. Half precision accumulates in float32. NumPy's BLAS does the work on the CPU, with
+    its own threads, which follow ``OMP_NUM_THREADS`` but not :func:`set_num_threads`.
 
     .. math:: y_{ij} = \sum_k \text{input}_{ik} \, \text{other}_{kj}
 
@@ -69,11 +74,13 @@ def matmul(input: Operand, other: Operand) -> Tensor[Result]:
     """
     left, right = input.shape, other.shape
     if not left or not right:
-        raise OpError(f"needs at least one dimension, got shapes {_shapes(input, other)}; use mul")
+        raise OpError(
+            f"needs at least one dimension, got shapes {shapes_of(input, other)}; use mul"
+        )
     inner = right[-2] if len(right) > 1 else right[0]
     if left[-1] != inner:
         raise OpError(
-            f"cannot multiply shapes {_shapes(input, other)}: rows of {left[-1]} elements meet "
+            f"cannot multiply shapes {shapes_of(input, other)}: rows of {left[-1]} elements meet "
             f"columns of {inner}"
         )
     if len(left) == len(right) == 2:
@@ -82,7 +89,7 @@ def matmul(input: Operand, other: Operand) -> Tensor[Result]:
         batch = broadcast_shape([tuple(left[:-2]), tuple(right[:-2])])
     except OpError:
         raise OpError(
-            f"needs batch dimensions that broadcast, got shapes {_shapes(input, other)}"
+            f"needs batch dimensions that broadcast, got shapes {shapes_of(input, other)}"
         ) from None
     columns = right[-1] if len(right) > 1 else 1
     shape = (*batch, *left[-2:-1], *right[1:][-1:])
@@ -122,7 +129,9 @@ def bmm(input: Operand, mat2: Operand) -> Tensor[Result]:
     """
     _check_ranks("two tensors of 3 dimensions", (3, 3), input, mat2)
     if len(input) != len(mat2):
-        raise OpError(f"needs batches of one length, got shapes {_shapes(input, mat2)}; use matmul")
+        raise OpError(
+            f"needs batches of one length, got shapes {shapes_of(input, mat2)}; use matmul"
+        )
     return matmul(input, mat2)
 
 
@@ -187,7 +196,7 @@ def outer(input: Operand, vec2: Operand) -> Tensor[Result]:
 def _accumulated(input: Operand, product: Operand, beta: complex, alpha: complex) -> Operand:
     shape = tuple(product.shape)
     if broadcast_shape([tuple(input.shape), shape]) != shape:
-        raise OpError(f"needs an input that broadcasts to {shape}, got shape {_shapes(input)}")
+        raise OpError(f"needs an input that broadcasts to {shape}, got shape {shapes_of(input)}")
     _product.device({"input": input, "other": product})  # Refuses a mixture even if beta is 0.
     if isinstance(input.dtype, d.Integer):
         beta, alpha = _truncated("beta", beta), _truncated("alpha", alpha)

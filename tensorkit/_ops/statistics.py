@@ -208,7 +208,7 @@ def _nuclear_norm(input: Array, dim: Axes, keepdim: bool, dtype: DType | None = 
     return np.expand_dims(np.linalg.svd(matrices, compute_uv=False).sum(axis=-1), dim)
 
 
-def _norm(
+def norm_of_difference(
     input: Operand, other: Operand | None, ord: float, dim: Axes, keepdim: bool, dtype: DType | None
 ) -> Tensor[Result]:
     if math.isinf(ord):
@@ -236,7 +236,7 @@ def vector_norm(
     >>> tk.linalg.vector_norm(tk.tensor([3.0, -4.0]))
     tensor(5., dtype=float32)
     """
-    return _norm(x, None, ord, dim, keepdim, dtype)
+    return norm_of_difference(x, None, ord, dim, keepdim, dtype)
 
 
 @composite(_NORM, Public(Form.WITH_EXACT_OUT))
@@ -256,9 +256,11 @@ def norm(
     tensor([7., 2.], dtype=float32)
     """
     if not isinstance(p, str):
-        return _norm(input, None, 2 if p is None else as_float("p", p), dim, keepdim, dtype)
+        return norm_of_difference(
+            input, None, 2 if p is None else as_float("p", p), dim, keepdim, dtype
+        )
     if p == "fro":
-        return _norm(input, None, 2, dim, keepdim, dtype)
+        return norm_of_difference(input, None, 2, dim, keepdim, dtype)
     if p != "nuc":
         raise ArgumentValueError(f"needs a number, 'fro' or 'nuc' for p, got {p!r}")
     if len(dim or input.shape) != 2:
@@ -277,4 +279,4 @@ def dist(input: Operand, other: Operand, p: float = 2) -> Tensor[Result]:
     >>> tk.dist(tk.tensor([1.0, 1.0]), tk.tensor([4.0, 5.0]))
     tensor(5., dtype=float32)
     """
-    return _norm(input, other, p, (), False, None)
+    return norm_of_difference(input, other, p, (), False, None)

@@ -15,6 +15,7 @@ from tests.inputs import DTYPES
 from tests.oracle.amendments import amended, function_of
 from tests.oracle.amendments.fourier import TRANSFORMS
 from tests.oracle.database import op_db
+from tests.oracle.rounding import with_slack
 from tests.outcomes import (
     Findings,
     Several,
@@ -65,7 +66,9 @@ def _arguments(info, sample):
         args += (int(info.variant_test_name[-1]),)
     if info.name in ("add", "sub", "pow", "float_power", "logaddexp"):
         args = tuple(map(_without_complex_infinities, args))
-    if info.name == "polygamma" or (info.name == "where" and args[1].dtype is torch.bool):
+    if info.name in ("polygamma", "einsum") or (
+        info.name == "where" and args[1].dtype is torch.bool
+    ):
         args = (args[1], args[0], *args[2:])  # The database puts the input first.
     return args, {k: v for k, v in sample.kwargs.items() if k not in _STORAGE_OPTIONS}
 
@@ -126,7 +129,7 @@ def test_opinfo(info):
         if any(tensor.numel() > _MAX_ELEMENTS or tensor.ndim > 64 for tensor in tensors):
             continue  # A tensor of 65 dimensions cannot be made to pass in.
         our_args, our_kwargs = _ours(args), _ours(kwargs)
-        expected = outcome(partial(theirs, *args, **kwargs))
+        expected = with_slack(path, outcome(partial(theirs, *args, **kwargs)), args, kwargs)
         with tk.promotion("torch"):
             # Python itself refuses a wrong number of arguments, with a plain TypeError.
             refusals = (tk.TensorkitError, TypeError)

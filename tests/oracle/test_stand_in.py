@@ -11,7 +11,7 @@ cupy = pytest.importorskip("cupy")
 
 @pytest.mark.parametrize("name", stand_in.FUNCTIONS)
 def test_function(name):
-    function = getattr(cupy.linalg if name == "svd" else cupy, name)
+    function = getattr(cupy if hasattr(cupy, name) else cupy.linalg, name)
     assert set(stand_in.FUNCTIONS[name].split()) <= set(inspect.signature(function).parameters)
 
 

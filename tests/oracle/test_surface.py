@@ -39,7 +39,9 @@ FAMILIES = {
         select_scatter slice_scatter take take_along_dim""",
     "sort": "argsort bincount bucketize diff isin kthvalue searchsorted sort topk",
     "scan": "cummax cummin cumprod cumsum log_softmax logcumsumexp softmax",
-    "linalg": "addmm baddbmm bmm dot matmul mm mv outer vdot",
+    "linalg": """
+        addmm baddbmm bmm cdist dot einsum matmul mm mv outer tensordot trace vdot linalg.cholesky
+        linalg.cross linalg.det linalg.inv linalg.norm linalg.slogdet linalg.solve""",
     "shape": """
         H T adjoint atleast_1d atleast_2d atleast_3d broadcast_shapes broadcast_tensors broadcast_to
         cat column_stack diag diag_embed diagonal dstack expand expand_as flatten flip hstack mH mT
@@ -179,4 +181,6 @@ def test_parameter_names(path):
     if path == "split":  # PyTorch's function and method have different names for one argument.
         assert ours.pop() in inspect.signature(torch.Tensor.split).parameters
     theirs = [[n + "_" * (n == "from") for n in names] for names in theirs]  # A keyword in Python.
+    if path == "einsum":  # PyTorch's `*operands` has no keyword.
+        ours.pop()
     assert ours in theirs or set(ours) == set().union(*theirs)

@@ -42,7 +42,8 @@ def _type_of(value):
     if isinstance(value, np.ndarray):
         return f"NDArray[{_NUMPY_NAMES.get(value.dtype.name, f'np.{value.dtype.name}')}]"
     if hasattr(value, "_fields"):
-        return f"{type(value).__name__}[{type(value[0].dtype).__name__}]"
+        typed = value[: len(type(value).__parameters__)]
+        return f"{type(value).__name__}[{', '.join(type(t.dtype).__name__ for t in typed)}]"
     if type(value) is tuple:
         return f"tuple[{', '.join(map(_type_of, value))}]"
     if isinstance(value, tk.DType):

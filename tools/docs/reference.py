@@ -21,15 +21,8 @@ from tools.signatures.variants import variants_of
 OBJECTS = (
     *("Tensor", "Tensor.dtype", "Tensor.device", "Tensor.shape", "Tensor.ndim", "Tensor.is_cuda"),
     *("Size", "device", "finfo", "iinfo", "promotion", "get_num_threads", "set_num_threads"),
-    *("Generator", "manual_seed"),
-    *(
-        "cuda.is_available",
-        "cuda.device_count",
-        "cuda.synchronize",
-        "TensorkitError",
-        "save",
-        "load",
-    ),
+    *("Generator", "manual_seed", "linalg.LinAlgError", "save", "load"),
+    *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError"),
 )
 
 _SYMBOLS = {

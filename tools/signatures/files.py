@@ -38,6 +38,8 @@ _IMPORTS = {
     "tensorkit._dtypes.classes": _CLASSES,
 }
 _IMPORTS["typing"] += ["TypeVar", "final", "overload"]
+# A stub hides its module, so it repeats the module's public names that are not ops.
+_REEXPORTS = {"linalg": ["from tensorkit._errors import LinAlgError as LinAlgError", ""]}
 
 _SUPPORT = '''\
 _Covariant = TypeVar("_Covariant", bound=DType, covariant=True)
@@ -138,5 +140,6 @@ def stub_files() -> dict[Path, str]:
     for module in dict.fromkeys(entry.op.public.module for entry in entries):
         functions = [e for e in entries if e.place == "function" and e.op.public.module == module]
         body = [line for entry in functions for line in text.definition(entry)]
+        body = _REEXPORTS.get(module, []) + body
         files[module.replace(".", "/") or "_api/functions"] = _module(body)
     return {Path("tensorkit", f"{path}.pyi"): source for path, source in files.items()}

@@ -22,6 +22,7 @@ _OUT_TUPLES = {
     "ValuesAndIndices": "tuple[Tensor[{0}], Tensor[Int64]]",
     "MinAndMax": "tuple[Tensor[{0}], Tensor[{0}]]",
     "MantissaAndExponent": "tuple[Tensor[{0}], Tensor[Int32]]",
+    "SignAndLog": "tuple[Tensor[{1}], Tensor[{2}]]",
     "Tensor": "Tensor[{0}]",
 }
 
@@ -159,7 +160,8 @@ class _Builder:
         if self.entry.takes_out and "out" not in types:
             wrapper, _, dtype = returns[:-1].partition("[")
             fits = self.base.exact and wrapper in _OUT_TUPLES
-            types["out"] = f"{_OUT_TUPLES[wrapper].format(dtype)} | None" if fits else "None"
+            dtypes = (dtype, *dtype.split(", "))
+            types["out"] = f"{_OUT_TUPLES[wrapper].format(*dtypes)} | None" if fits else "None"
         for p in self.operands:
             if p.declared == "DTypeOperand":
                 types[p.name] = re.sub(r"^(Tensor|_Of)\[(.*)\]$", r"\2", types[p.name])

@@ -1,0 +1,99 @@
+"""Cross products and distances."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from tensorkit._core.annotations import Operand, Result
+from tensorkit._core.composite import composite
+from tensorkit._core.dims import axis_of, broadcast_shape
+from tensorkit._core.op import Form, Public
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes.rules import FLOATING
+from tensorkit._errors import ArgumentValueError, OpError
+from tensorkit._ops import sums
+from tensorkit._ops.conversion import to
+from tensorkit._ops.joining import stack
+from tensorkit._ops.matrices import LINALG
+from tensorkit._ops.products import PRODUCT, matmul, shapes_of, widen
+from tensorkit._ops.shape import transpose, unsqueeze
+from tensorkit._ops.statistics import norm_of_difference
+
+# With more points than this, PyTorch finds Euclidean distances by a matrix product.
+_FEW_POINTS = 25
+
+
+@composite(PRODUCT, LINALG._replace(name="cross"))
+def linalg_cross(input: Operand, other: Operand, *, dim: int = -1) -> Tensor[Result]:
+    r"""The cross product of vectors of three elements.
+
+    .. math:: y_i = a_{i + 1} b_{i + 2} - a_{i + 2} b_{i + 1}, \quad \text{indices modulo 3}
+
+    :param other: The second vectors, with as many dimensions. The other dimensions broadcast.
+
+    >>> tk.linalg.cross(tk.tensor([1, 0, 0]), tk.tensor([0, 1, 0]))
+    tensor([0, 0, 1], dtype=int64)
+    """
+    if input.ndim != other.ndim:
+        raise OpError(f"needs equally many dimensions, got shapes {shapes_of(input, other)}")
+    axis = axis_of(dim, input.ndim)
+    if not input.ndim or input.shape[axis] != 3 or other.shape[axis] != 3:
+        raise OpError(f"needs length 3 in dimension {dim}, got shapes {shapes_of(input, other)}")
+    broadcast_shape([tuple(input.shape), tuple(other.shape)])
+    a, b = widen(input).unbind(axis), widen(other).unbind(axis)
+    parts = [a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))]
+    return to(stack(tuple(parts), axis), input.dtype)
+
+
+@composite(PRODUCT, Public(Form.WITH_EXACT_OUT))
+def cross(input: Operand, other: Operand, dim: int | None = None) -> Tensor[Result]:
+    """As :func:`linalg.cross`, but by default along the first dimension of length 3.
+
+    >>> tk.tensor([0, 1, 0]).cross(tk.tensor([1, 0, 0]))
+    tensor([ 0,  0, -1], dtype=int64)
+    """
+    if dim is None and 3 not in input.shape:
+        raise OpError(f"needs a dimension of length 3, got shape {shapes_of(input)}")
+    return linalg_cross(input, other, dim=input.shape.index(3) if dim is None else dim)
+
+
+def _euclidean(first: Operand, second: Operand) -> Operand:
+    lengths = [sums.sum(points * points, (-1,), True) for points in (first, second)]
+    squares = matmul(first * -2, transpose(second, -1, -2)) + lengths[0]
+    return (squares + transpose(lengths[1], -1, -2)).clamp_min(0).sqrt()
+
+
+@composite(FLOATING._replace(same=True), Public(Form.FUNCTION))
+def cdist(
+    x1: Operand,
+    x2: Operand,
+    p: float = 2.0,
+    compute_mode: Literal[
+        "use_mm_for_euclid_dist_if_necessary",
+        "use_mm_for_euclid_dist",
+        "donot_use_mm_for_euclid_dist",
+    ] = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor[Result]:
+    r"""The distance from each row of one matrix to each row of another.
+
+    .. math:: y_{ij} = \lVert \text{x1}_i - \text{x2}_j \rVert_p
+
+    :param x1: The first points, one to a row.
+    :param x2: The second points. Dimensions before the last two broadcast.
+    :param p: The order, from 0 to infinity, as for :func:`linalg.vector_norm`.
+    :param compute_mode: Whether order 2 goes through a matrix product, which is fast but loses
+        the distances that are small beside the coordinates. By default it does above 25 rows.
+
+    >>> tk.cdist(tk.tensor([[0.0, 0.0]]), tk.tensor([[3.0, 4.0], [0.0, 1.0]]))
+    tensor([[5., 1.]], dtype=float32)
+    """
+    if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
+        raise OpError(f"needs matrices with rows of one length, got shapes {shapes_of(x1, x2)}")
+    if not p >= 0:
+        raise ArgumentValueError(f"needs p of at least 0, got {p}")
+    broadcast_shape([tuple(x1.shape[:-2]), tuple(x2.shape[:-2])])
+    are_many = max(x1.shape[-2], x2.shape[-2]) > _FEW_POINTS
+    by_product = are_many if compute_mode.endswith("necessary") else compute_mode.startswith("use")
+    if (p == 2 and by_product) or not x1.shape[-1]:
+        return to(_euclidean(widen(x1), widen(x2)), x1.dtype)
+    return norm_of_difference(unsqueeze(x1, -2), unsqueeze(x2, -3), p, (-1,), False, None)

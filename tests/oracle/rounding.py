@@ -1,0 +1,49 @@
+"""The difference "summation order": how far two right answers to a sum of products may lie apart.
+
+Terms cancel, so the error goes by the sum of their sizes, which is the same op on absolute values.
+"""
+
+import torch
+
+from tests.oracle.amendments.registry import HALVES, function_of
+from tests.outcomes import Values
+
+# The worst case is one unit of rounding for each term, and the samples have up to hundreds.
+_UNITS = 4
+SUMS_OF_PRODUCTS = {
+    *("matmul", "mm", "bmm", "mv", "dot", "vdot", "addmm", "baddbmm", "einsum", "tensordot"),
+    *("trace", "cross", "linalg.cross"),
+}
+
+
+def _size(value):
+    if torch.is_tensor(value):
+        return value.cdouble().abs().nan_to_num(0, 0)
+    if isinstance(value, list | tuple) and all(map(torch.is_tensor, value)):
+        return type(value)(map(_size, value))
+    return value
+
+
+def _slack(path, expected, unit, args, kwargs):
+    sizes = [_size(arg) for arg in args]
+    if path.endswith("cross"):
+        return unit * (sizes[0].max() * sizes[1].max()).item()
+    if path == "cdist":  # By a matrix product, this is the error of the squared distance.
+        first, second = (points.square().sum(-1, keepdim=True) for points in sizes[:2])
+        error = unit * (first + second.mT).numpy()
+        return error / (expected.array.astype(float) + error**0.5 + 1e-300)
+    factors = {name: abs(kwargs[name]) for name in ("alpha", "beta") if name in kwargs}
+    return unit * function_of(torch, path)(*sizes, **kwargs | factors).numpy()
+
+
+def with_slack(path, expected, args, kwargs):
+    """PyTorch's answer, with that much added to its tolerance."""
+    order = args[2] if len(args) > 2 else kwargs.get("p", 2)
+    applies = path in SUMS_OF_PRODUCTS or (path == "cdist" and order == 2)
+    if not applies or not isinstance(expected, Values) or not expected.array.size:
+        return expected
+    dtype = getattr(torch, expected.dtype)
+    if not (dtype.is_floating_point or dtype.is_complex):
+        return expected
+    unit = _UNITS * torch.finfo(HALVES.get(dtype, dtype)).eps
+    return expected._replace(slack=_slack(path, expected, unit, args, kwargs))
