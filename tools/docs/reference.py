@@ -74,6 +74,15 @@ def _call(entry: Entry, parameters: Sequence[Parameter]) -> str:
     return f"{_qualified(entry)}({', '.join(fields)})"
 
 
+def _anchor(op: Op) -> str:
+    twin = REGISTRY.get(op.name)
+    if twin is not None and twin.declaration.__module__ == op.declaration.__module__:
+        name = op.path  # `det` and `linalg.det` share a page.
+    else:
+        name = op.name
+    return name.strip("_") if name.startswith("__") else name
+
+
 def _op_item(op: Op) -> Item:
     entries, variants = list(entries_of(op)), variants_of(op)
     main = entries[0]
@@ -94,7 +103,7 @@ def _op_item(op: Op) -> Item:
     return Item(
         page=op.declaration.__module__.rpartition(".")[2],
         path=op.path,
-        anchor=op.name.strip("_") if op.name.startswith("__") else op.name,
+        anchor=_anchor(op),
         docstring=docstring_of(op, names),
         signature="\n".join(signatures),
         aliases=op.public.aliases,
