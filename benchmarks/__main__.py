@@ -23,7 +23,7 @@ print(f"{run['machine']}\nRatios of time: below 1, tensorkit is faster.")
 for suite in SUITES:
     if cases := [case for case in suite.cases if options.only in f"{suite.name} {case.name}"]:
         print(report.heading(suite.name))
-        scopes = timing.scopes_for(suite.shape)
+        scopes = timing.scopes_for(suite)
         for case in cases:
             seconds = timing.time_case(case, scopes, options.rounds)
             run["rows"].append(report.Row(suite=suite.name, case=case.name, seconds=seconds))

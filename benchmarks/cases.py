@@ -7,16 +7,18 @@ from typing import NamedTuple
 
 class Case(NamedTuple):
     name: str
-    # For tensorkit and PyTorch, with the library as `T`.
+    # For tensorkit and PyTorch, with the library as `T` and its `nn.functional` as `F`.
     source: str
-    # The plain NumPy spelling that gives the same dtype.
-    numpy: str
+    # The plain NumPy spelling that gives the same dtype, if there is one.
+    numpy: str = ""
 
 
 class Suite(NamedTuple):
     name: str
     shape: tuple[int, ...]
     cases: tuple[Case, ...]
+    # Further operands, by name and shape, of normal values.
+    extras: tuple[tuple[str, tuple[int, ...]], ...] = ()
 
 
 _SMALL = (
@@ -77,9 +79,31 @@ _PRODUCTS = (
     Case("bfloat16", "b[:64] @ b", "(b[:64] @ b).astype(b.dtype)"),
 )
 
+# A block of GPT-2 on 4 sequences of 512 tokens, and layers of ResNet-18 on 8 images.
+_LAYER_OPERANDS = (
+    ("w", (3072, 768)),
+    ("bias", (3072,)),
+    *[(name, (4, 12, 512, 64)) for name in "qkv"],
+    ("photos", (8, 3, 224, 224)),
+    ("stem", (64, 3, 7, 7)),
+    ("early", (8, 64, 56, 56)),
+    ("narrow", (64, 64, 3, 3)),
+    ("late", (8, 256, 14, 14)),
+    ("wide", (256, 256, 3, 3)),
+)
+_LAYERS = (
+    Case("linear", "F.linear(x, w, bias)"),
+    Case("attention", "F.scaled_dot_product_attention(q, k, v)"),
+    Case("causal attention", "F.scaled_dot_product_attention(q, k, v, is_causal=True)"),
+    Case("conv2d 7x7, 3 in", "F.conv2d(photos, stem, stride=2, padding=3)"),
+    Case("conv2d 3x3, 64 in", "F.conv2d(early, narrow, padding=1)"),
+    Case("conv2d 3x3, 256 in", "F.conv2d(late, wide, padding=1)"),
+)
+
 SUITES = (
     Suite("8 elements", (8,), _SMALL),
     Suite("4M elements", (2048, 2048), _LARGE),
     Suite("16M elements", (4096, 4096), _LARGE),
     Suite("matrix products", (512, 512), _PRODUCTS),
+    Suite("layers", (4, 512, 768), _LAYERS, _LAYER_OPERANDS),
 )

@@ -41,6 +41,11 @@ def mean_ratio(rows: Sequence[Row], peer: str) -> float:
     return geometric_mean(ratio(row, peer) for row in rows)
 
 
+def mean_text(rows: Sequence[Row], peer: str) -> str:
+    """The mean ratio, or a dash if the peer did not run every case."""
+    return f"{mean_ratio(rows, peer):.2f}" if all(peer in row["seconds"] for row in rows) else "-"
+
+
 def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.2f} µs" if seconds < 1e-4 else f"{seconds * 1e3:.2f} ms"
 
@@ -49,12 +54,14 @@ def heading(suite: str) -> str:
     return f"\n{suite:20}{'tensorkit':>12}{'/ NumPy':>10}{'/ PyTorch':>11}"
 
 
+def _ratios(rows: Sequence[Row]) -> str:
+    return f"{mean_text(rows, 'numpy'):>10}{mean_text(rows, 'torch'):>11}"
+
+
 def line(row: Row) -> str:
     time = duration(row["seconds"]["tensorkit"])
-    return f"{row['case']:20}{time:>12}{ratio(row, 'numpy'):10.2f}{ratio(row, 'torch'):11.2f}"
+    return f"{row['case']:20}{time:>12}{_ratios([row])}"
 
 
 def summary(rows: Sequence[Row]) -> str:
-    return (
-        f"{'geometric mean':32}{mean_ratio(rows, 'numpy'):10.2f}{mean_ratio(rows, 'torch'):11.2f}"
-    )
+    return f"{'geometric mean':32}{_ratios(rows)}"

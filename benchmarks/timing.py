@@ -16,7 +16,7 @@ import ml_dtypes
 import numpy as np
 
 import tensorkit as tk
-from benchmarks.cases import Case
+from benchmarks.cases import Case, Suite
 
 LIBRARIES = ("tensorkit", "numpy", "torch")
 Scopes = Mapping[str, dict[str, object]]
@@ -26,12 +26,13 @@ _TURN_SECONDS = 0.02
 _REST_SECONDS = 0.01
 
 
-def scopes_for(shape: tuple[int, ...]) -> Scopes:
+def scopes_for(suite: Suite) -> Scopes:
     """The same data in each library, in memory that the library allocated."""
     rng = np.random.default_rng(0)
-    x, y = rng.standard_normal((2, *shape), np.float32)
+    x, y = rng.standard_normal((2, *suite.shape), np.float32)
     arrays = {"x": x, "y": y, "p": np.abs(y) + 0.5, "row": y[-1:], "mask": x > 0}
     arrays |= {"i": (y * 100).astype(np.int32), "h": x.astype(np.float16)}
+    arrays |= {name: rng.standard_normal(shape, np.float32) for name, shape in suite.extras}
     scopes: dict[str, dict[str, object]] = {}
     for name in LIBRARIES:
         library = importlib.import_module(name)
@@ -41,6 +42,8 @@ def scopes_for(shape: tuple[int, ...]) -> Scopes:
         scopes[name]["b"] = (
             x.astype(ml_dtypes.bfloat16) if is_numpy else library.tensor(x).bfloat16()
         )
+        if not is_numpy:
+            scopes[name]["F"] = library.nn.functional
     return scopes
 
 
@@ -67,7 +70,7 @@ def time_case(case: Case, scopes: Scopes, rounds: int) -> dict[str, float]:
         count = max(2, int(_TURN_SECONDS / min(timer.repeat(3, 1))))
         return lambda: timer.timeit(count) / count
 
-    return _interleaved({name: turn_of(name) for name in LIBRARIES}, rounds)
+    return _interleaved({name: turn_of(name) for name in LIBRARIES if sources[name]}, rounds)
 
 
 def time_import(rounds: int) -> dict[str, float]:

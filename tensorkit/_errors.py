@@ -7,6 +7,9 @@ the public function that the user called puts its own name in front.
 
 from __future__ import annotations
 
+import inspect
+import warnings
+
 
 class TensorkitError(Exception):
     """The base class of every error that tensorkit raises.
@@ -88,3 +91,14 @@ def blamed(error: TensorkitError | MemoryError, subject: str) -> TensorkitError:
         return AllocationError(f"ran out of memory: {error}", subject)
     error.args = (f"{subject} {error._complaint}",)
     return error
+
+
+def warn(message: str) -> None:
+    """Issue a `UserWarning` from the line that called into tensorkit."""
+    frame, level = inspect.currentframe(), 1
+    while frame and (
+        frame.f_code.co_filename == "<tensorkit>"
+        or frame.f_globals.get("__name__", "").startswith("tensorkit.")
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

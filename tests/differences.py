@@ -28,6 +28,10 @@ DIFFERENCES = {
         "T.ones(1, dtype=T.int8).sum_to_size(1)",
         "T.tensor([1])",
     ),
+    "loss dtypes": Difference(
+        "T.nn.functional.l1_loss(T.tensor([1]), T.tensor([3]), reduction='sum')",
+        RuntimeError,
+    ),
     "NumPy scalars": Difference(
         "T.tensor([1]) + np.True_",
         "T.tensor([2])",
@@ -72,6 +76,14 @@ DIFFERENCES = {
     "bool alpha": Difference(
         "T.add(T.ones(1), 2, alpha=True)",
         "T.tensor([3.0])",
+    ),
+    "layer parameters": Difference(
+        "T.nn.functional.layer_norm(T.ones(1), (1,), None, T.ones(1).double())",
+        "T.ones(1)",
+    ),
+    "causal mask": Difference(
+        "x = T.eye(2); T.nn.functional.scaled_dot_product_attention(x, x, x, x > 0, 0.0, True)",
+        "T.eye(2)",
     ),
     "numpy of half": Difference(
         "T.ones(1).bfloat16().numpy().dtype.name",
@@ -166,6 +178,10 @@ DIFFERENCES = {
     "ldexp": Difference(
         "T.ldexp(T.tensor([0]), T.tensor([200]))",
         "T.tensor([0.0])",
+    ),
+    "layer overflow": Difference(
+        "T.nn.functional.layer_norm(T.tensor([-96, 1, 3e38, -2]), (4,))",
+        "T.zeros(4)",
     ),
     "polygamma": Difference(
         "T.polygamma(1, T.tensor([-2.0]))",

@@ -28,6 +28,15 @@ SHARED_ARGUMENTS = {
         'Which direction divides by the number of points: ``"backward"``, the default, or '
         '``"forward"``. With ``"ortho"``, both divide by its square root.'
     ),
+    "inplace": "Whether to overwrite ``input``.",
+    "kernel_size": "The size of a window, as one int or as one for each side.",
+    "stride": "The step between windows.",
+    "dilation": "The step between the elements of a window.",
+    "ceil_mode": "Whether to keep a last window that reaches beyond the padding.",
+    "groups": "How many groups the channels and the filters are split into, to work apart.",
+    "reduction": "Whether to give every loss, their mean or their sum.",
+    "size_average": "An older spelling that overrules ``reduction``: false means the sum.",
+    "reduce": "An older spelling that overrules ``reduction``: false means every loss.",
     "non_blocking": "Accepted so that ported code runs. It has no effect.",
     "out": "A tensor to write the result into. It is resized only if it is empty.",
 }

@@ -34,12 +34,14 @@ def _counterpart(function: Callable[..., object]) -> Callable[..., object]:
         found = getattr(Tensor, _REFLECTED.get(name, name), None)
     else:
         module = "nn.functional" if name in _ELSEWHERE else module.removeprefix("functional")
-        found = FUNCTIONS.get(module, {}).get(name)
+        found = FUNCTIONS.get(module, {}).get(name.removesuffix("_with_indices"))
     if not callable(found):
         raise UnsupportedError(
             "has no counterpart in tensorkit; pass it torch.from_dlpack(x) instead", path
         )
     counterpart: Callable[..., object] = found
+    if name.endswith("_with_indices"):  # These ignore their own `return_indices`.
+        return lambda *args, **options: counterpart(*args, **options | {"return_indices": True})
     return counterpart
 
 

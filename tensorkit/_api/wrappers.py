@@ -28,6 +28,7 @@ from tensorkit._core.promotion import current_mode
 from tensorkit._core.reduction import Reduction
 from tensorkit._core.shortcut import Shortcut
 from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes import classes
 from tensorkit._errors import ArgumentTypeError, TensorkitError, blamed
 
 
@@ -214,7 +215,7 @@ def _placeholder(parameters: Sequence[str], positional: int, keywords: int) -> C
 @cache
 def _type_names(module: str) -> dict[str, object]:
     """What `typing.get_type_hints` needs in order to read the annotations of a module's ops."""
-    names = vars(annotations_module) | vars(sys.modules[module])
+    names = vars(classes) | vars(annotations_module) | vars(sys.modules[module])
     return {name: value for name, value in names.items() if name[0].isupper() or name == "d"}
 
 

@@ -75,3 +75,6 @@ Second: TypeAlias = Any
 _Dtype = TypeVar("_Dtype")
 Element = TypeAliasType("Element", Any, type_params=(_Dtype,))
 NumPyArray = TypeAliasType("NumPyArray", Any, type_params=(_Dtype,))
+
+# A tensor of these dtypes that takes no part in promotion, as in `Of[d.Bool | d.Floating]`.
+Of = TypeAliasType("Of", Any, type_params=(_Dtype,))

@@ -15,6 +15,7 @@ import numpy as np
 from tensorkit._backends.scalars import overflow, scalar_kind
 from tensorkit._core.foreign import from_torch, is_from_torch
 from tensorkit._core.tensor import Tensor, only_element
+from tensorkit._dtypes import classes
 from tensorkit._dtypes.classes import DType, bool_, float64, int32, int64
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DTypeError
 
@@ -80,6 +81,14 @@ def _tensor_of(dtypes: tuple[DType, ...], wanted: str, cure: str) -> Check:
 as_mask = _tensor_of((bool_,), "a bool", "compare it, or call .bool()")
 as_indices = _tensor_of((int64, int32), "an int64 or int32", "call .long()")
 as_long_indices = _tensor_of((int64,), "an int64", "call .long()")
+
+
+def _tensor_among(names: list[str]) -> Check:
+    """The check for a tensor of these dtype classes or families."""
+    dtypes = tuple([dtype for name in names for dtype in classes.members(getattr(classes, name))])
+    wanted = " or ".join(names).lower()
+    cure = "call .float()" if classes.float32 in dtypes else "call .long()"
+    return _tensor_of(dtypes, f"{'an' if wanted[0] in 'ei' else 'a'} {wanted}", cure)
 
 
 def as_tensors(name: str, value: object) -> tuple[Tensor[Any], ...]:
@@ -228,6 +237,10 @@ def _meaning(annotation: str) -> tuple[Role, str, str, Check | None]:
     if declared in _VOCABULARY:
         role, shown, check = _VOCABULARY[declared]
         return role, declared, shown + annotation.removeprefix(declared), check
+    if declared.startswith("Of["):
+        names = declared[3:-1].replace("d.", "").split(" | ")
+        shown = f"Tensor[{' | '.join(names)}]" + annotation.removeprefix(declared)
+        return Role.SELECTOR, declared, shown, _tensor_among(names)
     if declared.startswith("Literal['"):
         choices = tuple(ast.literal_eval(declared.removeprefix("Literal")))
         return Role.OPTION, declared, annotation, _one_of(choices)

@@ -41,4 +41,12 @@ from tensorkit._ops import (  # noqa: F401  # Importing a family registers its o
     geometry,
     random,
     distributions,
+    layers,
+    layer_activation,
+    normalization,
+    padding,
+    pooling,
+    convolution,
+    attention,
+    losses,
 )

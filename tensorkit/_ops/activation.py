@@ -79,8 +79,6 @@ def silu(input: Operand, inplace: bool = False) -> Tensor[Result]:
 
     .. math:: y = \frac{x}{1 + e^{-x}}
 
-    :param inplace: Whether to overwrite ``input``.
-
     >>> tk.nn.functional.silu(tk.tensor([-1.0, 0.0, 2.0]))
     tensor([-0.2689,  0.0000,  1.7616], dtype=float32)
     """

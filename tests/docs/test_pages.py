@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tensorkit as tk
-from benchmarks.report import mean_ratio
+from benchmarks.report import mean_text
 from tests.static.checkers import ROOT, configure_mypy, disagreements, errors_in, run
 from tools.docs.inserts import suites
 
@@ -50,7 +50,7 @@ def test_programs_check_strictly(tmp_path):
 def test_readme_repeats_the_recorded_ratios():
     readme = PAGES[0].read_text(encoding="utf-8")
     for rows in suites().values():
-        assert f"| {mean_ratio(rows, 'numpy'):.2f} | {mean_ratio(rows, 'torch'):.2f} |" in readme
+        assert f"| {mean_text(rows, 'numpy')} | {mean_text(rows, 'torch')} |" in readme
 
 
 def test_demo_classifies_and_its_variant_does_not():

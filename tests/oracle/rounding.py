@@ -13,6 +13,8 @@ _UNITS = 4
 SUMS_OF_PRODUCTS = {
     *("matmul", "mm", "bmm", "mv", "dot", "vdot", "addmm", "baddbmm", "einsum", "tensordot"),
     *("trace", "cross", "linalg.cross"),
+    *(f"nn.functional.{name}" for name in ("linear", "conv1d", "conv2d", "conv_transpose2d")),
+    "nn.functional.scaled_dot_product_attention",
 }
 
 
@@ -32,6 +34,14 @@ def _slack(path, expected, unit, args, kwargs):
         first, second = (points.square().sum(-1, keepdim=True) for points in sizes[:2])
         error = unit * (first + second.mT).numpy()
         return error / (expected.array.astype(float) + error**0.5 + 1e-300)
+    if path.endswith("attention"):  # A score's absolute error is its weight's relative error.
+        query, key, value = sizes[:3]
+        if not key.numel():
+            return 0
+        score = (query.norm(dim=-1).max() * key.norm(dim=-1).max()).item()
+        score *= kwargs.get("scale") or query.shape[-1] ** -0.5
+        return unit * (1 + score) * value.max().item()
+    kwargs = {name: _size(value) for name, value in kwargs.items()}
     factors = {name: abs(kwargs[name]) for name in ("alpha", "beta") if name in kwargs}
     return unit * function_of(torch, path)(*sizes, **kwargs | factors).numpy()
 

@@ -28,7 +28,7 @@ from tests.outcomes import (
 )
 from tests.samples import RANDOM
 
-_RENAMED = {"nn.functional.relu": "relu", "fill": "fill_"}
+_RENAMED = {"fill": "fill_"}
 INFOS = [info for info in op_db if _RENAMED.get(info.name, info.name) in REGISTRY]
 
 # The difference "storage options". Neither library is given these.
@@ -119,6 +119,12 @@ def _without_transform_rounding(actual, expected):
     return actual._replace(array=np.where(is_near, expected.array, actual.array))
 
 
+def _drops_at_random(path, kwargs):
+    if path == "nn.functional.dropout":
+        return kwargs.get("training", True) and 0 < kwargs.get("p", 0.5) < 1
+    return kwargs.get("dropout_p", 0) > 0
+
+
 @pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
 def test_opinfo(info):
     path, findings = _RENAMED.get(info.name, info.name), Findings()
@@ -134,7 +140,7 @@ def test_opinfo(info):
             # Python itself refuses a wrong number of arguments, with a plain TypeError.
             refusals = (tk.TensorkitError, TypeError)
             actual = outcome(partial(ours, *our_args, **our_kwargs), refusals=refusals)
-        if "empty" in path or path in RANDOM:
+        if "empty" in path or path in RANDOM or _drops_at_random(path, kwargs):
             expected = without_values(expected)
         if path == "logcumsumexp" and args[0].dtype is torch.complex32:
             # Rounding depends on the branch, so this goes by our complex64, which is checked here.

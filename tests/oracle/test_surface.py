@@ -14,7 +14,14 @@ from tests.inputs import Case, Scope
 from tests.oracle.database import op_db
 from tests.samples import SAMPLES
 
+_FUNCTIONAL = """
+    adaptive_avg_pool2d avg_pool2d batch_norm binary_cross_entropy_with_logits conv1d conv2d
+    conv_transpose2d cosine_similarity cross_entropy dropout elu embedding gelu l1_loss layer_norm
+    leaky_relu linear log_softmax logsigmoid max_pool1d max_pool2d mse_loss nll_loss normalize
+    one_hot pad prelu relu rms_norm scaled_dot_product_attention sigmoid silu softmax softplus tanh
+"""
 FAMILIES = {
+    "functional": " ".join(f"nn.functional.{name}" for name in _FUNCTIONAL.split()),
     "unary": """
         abs acos acosh angle asin asinh atan atanh bitwise_not ceil conj conj_physical cos cosh
         deg2rad digamma erf erfc erfinv exp exp2 expm1 floor frac i0 imag isfinite isinf isnan
@@ -165,7 +172,7 @@ def _documented(path):
 
 def _pytorchs_signatures(path):
     yield _documented(path)
-    function = _find(torch, path)
+    function = _find(torch, f"{path}_with_indices") or _find(torch, path)  # As for `max_pool2d`.
     if inspect.isfunction(function):
         yield list(inspect.signature(function).parameters)
     for schema in _schemas(path.removeprefix("nn.functional.").replace(".", "_")):

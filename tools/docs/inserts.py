@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.report import Row, Run, duration, mean_ratio, ratio
+from benchmarks.report import Row, Run, duration, mean_text, ratio
 from tensorkit._dtypes.rules import ANY
 from tensorkit._dtypes.terms import SCALAR_KINDS
 from tools.docs import pictures
@@ -33,7 +33,7 @@ def _summary() -> str:
     for suite, rows in suites().items():
         worst = max(rows, key=lambda row: ratio(row, "torch"))
         lines.append(
-            f"| {suite} | {mean_ratio(rows, 'numpy'):.2f} | {mean_ratio(rows, 'torch'):.2f} | "
+            f"| {suite} | {mean_text(rows, 'numpy')} | {mean_text(rows, 'torch')} | "
             f"{ratio(worst, 'torch'):.2f} ({worst['case']}, "
             f"{duration(worst['seconds']['tensorkit'])}) |"
         )

@@ -53,6 +53,7 @@ def lattice() -> str:
 def ratio_chart(rows: Sequence[Row]) -> str:
     """Two bars for each case, on a log scale, growing left from 1 where tensorkit is faster."""
     peers = {"numpy": "NumPy", "torch": "PyTorch"}
+    peers = {peer: name for peer, name in peers.items() if all(peer in r["seconds"] for r in rows)}
     octaves = [math.log2(ratio(row, peer)) for row in rows for peer in peers]
     low, high = math.floor(min(*octaves, -1) - 0.4), math.ceil(max(*octaves, 1) + 0.4)
     left, width, top, pitch = 130, 700, 44, 26
@@ -75,7 +76,7 @@ def ratio_chart(rows: Sequence[Row]) -> str:
     for number, row in enumerate(rows):
         y = top + number * pitch
         shapes.append(f'<text x="0" y="{y + 14}">{escape(row["case"])}</text>')
-        for offset, peer in zip((0, 11), peers, strict=True):
+        for offset, peer in zip((0, 11), peers, strict=False):
             value = ratio(row, peer)
             start, end = sorted([place(0), place(math.log2(value))])
             x, anchor = (start - 3, "end") if value < 1 else (end + 3, "start")

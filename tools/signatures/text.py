@@ -37,6 +37,8 @@ def summary_of(op: Op) -> str:
 
 def _field(parameter: Parameter, overload: Overload, required: bool) -> str:
     annotation = overload.types.get(parameter.name) or parameter.shown
+    if parameter.declared.startswith("Of["):
+        annotation = annotation.replace("Tensor[", "_Of[")
     text = f"{parameter.name}: {_unshadowed(_DECLARED_TYPES.get(annotation, annotation))}"
     if required or parameter.default is REQUIRED:
         return text

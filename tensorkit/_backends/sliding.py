@@ -1,0 +1,140 @@
+"""Windows that slide along an axis of a raw array, and the pooling of what they cover."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorkit._backends.arrays import Array, Storage, is_exact
+from tensorkit._backends.blocks import BLOCK, Block, block_shape, cut, for_each
+from tensorkit._backends.devices import CPU
+from tensorkit._backends.placement import device_of, empty, positions
+from tensorkit._backends.routines import fold
+
+
+class Windows(NamedTuple):
+    """The windows on one axis. Each has `size` taps, which lie `dilation` apart."""
+
+    size: int
+    stride: int
+    dilation: int
+    # How far before the axis's first element the first window starts.
+    before: int
+    number: int
+
+    @property
+    def reach(self) -> int:
+        """The length that one window spans."""
+        return self.dilation * (self.size - 1) + 1
+
+    def part(self, span: slice) -> Windows:
+        start, stop, _ = span.indices(self.number)
+        return self._replace(before=self.before - start * self.stride, number=stop - start)
+
+    def taps(self, length: int) -> Iterator[tuple[int, slice, slice]]:
+        """Each tap, with the windows in which it lies on an axis of `length`, and where it lies."""
+        earliest = self.before - (self.number - 1) * self.stride
+        latest = self.before + length - 1
+        for tap in _within(earliest, latest, self.dilation, self.size):
+            offset = tap * self.dilation - self.before
+            if inside := _within(-offset, length - 1 - offset, self.stride, self.number):
+                yield tap, slice(inside.start, inside.stop), _spaced(inside, self.stride, offset)
+
+    def covered(self, window: int, length: int) -> slice:
+        """The elements of an axis of `length` that one window has."""
+        offset = window * self.stride - self.before
+        inside = _within(-offset, length - 1 - offset, self.dilation, self.size)
+        return _spaced(inside, self.dilation, offset) if inside else slice(0)
+
+
+# What makes a signal an image.
+ONE_ROW = Windows(size=1, stride=1, dilation=1, before=0, number=1)
+
+
+def _within(low: int, high: int, step: int, count: int) -> range:
+    """The numbers below `count` whose product with `step` is from `low` to `high`."""
+    return range(max(-(-low // step), 0), min(high // step + 1, count))
+
+
+def _spaced(numbers: range, step: int, offset: int) -> slice:
+    return slice(numbers[0] * step + offset, numbers[-1] * step + offset + 1, step)
+
+
+def filled(shape: Sequence[int], value: float, storage: Storage, beside: Array) -> Array:
+    result = empty(tuple(shape), storage, device_of(beside))
+    result[...] = value
+    return result
+
+
+def _start(combine: np.ufunc, array: Array, axis: int, number: int) -> Array:
+    """What `number` windows on `axis` hold before they have met an element."""
+    lowest = np.iinfo(array.dtype).min if is_exact(array) else -np.inf
+    shape = (*array.shape[:axis], number, *array.shape[axis + 1 :])
+    return filled(shape, 0 if combine is np.add else lowest, array.dtype, array)
+
+
+def _pooled_along(combine: np.ufunc, array: Array, axis: int, windows: Windows) -> Array:
+    result, outer = _start(combine, array, axis, windows.number), (slice(None),) * axis
+    if windows.size <= max(windows.number, 8):
+        for _, targets, sources in windows.taps(array.shape[axis]):
+            part = result[(*outer, targets)]
+            combine(part, array[(*outer, sources)], out=part)
+        return result
+    for window in range(windows.number):
+        part = array[(*outer, windows.covered(window, array.shape[axis]))]
+        if part.size:
+            result[(*outer, slice(window, window + 1))] = fold(combine, part, (axis,))
+    return result
+
+
+def pooled(combine: np.ufunc, array: Array, windows: Sequence[Windows]) -> Array:
+    """The sum or maximum of each window on the last axes. Call it under `quiet`."""
+    leading, device = range(array.ndim - len(windows)), device_of(array)
+
+    def pool(part: Array) -> Array:
+        # A box can be pooled an axis at a time. The outer one is faster, so it goes first.
+        for axis, each in enumerate(windows, len(leading)):
+            part = _pooled_along(combine, part, axis, each)
+        return part
+
+    if array.size <= BLOCK or device is not CPU:
+        return pool(array)
+    shape = (*array.shape[: len(leading)], *[each.number for each in windows])
+    result, plane = empty(shape, array.dtype, device), array[(0,) * len(leading)].size
+
+    def pool_block(block: Block) -> None:
+        result[block] = pool(array[block])
+
+    extents = block_shape(shape, leading, 2 * BLOCK // plane)
+    for_each(pool_block, cut(shape, extents, leading), array.size)
+    return result
+
+
+def _first_taps(windows: Windows, beside: Array) -> Array:
+    """Where each window first has a tap that is not before the axis."""
+    starts = positions(windows.number, device_of(beside)) * windows.stride - windows.before
+    return np.where(starts < 0, np.remainder(starts, windows.dilation), starts)
+
+
+def maxima_positions(array: Array, rows: Windows, columns: Windows) -> Array:
+    """Where in its plane, counted row by row, each window has its first maximum or its last NaN."""
+    *_, height, width = array.shape
+    places = positions(height * width, device_of(array)).reshape(height, width)
+    first_columns = _first_taps(columns, array)
+    passes = (
+        (array.ndim - 1, columns, places[:, :1] + first_columns),
+        (array.ndim - 2, rows, _first_taps(rows, array)[:, None] * width + first_columns),
+    )
+    places = np.broadcast_to(places, array.shape)
+    for axis, windows, first in passes:
+        best, outer = _start(np.maximum, array, axis, windows.number), (slice(None),) * axis
+        found = np.broadcast_to(first, best.shape).copy(order="C")
+        for _, targets, sources in windows.taps(array.shape[axis]):
+            target, source = (*outer, targets), (*outer, sources)
+            wins = (array[source] > best[target]) | (array[source] != array[source])
+            found[target] = np.where(wins, places[source], found[target])
+            best[target] = np.maximum(best[target], array[source])
+        array, places = best, found
+    return places

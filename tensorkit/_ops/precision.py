@@ -1,0 +1,24 @@
+"""The dtypes inside a composite that must round only once."""
+
+from __future__ import annotations
+
+from tensorkit._backends.arrays import WIDENED
+from tensorkit._core.annotations import Operand
+from tensorkit._core.promotion import common_of, promoted_by_mode
+from tensorkit._dtypes.classes import DType
+from tensorkit._ops.conversion import to
+
+
+def common_in_mode(*tensors: Operand) -> DType:
+    """The dtype that tensors promote to in the current promotion mode."""
+    return promoted_by_mode(tensors) or common_of(tensors)
+
+
+def converted(tensor: Operand, dtype: DType) -> Operand:
+    return tensor if tensor.dtype is dtype else to(tensor, dtype)
+
+
+def working(tensor: Operand, dtype: DType | None = None) -> Operand:
+    """`tensor` in the dtype that work on `dtype`, or on its own, is done in."""
+    dtype = dtype or tensor.dtype
+    return converted(tensor, WIDENED.get(dtype, dtype))

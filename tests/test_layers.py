@@ -1,0 +1,101 @@
+"""What recorded answers cannot show about `nn.functional`: blocks, memory, chance and warnings."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+import tensorkit as tk
+from tensorkit._backends import attention, convolution, sliding
+
+F = tk.nn.functional
+
+
+def _normal(*shape):
+    return tk.from_numpy(np.random.default_rng(shape).standard_normal(shape))
+
+
+_IMAGE, _HEADS = _normal(3, 4, 7, 9), _normal(2, 3, 7, 4)
+_CALLS = {
+    "conv2d": lambda: F.conv2d(_IMAGE, _normal(6, 2, 3, 2), _normal(6), (2, 1), (5, 3), (1, 2), 2),
+    "conv1d": lambda: F.conv1d(_IMAGE[0], _normal(2, 7, 4), padding="same"),
+    "transposed": lambda: F.conv_transpose2d(_IMAGE, _normal(4, 3, 3, 2), None, 2, 2, 1, 2, 3),
+    "max_pool2d": lambda: F.max_pool2d(_IMAGE, 3, 2, 1),
+    "avg_pool2d": lambda: F.avg_pool2d(_IMAGE, 3, 2, 1),
+    "causal": lambda: F.scaled_dot_product_attention(_HEADS, _HEADS[0], _HEADS, is_causal=True),
+    "few keys": lambda: F.scaled_dot_product_attention(
+        _HEADS * 999, _HEADS[..., :3, :], _HEADS[..., :3, :], _normal(3), is_causal=True
+    ),
+    "masked": lambda: F.scaled_dot_product_attention(
+        _HEADS, _HEADS, _HEADS, _normal(2, 1, 7, 7) > 1
+    ),
+}
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 150])
+@pytest.mark.parametrize("name", _CALLS)
+def test_blocks_give_what_the_whole_gives(name, size, monkeypatch, set_threads):
+    whole, blas = _CALLS[name](), threadpoolctl.threadpool_info()
+    monkeypatch.setattr(sliding, "BLOCK", size)
+    for module, fewest in ((attention, "_FEWEST_QUERIES"), (convolution, "_FEWEST_WINDOWS")):
+        monkeypatch.setattr(module, "_BUDGET", size)
+        monkeypatch.setattr(module, fewest, size)
+    set_threads(2)
+    np.testing.assert_allclose(_CALLS[name](), whole, rtol=1e-10, atol=1e-10)
+    assert threadpoolctl.threadpool_info() == blas
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: F.conv2d(tk.ones(1, 1, 300, 300), tk.ones(1, 1, 15, 15)),
+        lambda: F.conv_transpose2d(tk.ones(1, 1, 300, 300), tk.ones(1, 1, 13, 13)),
+        lambda: F.scaled_dot_product_attention(*[tk.ones(4096, 2)] * 3),
+    ],
+)
+def test_extra_memory_is_bounded(call, set_threads):
+    """Each would take 60 MB in one piece."""
+    set_threads(2)
+    tracemalloc.start()
+    try:
+        call()
+        assert tracemalloc.get_traced_memory()[1] < 12e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_dropout_keeps_the_mean_and_follows_the_seed(device):
+    def dropped():
+        tk.manual_seed(0)
+        return F.dropout(tk.ones(10_000, device=device.name), 0.75)
+
+    assert dropped().cpu().unique().tolist() == [0, 4]
+    assert abs(dropped().mean().item() - 1) < 0.07  # Four standard errors.
+    assert tk.equal(dropped(), dropped())
+
+
+def test_a_loss_warns_the_line_that_makes_it_broadcast():
+    with pytest.warns(UserWarning, match=r"shape \(2, 1\) against a target") as caught:
+        assert F.mse_loss(tk.tensor([[1.0], [3.0]]), tk.tensor([1.0, 3.0])).item() == 2
+    assert caught[0].filename == __file__
+
+
+def test_a_refused_batch_norm_updates_nothing():
+    mean, variance = tk.zeros(2), tk.ones(1).expand(2)
+    with pytest.raises(tk.TensorkitError, match="share memory"):
+        F.batch_norm(tk.ones(3, 2), mean, variance, training=True)
+    assert mean.tolist() == [0, 0]
+
+
+def test_half_precision_layers_mix_no_dtypes_under_strict_promotion():
+    x, labels = tk.ones(2, 2).half(), tk.tensor([0, 1])
+    with tk.promotion("strict"):
+        results = [
+            F.batch_norm(x, tk.zeros(2), tk.ones(2), x[0], x[0], training=True),
+            F.cross_entropy(x, labels, x[0], label_smoothing=0.5),
+            F.avg_pool2d(x[None], 2, ceil_mode=True),
+            F.embedding(labels, x.clone(), max_norm=1.0),
+            F.scaled_dot_product_attention(x, x, x, x > 0, 0.5),
+        ]
+    assert {result.dtype for result in results} == {tk.float16}
