@@ -4,11 +4,14 @@
 
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import Any, Literal, overload
+from tensorkit._core.results import SignAndLog
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import markers as _m
 from tensorkit._dtypes.classes import Floating, Complex, Float16, BFloat16, Float32, Float64, Complex32, Complex64, Complex128
-from tensorkit._core.stub_support import _Of, _AInexact, _AFloating, _FloatingOrComplex
+from tensorkit._core.stub_support import _Of, _ANumber, _AInexact, _AFloating, _FloatingOrComplex
+
+from tensorkit._errors import LinAlgError as LinAlgError
 
 @overload
 def vector_norm(x: Tensor[_FloatingOrComplex], ord: _float = 2, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: None = None, out: Tensor[Any] | None = None) -> Tensor[Any]:
@@ -35,3 +38,51 @@ def vector_norm(x: _Of[Complex], ord: _float = 2, dim: _int | Sequence[_int] | N
 def vector_norm(x: _Of[Floating], ord: _float = 2, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: Float64, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
 @overload
 def vector_norm(x: _Of[Complex32], ord: _float = 2, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: Complex32, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
+def det(A: Tensor[_AInexact], *, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+    """The determinant of a square matrix, or of each in a batch."""
+@overload
+def slogdet(A: Tensor[_FloatingOrComplex], *, out: tuple[Tensor[Any], Tensor[Any]] | None = None) -> SignAndLog[Any, Any]:
+    """The determinant as a sign and the logarithm of a size, which does not overflow."""
+@overload
+def slogdet(A: Tensor[_AFloating], *, out: tuple[Tensor[_AFloating], Tensor[_AFloating]] | None = None) -> SignAndLog[_AFloating, _AFloating]: ...
+@overload
+def slogdet(A: _Of[Complex32], *, out: tuple[Tensor[Complex32], Tensor[Float16]] | None = None) -> SignAndLog[Complex32, Float16]: ...
+@overload
+def slogdet(A: _Of[Complex64], *, out: tuple[Tensor[Complex64], Tensor[Float32]] | None = None) -> SignAndLog[Complex64, Float32]: ...
+@overload
+def slogdet(A: _Of[Complex128], *, out: tuple[Tensor[Complex128], Tensor[Float64]] | None = None) -> SignAndLog[Complex128, Float64]: ...
+@overload
+def slogdet(A: Tensor[_AInexact], *, out: tuple[Tensor[_AInexact], Tensor[_m.floating.ComplexToReal[_AInexact]]] | None = None) -> SignAndLog[_AInexact, _m.floating.ComplexToReal[_AInexact]]: ...
+def inv(A: Tensor[_AInexact], *, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+    """The inverse of a square matrix, or of each in a batch."""
+def solve(A: Tensor[_AInexact], B: Tensor[_AInexact], *, left: _bool = True, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+    """The solution of a square system of linear equations, or of each in a batch."""
+def cholesky(A: Tensor[_AInexact], *, upper: _bool = False, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+    """The triangular factor of a Hermitian positive-definite matrix, or of each in a batch."""
+@overload
+def norm(input: Tensor[_FloatingOrComplex], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: None = None, out: Tensor[Any] | None = None) -> Tensor[Any]:
+    """A vector norm over one dimension, or a matrix norm over two."""
+@overload
+def norm(input: Tensor[_AFloating], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: None = None, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]: ...
+@overload
+def norm(input: _Of[Float16 | Complex32], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: None = None, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
+@overload
+def norm(input: _Of[Float32 | Complex64], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: None = None, out: Tensor[Float32] | None = None) -> Tensor[Float32]: ...
+@overload
+def norm(input: _Of[Float64 | Complex128], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: None = None, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
+@overload
+def norm(input: Tensor[_AInexact], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: None = None, out: Tensor[_m.floating.ComplexToReal[_AInexact]] | None = None) -> Tensor[_m.floating.ComplexToReal[_AInexact]]: ...
+@overload
+def norm(input: Tensor[_AFloating], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: _AFloating, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]: ...
+@overload
+def norm(input: _Of[Complex32 | Complex64], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: Complex64, out: Tensor[Float32] | None = None) -> Tensor[Float32]: ...
+@overload
+def norm(input: _Of[Float16 | BFloat16 | Float32], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: Float32, out: Tensor[Float32] | None = None) -> Tensor[Float32]: ...
+@overload
+def norm(input: _Of[Complex], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: Complex128, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
+@overload
+def norm(input: _Of[Floating], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: Float64, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
+@overload
+def norm(input: _Of[Complex32], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: Complex32, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
+def cross(input: Tensor[_ANumber], other: Tensor[_ANumber], *, dim: _int = -1, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
+    """The cross product of vectors of three elements."""

@@ -216,8 +216,8 @@ DIFFERENCES = {
         "T.tensor(0.0)",
     ),
     "ties": Difference(
-        "T.tensor([3, 2, 0, 3]).topk(2).indices",
-        "T.tensor([0, 3])",
+        "T.ones(4).topk(2).indices",
+        "T.tensor([0, 1])",
     ),
     "signed zero": Difference(
         "T.remainder(T.zeros(1), -1.5).signbit()",

@@ -66,9 +66,16 @@ def test_repr_and_copies_keep_the_device(gpu):
         assert twin.equal(there)
 
 
+# These copy between devices, read only a shape or a dtype, or treat each tensor on its own.
+_MAY_MIX = """
+    copy_ __getitem__ __setitem__ select_scatter slice_scatter to type_as expand_as reshape_as
+    view_as result_type atleast_1d atleast_2d atleast_3d broadcast_tensors
+"""
+
+
 def _mixtures():
     for path in OPS:
-        if path not in ("copy_", "__setitem__", "to", "type_as", "expand_as", "result_type"):
+        if path not in _MAY_MIX.split():
             for sample in SAMPLES[path]:
                 names = [name for name in sample.replace("=", ", ").split(", ") if name in SHAPES]
                 if len(set(names)) > 1:

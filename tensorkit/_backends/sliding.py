@@ -89,11 +89,23 @@ def _pooled_along(combine: np.ufunc, array: Array, axis: int, windows: Windows) 
     return result
 
 
+def _summed_in_order(array: Array, rows: Windows, columns: Windows) -> Array:
+    """Adding row by row gives PyTorch's very bits, which matter when averages are then floored."""
+    result = filled((*array.shape[:-2], rows.number, columns.number), 0, array.dtype, array)
+    for _, row_targets, row_sources in rows.taps(array.shape[-2]):
+        for _, targets, sources in columns.taps(array.shape[-1]):
+            part = result[..., row_targets, targets]
+            np.add(part, array[..., row_sources, sources], out=part)
+    return result
+
+
 def pooled(combine: np.ufunc, array: Array, windows: Sequence[Windows]) -> Array:
     """The sum or maximum of each window on the last axes. Call it under `quiet`."""
     leading, device = range(array.ndim - len(windows)), device_of(array)
 
     def pool(part: Array) -> Array:
+        if combine is np.add and len(windows) == 2 and windows[0].size * windows[1].size <= 49:
+            return _summed_in_order(part, *windows)
         # A box can be pooled an axis at a time. The outer one is faster, so it goes first.
         for axis, each in enumerate(windows, len(leading)):
             part = _pooled_along(combine, part, axis, each)

@@ -15,6 +15,8 @@ _Function = TypeVar("_Function", bound=Declaration)
 
 class Composite(Op):
     def run(self, arguments: Arguments, destination: Destination | None) -> Any:
+        if self.selectors:
+            self.device(arguments)
         if self.rule is not None:
             resolution = self.resolve(arguments, destination)
             if self.takes_dtype:

@@ -96,7 +96,7 @@ def put_(
     """Write `values`, of the target's dtype, at checked `indices` on its leading axes."""
     array, source = target._data, values._data
     if values.device is not target.device:
-        raise DeviceError(f"cannot write values on {values.device} to a tensor on {target.device}")
+        raise DeviceError(f"needs tensors on one device, got {target.device} and {values.device}")
     middle = broadcast_shape([index._data.shape for index in indices])
     shape = (*middle, *array.shape[len(indices) :])
     check_writable(array)

@@ -26,7 +26,7 @@ from tensorkit._core.parameters import as_number
 from tensorkit._core.tensor import D, Tensor
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rules import ANY
-from tensorkit._errors import ArgumentTypeError, DeviceError, OpError, OutOfRangeError
+from tensorkit._errors import ArgumentTypeError, OpError, OutOfRangeError
 from tensorkit._ops.basics import clone, copy_, fill_
 from tensorkit._ops.gathering import at_least_1d, check_index_fits, check_vector, nonzero_positions
 from tensorkit._ops.positions import checked, delivered, grid_around, put_, target_of
@@ -312,8 +312,6 @@ def masked_scatter(input: Operand, mask: Mask, source: Operand) -> Tensor[Result
     tensor([5., 0., 6.], dtype=float32)
     """
     shape = broadcast_shape([tuple(input.shape), tuple(mask.shape)])
-    if mask.device is not input.device:
-        raise DeviceError(f"needs tensors on one device, got {input.device} and {mask.device}")
     places = nonzero_positions(mask.expand(shape))
     if source.numel() < len(places[0]):
         raise OpError(f"needs {len(places[0])} elements in source, got {source.numel()}")
