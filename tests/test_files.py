@@ -72,6 +72,8 @@ def test_what_was_asked_for_is_checked(tmp_path):
         tk.load(path, dtype=tk.float32)
     with pytest.raises(tk.TensorkitError, match="holds a dict"):
         tk.load(path, named=False)
+    with pytest.raises(tk.TensorkitError, match="needs a dtype"):
+        tk.load(path, dtype=0)
 
 
 @pytest.mark.parametrize("suffix", REFUSED)
@@ -94,7 +96,9 @@ def npy_bytes(descr, shape, data=b""):
     ("contents", "message"),
     [
         (npy_bytes("<f4", (10**15,), b"1234"), "needs 4000000000000000 bytes, and it has 4"),
-        (npy_bytes("<f4", (-1,), b"1234"), "cannot read"),
+        (npy_bytes("<f4", (-1,), b"1234"), "is not a shape"),
+        (npy_bytes("<f4", (True,), b"1234"), "is not a shape"),
+        (npy_bytes((), (1,), b"1234"), "cannot read the header"),
         (npy_bytes("<f4", (0, 10**30)), "cannot read"),
         (npy_bytes("|O", (1,), pickle.dumps([1])), "never unpickles"),
         (npy_bytes("<u2", (1,), b"12"), "no dtype for the uint16"),
@@ -122,6 +126,7 @@ def test_bad_files(tmp_path, contents, message):
         ("{1: x}", "x.safetensors", "keys are strings"),
         ("{'a': 1}", "x.safetensors", "needs a tensor for 'a'"),
         ("{'__metadata__': x}", "x.safetensors", "reserves"),
+        ("{chr(0xD800): x}", "x.safetensors", "could not write"),
         ("[x]", "x.safetensors", "needs a tensor"),
     ],
 )
@@ -161,3 +166,10 @@ def test_links_and_permissions_survive(tmp_path, suffix):
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"nowhere.x\.npy"):
         tk.save(tk.ones(1), tmp_path / "nowhere" / "x.npy")
+
+
+def test_a_folder_in_the_way_is_named(tmp_path):
+    (tmp_path / "x.npy").mkdir()
+    with pytest.raises(IsADirectoryError) as caught:
+        tk.save(tk.ones(1), tmp_path / "x.npy")
+    assert caught.value.filename == str(tmp_path / "x.npy")

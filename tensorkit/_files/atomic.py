@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from pathlib import Path
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch file that takes the place of `path` if the block succeeds."""
     target = Path(os.path.realpath(path))  # A link stays a link.
+    if target.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
     scratch = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
     try:
         scratch.touch(exist_ok=False)

@@ -47,7 +47,7 @@ def write_safetensors(arrays: Array | Mapping[str, Array], path: Path) -> None:
     dense = {name: row_major(array) for name, array in named.items()}
     try:
         safetensors.numpy.save_file(dense, path, None if named is arrays else _LONE_METADATA)
-    except safetensors.SafetensorError as error:
+    except (safetensors.SafetensorError, UnicodeError) as error:
         raise FileError(f"could not write the file: {error}") from None
 
 
@@ -58,8 +58,10 @@ def _read_npy(file: BinaryIO, path: Path) -> Array:
             shape, _, storage = np.lib.format.read_array_header_1_0(file)
         else:
             shape, _, storage = np.lib.format.read_array_header_2_0(file)
-    except (ValueError, SyntaxError, TokenError, TypeError, RecursionError) as error:
+    except (ValueError, SyntaxError, TokenError, TypeError, IndexError, RecursionError) as error:
         raise FileError(f"cannot read the header of {path}: {error}") from None
+    if any(length < 0 or isinstance(length, bool) for length in shape):
+        raise FileError(f"cannot read the header of {path}: {shape} is not a shape")
     dtype = dtype_of(storage)
     if dtype is None:
         cure = (

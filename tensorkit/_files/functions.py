@@ -139,6 +139,7 @@ def load(
     tensor([1., 1.], dtype=float32)
     """
     try:
-        return _load(_as_path(f), dtype and as_dtype("dtype", dtype), device, named)
+        wanted = None if dtype is None else as_dtype("dtype", dtype)
+        return _load(_as_path(f), wanted, device, named)
     except (TensorkitError, MemoryError) as error:
         raise blamed(error, "load") from None
