@@ -135,6 +135,7 @@ given("new_full", "x, (2,), 3", "x, (2,), 1, dtype=second")
 given("new_tensor", "x, [1, 0]", "x, [1, 0], dtype=second")
 
 given("bool byte char short int long half bfloat16 float double chalf cfloat cdouble", "x")
+given("is_nested", "x")
 given("clone contiguous cpu cuda detach detach_ dim element_size is_complex is_contiguous", "x")
 given("is_floating_point is_tensor numel numpy tolist zero_ t T flatten squeeze", "x")
 given("item", "point")

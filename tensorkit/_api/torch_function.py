@@ -5,15 +5,27 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 from tensorkit._api.build import FUNCTIONS
+from tensorkit._backends.devices import Device
 from tensorkit._core.foreign import from_torch, is_from_torch
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import UnsupportedError
 
 # PyTorch's functions that are one object under two names, or that we keep under another.
 _ELSEWHERE = {"conv1d", "conv2d", "conv_transpose2d", "prelu", "cosine_similarity"}
+_ALIASES = {
+    "linalg.matmul": "matmul",
+    "special.expit": "sigmoid",
+    "special.gammainc": "igamma",
+    "special.gammaincc": "igammac",
+    "special.gammaln": "lgamma",
+    "special.multigammaln": "mvlgamma",
+    "special.psi": "digamma",
+}
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 _REFLECTED = {"__rdiv__": "__rtruediv__", "__idiv__": "__itruediv__", "__div__": "__truediv__"}
 # Options that say what we do anyway.
 _DEFAULTS = {
@@ -24,21 +36,23 @@ _DEFAULTS = {
 }
 
 
-@cache
-def _counterpart(function: Callable[..., object]) -> Callable[..., object]:
+def _path(function: Callable[..., object]) -> str:
     # PyTorch is calling us, so it is already imported.
-    path = sys.modules["torch.overrides"].resolve_name(function)
-    path = path or f"{function.__module__}.{function.__name__}"
-    module, _, name = path.removeprefix("torch.").rpartition(".")
+    path: str | None = sys.modules["torch.overrides"].resolve_name(function)
+    return path or f"{function.__module__}.{function.__name__}"
+
+
+@cache
+def _counterpart(function: Callable[..., object]) -> Callable[..., object] | None:
+    path = _path(function).removeprefix("torch.")
+    module, _, name = _ALIASES.get(path, path).removeprefix("special.").rpartition(".")
     if module == "Tensor":
         found = getattr(Tensor, _REFLECTED.get(name, name), None)
     else:
         module = "nn.functional" if name in _ELSEWHERE else module.removeprefix("functional")
         found = FUNCTIONS.get(module, {}).get(name.removesuffix("_with_indices"))
     if not callable(found):
-        raise UnsupportedError(
-            "has no counterpart in tensorkit; pass it torch.from_dlpack(x) instead", path
-        )
+        return None
     counterpart: Callable[..., object] = found
     if name.endswith("_with_indices"):  # These ignore their own `return_indices`.
         return lambda *args, **options: counterpart(*args, **options | {"return_indices": True})
@@ -55,6 +69,29 @@ def _ours(value: object) -> object:
     return from_torch(value)
 
 
+def _by_its_own_code(
+    function: Callable[..., object],
+    types: Sequence[type],
+    args: Sequence[object],
+    kwargs: Mapping[str, Any],
+) -> object:
+    """Run a function that PyTorch wrote in Python. The calls that it makes come back to us."""
+    redispatch = getattr(sys.modules["torch.overrides"], "redispatch_function", None)
+    cause = None
+    if redispatch and isinstance(function, FunctionType):
+        try:
+            return redispatch(function, tuple(types), tuple(args), dict(kwargs))
+        except UnsupportedError as error:
+            cause = error
+        except AttributeError as error:
+            if not isinstance(error.obj, Tensor):
+                raise
+            cause = UnsupportedError("does not exist", f"Tensor.{error.name}")
+    raise UnsupportedError(
+        "has no counterpart in tensorkit; pass it torch.from_dlpack(x) instead", _path(function)
+    ) from cause
+
+
 def torch_function(
     cls: type,
     function: Callable[..., object],
@@ -62,13 +99,37 @@ def torch_function(
     args: Sequence[object] = (),
     kwargs: Mapping[str, Any] | None = None,
 ) -> object:
+    counterpart = _counterpart(function)
+    if counterpart is None:
+        return _by_its_own_code(function, types, args, kwargs or {})
     options = {
-        name: _ours(value)
+        _NUMPY_SPELLINGS.get(name, name): _ours(value)
         for name, value in (kwargs or {}).items()
         if name not in _DEFAULTS or str(value) != _DEFAULTS[name]
         if name != "out" or value is not None
     }
-    return _counterpart(function)(*map(_ours, args), **options)
+    return counterpart(*map(_ours, args), **options)
 
 
-setattr(Tensor, "__torch_function__", classmethod(torch_function))  # noqa: B010  # Only for PyTorch.
+def _with_their_device(
+    cls: type,
+    function: Callable[..., object],
+    types: Sequence[type],
+    args: Sequence[object] = (),
+    kwargs: Mapping[str, Any] | None = None,
+) -> object:
+    """Lets PyTorch take our device, as in `torch.arange(3, device=x.device)`."""
+
+    def theirs(value: object) -> object:
+        return sys.modules["torch"].device(str(value)) if isinstance(value, Device) else value
+
+    options = kwargs or {}
+    if not any(isinstance(value, Device) for value in (*args, *options.values())):
+        return NotImplemented
+    return function(*map(theirs, args), **{name: theirs(value) for name, value in options.items()})
+
+
+# These are only for PyTorch, so checkers need not see them. Dtypes must not get one: `torch.finfo`
+# would then accept ours without calling it, and read the object's memory as one of its own.
+setattr(Tensor, "__torch_function__", classmethod(torch_function))  # noqa: B010
+setattr(Device, "__torch_function__", classmethod(_with_their_device))  # noqa: B010

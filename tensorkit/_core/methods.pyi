@@ -19,6 +19,9 @@ from tensorkit._core.stub_support import _Of, _Refused, _NumPyBFloat16, _NumPyCo
 
 MYPY = False
 
+class _Is_NestedAttribute:
+    def __get__(self, tensor: _Of[DType], owner: type, /) -> bool: ...
+
 class _RealAttribute:
     @overload
     def __get__(self, tensor: Tensor[_AnyDType], owner: type, /) -> Tensor[Any]: ...
@@ -97,6 +100,8 @@ class TensorMethods(Generic[D]):
         """Overwrite every element with zero."""
     def is_floating_point(self) -> _bool:
         """Whether the dtype is floating."""
+    is_nested: _Is_NestedAttribute
+    """Whether its rows may differ in length, which is never. PyTorch's modules ask."""
     def is_complex(self) -> _bool:
         """Whether the dtype is complex."""
     def expect(self, dtype: E) -> Tensor[E]:

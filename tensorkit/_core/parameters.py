@@ -163,8 +163,8 @@ def _as_sizes(name: str, given: tuple[object, ...]) -> tuple[int, ...]:
 
 
 def _as_sizes_or_dtype(name: str, given: tuple[object, ...]) -> tuple[int, ...] | DType | None:
-    if len(given) == 1 and isinstance(given[0], DType):
-        return given[0]
+    if len(given) == 1 and isinstance(dtype := from_torch(given[0]), DType):
+        return dtype
     return _as_sizes(name, given) if given else None
 
 

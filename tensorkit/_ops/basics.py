@@ -210,6 +210,16 @@ def is_floating_point(input: Tensor[Any]) -> bool:
     return bool(input.dtype.is_floating_point)
 
 
+@composite(ANY, Public(Form.PROPERTY))
+def is_nested(input: Operand) -> bool:
+    """Whether its rows may differ in length, which is never. PyTorch's modules ask.
+
+    >>> tk.ones(1).is_nested
+    False
+    """
+    return False
+
+
 @composite(None)
 def is_complex(input: Tensor[Any]) -> bool:
     """Whether the dtype is complex.

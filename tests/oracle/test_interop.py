@@ -6,7 +6,10 @@ import torch
 from torch import nn
 
 import tensorkit as tk
+from tensorkit._core.op import REGISTRY
 from tests.inputs import DTYPES
+from tests.oracle.amendments import function_of
+from tests.oracle.database import op_db
 from tests.outcomes import array_of
 
 
@@ -77,6 +80,19 @@ class Attention(nn.Module):
         return x + nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
 
 
+class MaskedAttention(nn.MultiheadAttention):
+    def __init__(self):
+        super().__init__(4, 2)
+
+    def forward(self, x):
+        mask = nn.Transformer.generate_square_subsequent_mask(len(x), device=x.device)
+        return super().forward(x, x, x, attn_mask=mask)[0]
+
+
+def on_the_inputs_device(x):
+    return x * torch.arange(4, device=x.device) + torch.ones(4).to(x.device)
+
+
 MODELS = {
     "function": (lambda: ordinary_function, (5, 4)),
     "perceptron": (
@@ -95,6 +111,12 @@ MODELS = {
         (2, 3, 8, 8),
     ),
     "attention": (Attention, (2, 5, 4)),
+    "transformer": (lambda: nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), (2, 5, 4)),
+    "masked attention": (MaskedAttention, (5, 2, 4)),
+    "written in Python": (lambda: nn.Sequential(nn.Softsign(), nn.Tanhshrink()), (2, 4)),
+    "our device": (lambda: on_the_inputs_device, (2, 4)),
+    "other spellings": (lambda: lambda x: torch.sum(x, axis=0, keepdims=True), (2, 4)),
+    "bits": (lambda: lambda x: x.view(torch.int32), (2, 4)),
     "embedding": (lambda: nn.Sequential(nn.Embedding(5, 3), nn.Conv1d(4, 2, 2)), (2, 4)),
 }
 
@@ -115,3 +137,16 @@ def test_unmodified_pytorch_code_runs(name):
 def test_an_unsupported_call_names_itself():
     with pytest.raises(NotImplementedError, match=r"^torch\.special\.airy_ai has no counterpart"):
         torch.special.airy_ai(tk.ones(1))
+    with pytest.raises(NotImplementedError, match=r"^torch\.nn\.functional\.group_norm has no"):
+        nn.GroupNorm(1, 2)(tk.ones(2, 2))
+
+
+def test_aliases_in_other_modules():
+    for info in (info for info in op_db if info.name in REGISTRY):
+        for alias in (a for a in info.aliases if a.name.startswith(("special.", "linalg."))):
+            sample = next(iter(info.sample_inputs("cpu", torch.float64)))
+            args = (tk.tensor(sample.input), *sample.args)
+            if info.name == "polygamma":
+                args = args[::-1]
+            ours = alias.op(*args, **sample.kwargs)
+            assert repr(ours) == repr(function_of(tk, info.name)(*args, **sample.kwargs))
