@@ -99,3 +99,21 @@ def test_half_precision_layers_mix_no_dtypes_under_strict_promotion():
             F.scaled_dot_product_attention(x, x, x, x > 0, 0.5),
         ]
     assert {result.dtype for result in results} == {tk.float16}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "F.layer_norm(x, (3,))",
+        "F.rms_norm(x, (3,))",
+        "F.batch_norm(x, None, None, training=True)",
+        "F.one_hot(index)",
+        "x.scatter(0, index, x)",
+        "x.scatter_reduce(0, index, x, 'amax')",
+        "x.index_add(0, index[:, 0], x)",
+        "x.masked_scatter(x > 0, x)",
+    ],
+)
+def test_a_transposed_input_gives_a_contiguous_result_as_in_pytorch(call):
+    names = {"F": F, "x": tk.ones(3, 2).T, "index": tk.ones(3, 2).long().T}
+    assert eval(call, names).is_contiguous()

@@ -242,7 +242,7 @@ def index_put(
     steps = as_tensors("indices", indices)
     if not steps:
         raise OpError("needs at least one index tensor")
-    result = target_of(input, out)
+    result = target_of(input, out, keep_order=True)
     selection = _select(result, steps)
     if not selection.indices:  # They were all 0-dim.
         selection = _select(selection.view, True)

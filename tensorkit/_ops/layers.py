@@ -138,7 +138,7 @@ def one_hot(input: LongIndices, num_classes: int = -1) -> Tensor[d.Int64]:
         )
     check_classes("classes", input, num_classes)
     classes = arange(num_classes, dtype=d.int64, device=input.device)
-    return converted(input.unsqueeze(-1) == classes, d.int64)
+    return converted(input.contiguous().unsqueeze(-1) == classes, d.int64)
 
 
 def check_probability(name: str, value: float) -> None:

@@ -32,6 +32,13 @@ def _trailing_dims(input: Operand, shape: Shape, **parameters: Operand | None) -
     return tuple(range(-len(shape), 0))
 
 
+def _in_result_order(input: Operand) -> Operand:
+    """Contiguous, so that the result takes any `view`. As in PyTorch, channels last stay so."""
+    if input.is_contiguous() or (input.ndim in (4, 5) and input.movedim(1, -1).is_contiguous()):
+        return input
+    return input.contiguous()
+
+
 def _affine(input: Operand, weight: Operand | None, bias: Operand | None) -> Operand:
     if weight is not None:
         input = input * converted(weight, input.dtype)
@@ -59,7 +66,7 @@ def layer_norm(
     tensor([[-0.9258, -0.4629,  1.3887]], dtype=float32)
     """
     dims = _trailing_dims(input, normalized_shape, weight=weight, bias=bias)
-    values = working(input)
+    values = working(input.contiguous())
     variance, mean = var_mean(values, dims, keepdim=True, correction=0)
     return converted(_affine((values - mean) * (variance + eps).rsqrt(), weight, bias), input.dtype)
 
@@ -84,7 +91,7 @@ def rms_norm(
     tensor([[0.2, 1.4]], dtype=float32)
     """
     dims = _trailing_dims(input, normalized_shape, weight=weight)
-    values = working(input)
+    values = working(_in_result_order(input))
     eps = finfo(values.dtype).eps if eps is None else eps
     scale = (values.square().mean(dims, keepdim=True) + eps).rsqrt()
     return converted(_affine(values * scale, weight, None), input.dtype)
@@ -147,7 +154,7 @@ def batch_norm(
     running = [vector for vector in vectors.values() if vector is not None]
     if len(running) == 1 or not (running or training):
         raise ArgumentValueError("needs running_mean and running_var, or in training neither")
-    values = working(input)
+    values = working(_in_result_order(input))
 
     def by_channel(vector: Operand) -> Operand:
         return converted(vector, values.dtype).reshape(vector.numel(), *[1] * (input.ndim - 2))

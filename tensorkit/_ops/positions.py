@@ -125,9 +125,14 @@ def fitted(values: Tensor[Any], shape: tuple[int, ...]) -> Tensor[Any]:
     return values.reshape(given).expand(shape)
 
 
-def target_of(input: Tensor[Any], out: Destination | None) -> Tensor[Any]:
-    """What to write into, for an op that changes some elements: `input` if in place, or a copy."""
-    return input if out is not None and out.in_place else clone(input)
+def target_of(input: Tensor[Any], out: Destination | None, keep_order: bool = False) -> Tensor[Any]:
+    """What to write into, for an op that changes some elements: `input` if in place, or a copy.
+
+    The copy is contiguous, unless it is to keep the memory order of `input`.
+    """
+    if out is not None and out.in_place:
+        return input
+    return clone(input) if keep_order or input.is_contiguous() else input.contiguous()
 
 
 def delivered(result: Tensor[Any], out: Destination | None) -> Tensor[Any]:

@@ -196,7 +196,8 @@ def scatter_reduce(
     rule = {"mean": _SAME_NUMBER, "amax": _SAME_REAL, "amin": _SAME_REAL}.get(reduce, _SAME)
     rule.resolve([input.dtype, src.dtype])
     places, part = _scatter_plan(input, dim, index, src)
-    result: Tensor[Any] = at_least_1d(input).to(WIDENED.get(input.dtype, input.dtype), copy=True)
+    wide = WIDENED.get(input.dtype, input.dtype)
+    result: Tensor[Any] = target_of(at_least_1d(input), None).to(wide)
     values = _used(src, part).to(result)
     if not include_self:
         start = {"sum": 0, "mean": 0, "prod": 1}.get(reduce)
@@ -296,7 +297,8 @@ def index_fill(
     """
     axis = axis_of(dim, input.ndim)
     check_vector(index)
-    places, result = checked(index, input, axis, wraps=True).reshape(-1), target_of(input, out)
+    places = checked(index, input, axis, wraps=True).reshape(-1)
+    result = target_of(input, out, keep_order=True)
     put_(_with_axis_first(result, axis), [places], scalar_like(input, value))
     return result
 
@@ -315,7 +317,7 @@ def masked_scatter(input: Operand, mask: Mask, source: Operand) -> Tensor[Result
     places = nonzero_positions(mask.expand(shape))
     if source.numel() < len(places[0]):
         raise OpError(f"needs {len(places[0])} elements in source, got {source.numel()}")
-    result = clone(input.expand(shape))
+    result = target_of(input.expand(shape), None)
     put_(at_least_1d(result), places, source.flatten()[: len(places[0])])
     return result
 
