@@ -1,5 +1,10 @@
 """Typed tensors: the dtype that the checker shows is the dtype that runs, and it is PyTorch's."""
 
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
 from tensorkit import cuda as cuda
 from tensorkit import fft as fft
 from tensorkit import linalg as linalg

@@ -17,7 +17,7 @@ from typing_extensions import TypeAliasType
 
 from tensorkit._backends import arrays, scalars
 from tensorkit._core.tensor import Tensor
-from tensorkit._dtypes.classes import Bool, DType, Int8, Int16, Int32, Int64
+from tensorkit._dtypes.classes import Bool, DType, Int32, Int64
 
 Scalar: TypeAlias = scalars.Scalar
 
@@ -53,9 +53,8 @@ Shape: TypeAlias = tuple[int, ...]  # Ints, given as one sequence.
 Data: TypeAlias = object
 NumPyData: TypeAlias = NDArray[Any]
 
-_Position: TypeAlias = (
-    int | np.integer | Tensor[Int64] | Tensor[Int32] | Tensor[Int16] | Tensor[Int8]
-)
+# Narrower integers index only at rank 0, which a checker cannot see.
+_Position: TypeAlias = int | np.integer | Tensor[Int64] | Tensor[Int32]
 _Listed: TypeAlias = Sequence[int | Sequence[int | Sequence[int]]]
 _Several: TypeAlias = _Listed | Tensor[Bool] | np.bool_ | NDArray[np.integer | np.bool_]
 _Step: TypeAlias = _Position | _Several | slice | EllipsisType | None

@@ -23,7 +23,11 @@ def public_names():
         for name in dir(owner):
             thing = getattr(owner, name)
             is_dtype = isinstance(thing, tk.DType) or tk.DType in getattr(thing, "__mro__", ())
-            if not name.startswith("_") and not is_dtype and not isinstance(thing, type(tk)):
+            if (
+                not name.startswith("_")
+                and not is_dtype
+                and not isinstance(thing, type(tk) | float)
+            ):
                 yield prefix + name
 
 

@@ -112,6 +112,7 @@ def refusals(x: Tensor[Float32], i: Tensor[Int64], array: NDArray[np.float64]) -
     array * x  # error
     i[0] = 1j  # error
     x[x] = 1  # error
+    x[i.short()]  # error
     x.masked_select(i)  # error
     x.gather(0, x)  # error
     tk.bincount(x)  # error
@@ -125,6 +126,10 @@ def indexing_and_joining(x: Tensor[Float16], i: Tensor[Int32]) -> None:
     assert_type(tk.cat([x[n:] for n in range(3)]), Tensor[Float16])
     assert_type(x.to(tk.promote_types(x.dtype, tk.bfloat16)), Tensor[Float32])
     assert_type(tk.ones(2, dtype=tk.result_type(i, 0.5)), Tensor[Float32])
+
+
+def turned(x: Tensor[F]) -> Tensor[F]:
+    return (x * tk.pi / tk.e).masked_fill(x == tk.nan, -tk.inf)
 
 
 def joined(parts: list[Tensor[F]]) -> Tensor[F]:
