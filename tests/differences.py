@@ -138,6 +138,10 @@ DIFFERENCES = {
         "T.ones(2, 3)[..., 0, ...]",
         IndexError,
     ),
+    "idle indices": Difference(
+        "T.zeros(2, 0)[[5]]",
+        IndexError,
+    ),
     "overlapping writes": Difference(
         "T.zeros(4).unfold(0, 2, 1).add_(1)",
         RuntimeError,
@@ -227,7 +231,15 @@ DIFFERENCES = {
         "z = T.tensor([1j]); z.conj().zero_(); z",
         "T.tensor([1j])",
     ),
+    "memory order": Difference(
+        "x = T.ones(2, 3).T; x.masked_fill(x > 0, 0).is_contiguous()",
+        "False",
+    ),
     # Not offered.
+    "high rank": Difference(
+        "T.ones([1] * 65).ndim",
+        RuntimeError,
+    ),
     "NumPy spellings": Difference(
         "T.ones(2).sum(axis=0)",
         TypeError,
