@@ -134,8 +134,14 @@ class _Builder:
         return self._finished(types, returns, axes)
 
     def _rows(self, mode: Mode) -> Iterator[Row]:
+        are_dtypes = any(p.declared == "DTypeOperand" for p in self.operands)
         for row in rows_for(mode):
-            if not self.followers or 0 in row.shared or row.is_fallback:
+            if are_dtypes and len(row.shared) > 1:
+                # Unlike two tensors, any two dtypes fit one type variable, as their common family.
+                for index in sorted(row.box[0]):
+                    box = (*[frozenset([index])] * mode.axes, row.box[-1])
+                    yield Row(box, row.rank, spelling.concrete(row.returns, (ALL[index],)))
+            elif not self.followers or 0 in row.shared or row.is_fallback:
                 yield row
             elif row.box[0] in FAMILY_SETS and not row.shared:
                 yield row._replace(shared=(0,))
