@@ -5,11 +5,16 @@ from math import inf as inf
 from math import nan as nan
 from math import pi as pi
 
+from tensorkit import autograd as autograd
 from tensorkit import cuda as cuda
 from tensorkit import fft as fft
+from tensorkit import func as func
 from tensorkit import linalg as linalg
 from tensorkit import nn as nn
 from tensorkit._api.functions import *  # noqa: F403  # The ops, which the registry lists.
+from tensorkit._autograd.modes import enable_grad as enable_grad
+from tensorkit._autograd.modes import is_grad_enabled as is_grad_enabled
+from tensorkit._autograd.modes import no_grad as no_grad
 from tensorkit._backends.devices import device as device
 from tensorkit._backends.threads import get_num_threads as get_num_threads
 from tensorkit._backends.threads import set_num_threads as set_num_threads
@@ -58,6 +63,7 @@ from tensorkit._dtypes.type_functions import Promoted as Promoted
 from tensorkit._errors import TensorkitError as TensorkitError
 from tensorkit._files.functions import load as load
 from tensorkit._files.functions import save as save
+from tensorkit._transforms.batching import vmap as vmap
 
 __version__ = "0.1.0"
 

@@ -73,6 +73,14 @@ class AllocationError(TensorkitError, MemoryError, RuntimeError):
     """A tensor too large to exist."""
 
 
+class GradientError(TensorkitError, RuntimeError):
+    """A gradient that cannot be had, or a write that would make one wrong."""
+
+
+class TransformError(TensorkitError, RuntimeError):
+    """Something that cannot be done under `vmap`."""
+
+
 class FileError(TensorkitError, ValueError, RuntimeError):
     """A file that does not hold what it should."""
 

@@ -274,3 +274,7 @@ functional("nll_loss cross_entropy", "x, picks, row")
 functional("cross_entropy", "x, picks, x[1], label_smoothing=0.25", "x, z", "x, x, row, False")
 functional("scaled_dot_product_attention", "cube, x, x, is_causal=True", "x, y, y, scale=0.25")
 functional("scaled_dot_product_attention", "x, x, x, mask[:, 1:2]", "x, x, x, y[:, 1:]")
+
+given("requires_grad_", "x", "x, False")
+given("is_leaf grad_fn retain_grad", "x")
+given("backward", "point")

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 
-import tensorkit._ops  # noqa: F401  # Importing the declarations registers them.
+# Importing the declarations registers them.
+import tensorkit._ops
+
+import tensorkit._autograd.backward  # noqa: F401  # isort: skip
 from tensorkit._api.docstrings import docstring_of
 from tensorkit._api.forms import Entry, entries_of
 from tensorkit._api.wrappers import wrapper_for

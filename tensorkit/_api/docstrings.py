@@ -37,6 +37,7 @@ SHARED_ARGUMENTS = {
     "reduction": "Whether to give every loss, their mean or their sum.",
     "size_average": "An older spelling that overrules ``reduction``: false means the sum.",
     "reduce": "An older spelling that overrules ``reduction``: false means every loss.",
+    "requires_grad": "Whether ops on the result are recorded for gradients. It must be inexact.",
     "non_blocking": "Accepted so that ported code runs. It has no effect.",
     "out": "A tensor to write the result into. It is resized only if it is empty.",
 }

@@ -21,6 +21,7 @@ from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.scalars import scalar_kind
 from tensorkit._core import annotations as annotations_module
 from tensorkit._core.foreign import is_foreign_array
+from tensorkit._core.history import TRACKED, grad_mode
 from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import REQUIRED, Parameter, Role
 from tensorkit._core.pointwise import Pointwise
@@ -54,6 +55,7 @@ _SHARED = {
     "_is_foreign": _is_foreign,
     "_sizes": _sizes,
     "_mode": current_mode,
+    "_grad_mode": grad_mode,
     "_ndarray": np.ndarray,
     "_new": object.__new__,
     "_quiet": quiet,
@@ -101,7 +103,7 @@ _ALONG_DIM = """
 # Any failure is left for the full path to explain.
 _RUN_PLAN = """
         if _plan is not None:
-            _run, _storage, _key = _plan
+            _run, _storage, _key, _after = _plan
             try:
                 _result = _quietly(_run, {operands})
             except Exception:
@@ -115,11 +117,16 @@ _RETURN_NEW = """
                 _tensor = _new(_Tensor)
                 _tensor._data = _result
                 _tensor._key = _key
-                return _tensor"""
+                _tensor._history = None
+                return _tensor if _after is None else _after(_tensor, {0})"""
 # Arrays that own their memory are writable and cannot overlap in part.
 _WRITE_BACK = """
-                if _key == {0}._key and _result.shape == _a.shape and _a.base is None{owns}:
+                if _key == {0}._key % {tracked} and _result.shape == _a.shape and _a.base is None{owns} and (
+                    _after is None or not _grad_mode.enabled
+                ):
                     _a[...] = _result
+                    if {0}._history is not None:
+                        {0}._history.version[0] += 1
                     return {0}"""
 
 
@@ -150,7 +157,9 @@ def _small_path(entry: Entry, parameters: Sequence[Parameter], local: dict[str, 
         if p.name in op.defaults and p.name not in ("dim", "keepdim")
     ]
     owns = ' and getattr(_b, "base", None) is None' if len(operands) == 2 else ""
-    ending = _WRITE_BACK.format(operands[0], owns=owns) if entry.in_place else _RETURN_NEW
+    ending = _WRITE_BACK.format(operands[0], owns=owns, tracked=TRACKED)
+    if not entry.in_place:
+        ending = _RETURN_NEW.format(", ".join([local[name] for name in op.operands]))
     test = " and ".join(conditions) or "True"
     return f"\n    if {test}:{lookup}{_RUN_PLAN.format(operands=passed)}{ending}"
 

@@ -81,6 +81,13 @@ def _steps(array: Array) -> list[tuple[int, int]]:
     return [step for step in zip(array.shape, array.strides, strict=True) if step[0] > 1]
 
 
+def shares_memory(a: Array, b: Array) -> bool:
+    """Whether a kernel's result is a view of its operand, as opposed to a new array."""
+    if a.__class__ is np.ndarray and b.__class__ is np.ndarray:
+        return a.base is not None and (a.base is b or a.base is b.base or np.may_share_memory(a, b))
+    return device_of(a) is device_of(b) and np.may_share_memory(a, b)
+
+
 def overlap(source: Array, target: Array) -> Literal["none", "same", "partial", "possible"]:
     """How the memory of an array that is read lies against one that is written."""
     if source is target:

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from inspect import CO_VARARGS
 from typing import Any, TypeVar
 
+from tensorkit._core.batched import batched_like, running
+from tensorkit._core.history import hooks
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
+from tensorkit._core.parameters import REQUIRES_GRAD
+from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes.rule import Rule
 
 _Function = TypeVar("_Function", bound=Declaration)
@@ -15,6 +20,32 @@ _Function = TypeVar("_Function", bound=Declaration)
 
 class Composite(Op):
     def run(self, arguments: Arguments, destination: Destination | None) -> Any:
+        # The ops that it calls meet the transforms themselves.
+        if self._is_factory and arguments.pop("requires_grad", False):
+            result = self.run(arguments, destination)
+            hooks.make_leaf(result)
+            return result
+        if destination is not None:
+            return super().run(arguments, destination)
+        if running.levels and self._writes_to_a_copy:
+            items = [
+                x for v in arguments.values() for x in (v if isinstance(v, tuple | list) else [v])
+            ]
+            others = [item for item in items if isinstance(item, Tensor)]
+            arguments["input"] = batched_like(arguments["input"], others)
+        return self.execute(arguments, None)
+
+    @cached_property
+    def _is_factory(self) -> bool:
+        return REQUIRES_GRAD in self.parameters
+
+    @cached_property
+    def _writes_to_a_copy(self) -> bool:
+        """If so, under `vmap` that copy of its input must have room for the whole batch."""
+        is_scatter = Form.IN_PLACE in self.public.forms or self.name.endswith("_scatter")
+        return is_scatter and self.parameters[0].name == "input" and len(self.parameters) > 2
+
+    def execute(self, arguments: Arguments, destination: Destination | None) -> Any:
         if self.selectors:
             self.device(arguments)
         if self.rule is not None:

@@ -8,7 +8,9 @@ from tensorkit._backends.arrays import check_gpu_storage, quiet, storage_of
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.placement import check_shape, moved
 from tensorkit._backends.sampling import Sampler
+from tensorkit._core.batched import running
 from tensorkit._core.generator import DEFAULT, Generator
+from tensorkit._core.history import hooks
 from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import wrong_type
 from tensorkit._core.tensor import Tensor, wrap
@@ -37,5 +39,9 @@ def drawn(
         check_gpu_storage(storage)
     if out is not None:
         out.claim(out.tensors(1)[0], dtype, shape, device, exact=True)
-    result = wrap(moved(quiet().run(sampler, generator._take(), shape, storage), device))
+
+    def draw(shape: tuple[int, ...]) -> Tensor[Any]:
+        return wrap(moved(quiet().run(sampler, generator._take(), shape, storage), device))
+
+    result = hooks.draw_batched(shape, draw) if running.levels else draw(shape)
     return result if out is None else out.deliver([result], exact=True)[0]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from tensorkit._backends.arrays import Array, cast, on_host, quiet, storage_of
@@ -10,12 +12,31 @@ from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.elementwise import copy_elements
 from tensorkit._backends.layout import is_read_only, overlap, repeats_elements
 from tensorkit._backends.placement import moved, working_on
+from tensorkit._core.batched import levels_of, lowered, physical_of
 from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.history import (
+    BATCHED,
+    TRACKED,
+    add_view,
+    flags_of,
+    grad_mode,
+    history_of,
+    hooks,
+    needs_care,
+    touch,
+)
 from tensorkit._core.parameters import as_tensor
-from tensorkit._core.tensor import D, Tensor
+from tensorkit._core.tensor import D, Tensor, wrap
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.terms import can_cast
-from tensorkit._errors import ArgumentTypeError, DeviceError, DTypeError, OpError
+from tensorkit._errors import (
+    ArgumentTypeError,
+    DeviceError,
+    DTypeError,
+    GradientError,
+    OpError,
+    TransformError,
+)
 
 
 class Destination(NamedTuple):
@@ -51,9 +72,23 @@ class Destination(NamedTuple):
         check_writable(array)
         return array
 
-    def deliver(self, results: Sequence[Tensor[Any]], exact: bool) -> Sequence[Tensor[Any]]:
+    def flags(self) -> int:
+        targets = self.target if isinstance(self.target, tuple | list) else [self.target]
+        return reduce(or_, [flags_of(item) for item in targets if isinstance(item, Tensor)], 0)
+
+    def deliver(
+        self, results: Sequence[Tensor[Any]], exact: bool, is_update: bool = False
+    ) -> Sequence[Tensor[Any]]:
         """Copy finished results to their targets, and return the targets."""
         targets = self.tensors(len(results))
+        if (
+            not self.in_place
+            and grad_mode.enabled
+            and any(t.requires_grad for t in (*results, *targets))
+        ):
+            raise GradientError(
+                "cannot record gradients through out=; leave it out, or use no_grad"
+            )
         claims = [
             self.claim(target, result.dtype, result._data.shape, result.device, exact)
             for target, result in zip(targets, results, strict=True)
@@ -61,18 +96,46 @@ class Destination(NamedTuple):
         if len(targets) == 2 and overlap(targets[0]._data, targets[1]._data) in ("same", "partial"):
             raise OpError("needs out tensors that do not share memory")
         for target, result, array in zip(targets, results, claims, strict=True):
+            if needs_care(flags_of(target) | result._key):
+                assign(target, result, is_update)
+                continue
             with working_on(result.device):
                 if array is None:
                     target._data = quiet().run(cast, result._data, storage_of(target.dtype))
+                    target._history = None
                 else:
                     quiet().run(copy_elements, result._data, array, result.device)
+                    touch(target)
         return targets
 
 
 def become(target: Tensor[D], view: Tensor[D]) -> Tensor[D]:
-    """Give `target` the shape and strides of a view of it."""
+    """Give `target` the shape, strides and history of a view of it."""
+    if target._key & BATCHED:
+        become(physical_of(target), physical_of(view))
+    elif view is not target and view._history is not None and view._history.base is not None:
+        if target._key & TRACKED and not grad_mode.enabled:
+            raise GradientError(
+                "cannot change the shape of a tensor that requires grad under no_grad"
+            )
+        if needs_care(flags_of(target)):
+            hooks.check_write(target)
+        if view._history.base is target:
+            _hand_over(target)
+        target._history, target._key = view._history, view._key
+        assert view._history.base is not None
+        add_view(history_of(view._history.base), target)
     target._data = view._data
     return target
+
+
+def _hand_over(base: Tensor[Any]) -> None:
+    """Let a twin take the place of a base that is about to become a view."""
+    twin = wrap(base._data)
+    twin._key, twin._history = base._key, base._history
+    for reference in history_of(base).views or ():
+        if (view := reference()) is not None and history_of(view).base is base:
+            history_of(view).base = twin
 
 
 def check_writable(array: Array, repeats_allowed: bool = False) -> None:
@@ -96,15 +159,37 @@ def safe_to_read(source: Array, target: Array) -> Array:
     return source.copy() if relation == "possible" else source
 
 
-def assign(target: Tensor[Any], source: Array) -> None:
-    """Broadcast `source` into `target`, from any dtype and device."""
-    array, device = target._data, target.device
-    if broadcast_shape([source.shape, array.shape]) != array.shape:
-        raise OpError(f"cannot write shape {source.shape} into a tensor of shape {array.shape}")
-    check_writable(array, repeats_allowed=source.ndim == 0)
+def assign(target: Tensor[Any], source: Tensor[Any], is_update: bool = False) -> None:
+    """Broadcast `source` into `target`, from any dtype and device.
+
+    `is_update` says that `source` was computed from `target`, so its history replaces the old one.
+    """
+    array, values, device = target._data, source._data, target.device
+    if broadcast_shape([values.shape, array.shape]) != array.shape:
+        raise OpError(f"cannot write shape {values.shape} into a tensor of shape {array.shape}")
+    flags = flags_of(target) | source._key
+    if flags & BATCHED:
+        levels = levels_of(target)
+        if not set(levels_of(source)) <= set(levels):
+            raise TransformError(
+                "cannot write a whole batch into one tensor under vmap; make the target from a "
+                "mapped argument, as x.new_zeros(...) does"
+            )
+        whole = lowered(source.expand(target.shape), levels) if levels_of(source) else source
+        assign(physical_of(target), whole, is_update)
+        return
+    check_writable(array, repeats_allowed=values.ndim == 0)
+    is_tracked = needs_care(flags)
+    if is_tracked:
+        hooks.check_write(target)
     with working_on(device):
-        if on_host(source) and device is not CPU:
-            source = quiet().run(cast, source, array.dtype)  # A GPU cannot hold every dtype.
-        source = moved(source, device)
-        source = source.copy() if source.ndim == 0 else safe_to_read(source, array)
-        quiet().run(copy_elements, source, array, device)
+        if on_host(values) and device is not CPU:
+            values = quiet().run(cast, values, array.dtype)  # A GPU cannot hold every dtype.
+        values = moved(values, device)
+        values = values.copy() if values.ndim == 0 else safe_to_read(values, array)
+        if is_tracked:
+            hooks.record_write(
+                target, source.to(device) if source._key & TRACKED else source, is_update
+            )
+        quiet().run(copy_elements, values, array, device)
+    touch(target)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from tensorkit._backends.devices import CPU, Device
+from tensorkit._core.formulas import Formula, formula_of
+from tensorkit._core.history import BATCHED, TRACKED, grad_mode, hooks, needs_care
 from tensorkit._core.mutation import Destination
-from tensorkit._core.parameters import REQUIRED, Role, parameters_of
+from tensorkit._core.parameters import REQUIRED, REQUIRES_GRAD, Role, makes_tensors, parameters_of
 from tensorkit._core.promotion import kinds_of, promoted_by_mode
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes.classes import DType
@@ -82,12 +84,20 @@ class Op:
         self.name = public.name or declaration.__name__
         self.path = f"{public.module}.{self.name}".lstrip(".")
         declared = parameters_of(declaration)
+        if makes_tensors(declared, self.name):
+            declared += (REQUIRES_GRAD,)
         self.hidden = {p.name for p in declared if p.role is Role.HIDDEN}
         self.parameters = tuple([p for p in declared if p.role is not Role.HIDDEN])
         self._names = [p.name for p in self.parameters]
         self.defaults = {p.name: p.default for p in self.parameters if p.default is not REQUIRED}
         self.operands = self.named(Role.OPERAND)
         self.selectors = self.named(Role.SELECTOR)
+        self.tensor_names = [*self.operands, *self.selectors]
+        self.derivatives: dict[str, Formula | None] = {}
+        self.batching_rule: Formula | None = None
+        self.declares_batching = False
+        # Whether its result shares memory but is outside the graph.
+        self.detaches = False
         self.constants = [p for p in self.parameters if p.role in (Role.FACTOR, Role.FILL)]
         self.takes_dtype = rule is not None and "dtype" in self.defaults
         self.exact_target = Form.EXACT_TARGET in public.forms
@@ -110,7 +120,60 @@ class Op:
                 arguments[name] = check(name, value)
         return self.run(arguments, destination)
 
+    def derivative(self, **formulas: Callable[..., Any] | None) -> Self:
+        """Declare the gradient of each operand, or None if it has none. See `formulas.py`."""
+        assert formulas.keys() <= set(self.operands), self.name
+        self.derivatives |= {name: f and formula_of(f) for name, f in formulas.items()}
+        return self
+
+    def batching(self, rule: Callable[..., Any] | None) -> Self:
+        """Declare how a structural op runs on a batch, or None if it cannot. See `formulas.py`."""
+        self.batching_rule, self.declares_batching = rule and formula_of(rule), True
+        return self
+
+    def tensors(self, arguments: Arguments) -> list[Tensor[Any]]:
+        return [x for x in _given(arguments, self.tensor_names) if x.__class__ is Tensor]
+
     def run(self, arguments: Arguments, destination: Destination | None) -> Any:
+        """Run on checked arguments: through `vmap`, then the graph, then the kernel."""
+        flags = 0
+        for name in self.tensor_names:
+            value = arguments[name]
+            if value.__class__ is Tensor:
+                flags |= value._key
+            elif value.__class__ is tuple:
+                for item in value:
+                    flags |= item._key
+        if destination is not None:
+            if needs_care(flags | destination.flags()):
+                return self._run_then_write(arguments, destination)
+        elif flags & BATCHED:
+            return hooks.run_batched(self, arguments)
+        elif flags & TRACKED and grad_mode.enabled:
+            return hooks.record(self, arguments, self.execute(arguments.copy(), None))
+        return self.execute(arguments, destination)
+
+    def _run_then_write(self, arguments: Arguments, destination: Destination) -> Any:
+        """An in-place op, or `out=`, as the plain op and then a write that the transforms follow."""
+        target = destination.target
+        if (
+            destination.in_place
+            and grad_mode.enabled
+            and any(t.requires_grad for t in [target, *self.tensors(arguments)])
+        ):
+            before = target.clone()  # The derivative may need what is about to be overwritten.
+            arguments = {name: before if x is target else x for name, x in arguments.items()}
+        if self.takes_dtype:
+            arguments["dtype"] = self._requested_dtype(arguments, destination)
+        result = self.run(arguments, None)
+        results = [result] if isinstance(result, Tensor) else result
+        targets = destination.deliver(results, self.exact_target or self.takes_dtype, True)
+        if len(targets) == 1:
+            return targets[0]
+        return type(result)(*targets) if hasattr(result, "_fields") else tuple(targets)
+
+    def execute(self, arguments: Arguments, destination: Destination | None) -> Any:
+        """Run the kernel. Each kind of op has its own way."""
         raise NotImplementedError
 
     def __call__(
@@ -167,7 +230,7 @@ class Op:
     def device(self, arguments: Arguments) -> Device:
         """The one device that the operands are on."""
         found = None
-        for operand in _given(arguments, (*self.operands, *self.selectors)):
+        for operand in _given(arguments, self.tensor_names):
             if isinstance(operand, Tensor):
                 if found is not None and operand.device is not found:
                     raise DeviceError(

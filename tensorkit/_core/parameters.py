@@ -6,7 +6,7 @@ import ast
 import enum
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,10 +14,11 @@ import numpy as np
 
 from tensorkit._backends.scalars import overflow, scalar_kind
 from tensorkit._core.foreign import from_torch, is_from_torch
+from tensorkit._core.history import TRACKED, grad_mode
 from tensorkit._core.tensor import Tensor, only_element
 from tensorkit._dtypes import classes
 from tensorkit._dtypes.classes import DType, bool_, float64, int32, int64
-from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DTypeError
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DTypeError, GradientError
 
 # Takes a parameter's name and its argument, and returns the argument in its plain form.
 Check = Callable[[str, Any], object]
@@ -121,6 +122,10 @@ def as_number(name: str, value: object) -> complex:
     if value.ndim:
         raise ArgumentValueError(
             f"needs a number or a 0-dim tensor for {name}, got shape {tuple(value.shape)}"
+        )
+    if value._key & TRACKED and grad_mode.enabled:
+        raise GradientError(
+            f"would read {name} as a number and lose its gradient; use tensor ops, or detach() it"
         )
     return only_element(value)
 
@@ -268,3 +273,15 @@ def parameters_of(declaration: Callable[..., object]) -> tuple[Parameter, ...]:
         starred = Parameter(name, Role.OPTION, shown, shown, None, variadic=True)
         parameters.insert(len(positional), starred)
     return tuple(parameters)
+
+
+REQUIRES_GRAD = Parameter("requires_grad", Role.OPTION, "bool", "bool", _as_bool, False, True)
+
+
+def makes_tensors(parameters: Sequence[Parameter], name: str) -> bool:
+    """Whether an op is a factory, which gets `requires_grad=` without declaring it."""
+    return {"dtype", "device"} <= {p.name for p in parameters} and name not in (
+        "to",
+        "as_tensor",
+        "_converted",
+    )

@@ -16,10 +16,11 @@ from tensorkit._backends.elementwise import map_elements
 from tensorkit._backends.placement import working_on
 from tensorkit._backends.scalars import converter
 from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.history import KEYS, TRACKED, hooks, touch
 from tensorkit._core.mutation import Destination, safe_to_read
 from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._core.promotion import current_mode
-from tensorkit._core.tensor import KEYS, Tensor, wrap
+from tensorkit._core.tensor import Tensor, wrap
 from tensorkit._dtypes.classes import DType, float32, float64
 from tensorkit._dtypes.rule import Resolution, Rule
 
@@ -33,6 +34,8 @@ class Plan(NamedTuple):
     run: Callable[..., Array]
     storage: Storage
     key: int
+    # For operands that require grad: takes the result and them, and records the call.
+    after: Callable[..., Any] | None = None
 
 
 class _Probe:
@@ -88,7 +91,7 @@ class Pointwise(Op):
             and all(arguments[p.name] == p.default for p in self.constants)
         )
 
-    def run(self, arguments: Arguments, destination: Destination | None) -> Tensor[Any]:
+    def execute(self, arguments: Arguments, destination: Destination | None) -> Tensor[Any]:
         resolution, device = self.resolve(arguments, destination), self.device(arguments)
         if self.is_tabled and device is CPU and current_mode() == "standard":
             self._remember([arguments[name] for name in self.operands], resolution)
@@ -133,6 +136,7 @@ class Pointwise(Op):
             if target is not None:
                 arrays = [safe_to_read(array, target) for array in arrays]
                 execute(arrays, shape, storage_of(result_dtype), device, target)
+                touch(tensor)
                 return tensor
         result = wrap(execute(arrays, shape, storage_of(result_dtype), device))
         return result if destination is None else destination.deliver([result], False)[0]
@@ -162,8 +166,10 @@ class Pointwise(Op):
             return
         if key not in table:
             result = resolution.results[0]
+            is_tracked = any(getattr(operand, "_key", 0) & TRACKED for operand in operands)
+            after = hooks.quick_recorder(self, self.defaults) if is_tracked else None
             run = self._runner(operands, resolution.compute)
-            table[key] = Plan(run, storage_of(result), result._index)
+            table[key] = Plan(run, storage_of(result), result._index, after)
 
     def _runner(self, operands: Sequence[Any], compute: DType) -> Callable[..., Array]:
         """The kernel, wrapped in no more than these operands need."""

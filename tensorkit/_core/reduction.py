@@ -15,6 +15,7 @@ from tensorkit._backends.lanes import Partial, Stages, map_lanes
 from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of, empty, working_on
 from tensorkit._core.dims import axes_of, axis_of, broadcast_shape
+from tensorkit._core.history import TRACKED, hooks
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._core.parameters import Role
@@ -73,7 +74,12 @@ class Reduction(Op):
             return tuple(range(max(ndim, 1)))
         return tuple(sorted(axes_of(dim, ndim)))
 
-    def run(self, arguments: Arguments, destination: Destination | None) -> Any:
+    def lanes_and_axes(self, arguments: Arguments) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The shape that the operands broadcast to, with at least one dimension, and the axes."""
+        shape = broadcast_shape([tensor._data.shape for tensor in self.tensors(arguments)])
+        return shape or (1,), self._axes(arguments["dim"], len(shape))
+
+    def execute(self, arguments: Arguments, destination: Destination | None) -> Any:
         resolution, device = self.resolve(arguments, destination), self.device(arguments)
         names = [name for name in self.operands if arguments[name] is not None]
         arrays = [arguments[name]._data for name in names]
@@ -140,7 +146,7 @@ class Reduction(Op):
     ) -> Stages:
         storage, last_step = storage_of(resolution.compute), self.combine.finish
         options = {name: arguments[name] for name in self.options}
-        fixed = dict.fromkeys(self.operands) | options | {"dim": self._kernel_dim(axes)}
+        fixed = dict.fromkeys(self.operands) | options | {"dim": self.kernel_dim(axes)}
         if "keepdim" in arguments:
             fixed["keepdim"] = True
 
@@ -154,7 +160,7 @@ class Reduction(Op):
 
         return Stages(start, self.combine.merge, finish, self.combine.ordered)
 
-    def _kernel_dim(self, axes: tuple[int, ...]) -> int | tuple[int, ...]:
+    def kernel_dim(self, axes: tuple[int, ...]) -> int | tuple[int, ...]:
         return axes[0] if self.dim.declared == "Axis" else axes
 
     def _remember(
@@ -171,7 +177,8 @@ class Reduction(Op):
         if isinstance(dim, tuple) or arguments.get("dtype") or key in self.plans:
             return
         compute, (result,) = resolution
-        kernel, last_step, along = self.declaration, self.combine.finish, self._kernel_dim(axes)
+        after = hooks.quick_recorder(self, arguments) if tensor._key & TRACKED else None
+        kernel, last_step, along = self.declaration, self.combine.finish, self.kernel_dim(axes)
         storage, is_ready = storage_of(compute), tensor.dtype is compute and compute not in WIDENED
 
         def run(array: Array) -> Array:
@@ -184,11 +191,11 @@ class Reduction(Op):
             assert isinstance(self.combine.merge, np.ufunc)
             fold = self.combine.merge.reduce
             # NumPy would widen the sum of small integers, but those are never ready.
-            self.plans[key] = Plan(fold, storage_of(result), result._index)
+            self.plans[key] = Plan(fold, storage_of(result), result._index, after)
             return
         # NumPy's results follow the input's layout, which shows from two dimensions up.
         runner = run if tensor.ndim - len(dropped) < 2 else lambda array: row_major(run(array))
-        self.plans[key] = Plan(runner, storage_of(result), result._index)
+        self.plans[key] = Plan(runner, storage_of(result), result._index, after)
 
 
 class Scan(Reduction):

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 from tensorkit._backends.arrays import WIDENED, Array, storage_of
 from tensorkit._core.composite import Composite
+from tensorkit._core.history import KEYS
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Arguments, Declaration, Public
 from tensorkit._core.pointwise import Plan
-from tensorkit._core.tensor import KEYS
 from tensorkit._dtypes.classes import Inexact
 from tensorkit._dtypes.rule import Rule
 

@@ -13,19 +13,21 @@ from tensorkit._backends import dlpack
 from tensorkit._backends.arrays import Array, dtype_of, on_host, widened
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.placement import device_of, moved, resolve_device, working_on
+from tensorkit._core.history import BATCHED, ON_GPU, TRACKED, History, grad_mode, history_of, hooks
 from tensorkit._core.methods import TensorMethods
 from tensorkit._core.printing import describe
 from tensorkit._core.size import Size
 from tensorkit._dtypes.classes import ALL, DType, Exact
-from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DTypeError
+from tensorkit._errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    DTypeError,
+    GradientError,
+    TransformError,
+)
 
 D = TypeVar("D", bound=DType, default=Any)
 E = TypeVar("E", bound=DType)
-
-# A tensor's key is its dtype's index plus flags. Each op keeps a table of ready-made plans for
-# small tensors, indexed by key. A flagged key is never in it, so such tensors take the full path.
-ON_GPU = 16
-KEYS = 32
 
 
 @final
@@ -39,9 +41,11 @@ class Tensor(TensorMethods[D]):
             [1.5, 2.0]], dtype=float32)
     """
 
-    __slots__ = ("__weakref__", "_data", "_key")
+    __slots__ = ("__weakref__", "_data", "_history", "_key")
     _data: Array
+    # Its dtype's index plus flags. It picks a ready-made plan from each op's table for small tensors.
     _key: int
+    _history: History | None
 
     # Makes NumPy's operators defer to ours, so that its promotion rules never apply.
     __array_ufunc__: ClassVar[None] = None
@@ -95,8 +99,45 @@ class Tensor(TensorMethods[D]):
         """
         return bool(self._key & ON_GPU)
 
+    @property
+    def requires_grad(self) -> bool:
+        """Whether ops on it are recorded for gradients. It can be set on a leaf.
+
+        >>> (tk.ones(2, requires_grad=True) * 2).requires_grad
+        True
+        """
+        return bool((history_of(self).physical if self._key & BATCHED else self)._key & TRACKED)
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        untyped: Tensor[Any] = self
+        untyped.requires_grad_(wanted)
+
+    @property
+    def grad(self) -> Tensor[D] | None:
+        """The sum of the gradients that :func:`backward` has found for it. It can be set.
+
+        >>> tk.ones(2, requires_grad=True).grad is None
+        True
+        """
+        return self._history and self._history.grad
+
+    @grad.setter
+    def grad(self, grad: Tensor[D] | None) -> None:
+        def facts(x: object) -> str:
+            if not isinstance(x, Tensor) or x._key & BATCHED:
+                return type(x).__name__
+            return f"{x.dtype._name} of shape {tuple(x.shape)} on {x.device}"
+
+        if grad is not None and (grad is self or facts(grad) != facts(self)):
+            raise GradientError(f"must be None or another {facts(self)}, got {facts(grad)}", "grad")
+        history_of(self).grad = grad
+
     def __repr__(self) -> str:
-        return describe(self._data, self.dtype, self.device)
+        if self._key & BATCHED:
+            return f"tensor(<one of a batch>, size={self._data.shape}, dtype={self.dtype._name})"
+        text = describe(self._data, self.dtype, self.device)
+        return f"{text[:-1]}, requires_grad=True)" if self._key & TRACKED else text
 
     def __format__(self, specification: str) -> str:
         if self.ndim == 0:
@@ -155,7 +196,7 @@ class Tensor(TensorMethods[D]):
     ) -> NDArray[np.generic]:
         if self.is_cuda:
             raise ArgumentTypeError(f"cannot read {self.device}; call .cpu() first", "NumPy")
-        return np.array(self._data.view(), dtype, copy=copy)
+        return np.array(shared_array(self, "NumPy").view(), dtype, copy=copy)
 
     def __dlpack__(
         self,
@@ -167,7 +208,11 @@ class Tensor(TensorMethods[D]):
     ) -> Any:  # A capsule, which has no type before Python 3.13.
         with working_on(self.device):
             return dlpack.exported(
-                self._data, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+                shared_array(self, "DLPack"),
+                stream=stream,
+                max_version=max_version,
+                dl_device=dl_device,
+                copy=copy,
             )
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -176,16 +221,24 @@ class Tensor(TensorMethods[D]):
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
         # On the CPU this raises AttributeError, which is how consumers tell.
-        return dict(getattr(self._data, "__cuda_array_interface__"))  # noqa: B009
+        return dict(
+            getattr(
+                shared_array(self, "CUDA") if self.is_cuda else None, "__cuda_array_interface__"
+            )
+        )  # noqa: B009
 
-    def __getstate__(self) -> tuple[Array, str]:
-        return moved(self._data, CPU), str(self.device)
+    def __getstate__(self) -> tuple[Any, ...]:
+        state = moved(values_of(self, "pickling"), CPU), str(self.device)
+        return (*state, self.grad) if self._key & TRACKED else state
 
-    def __setstate__(self, state: tuple[Array, str]) -> None:
-        array, device = state
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        array, device, *grad = state
         array = array if array.flags.writeable else array.copy()  # Protocol 5 keeps it read-only.
         restored = wrap(moved(array, resolve_device(device)))
-        self._data, self._key = restored._data, restored._key
+        self._data, self._key, self._history = restored._data, restored._key, None
+        if grad:
+            hooks.make_leaf(self)
+            self.grad = grad[0]
 
 
 Tensor.__module__ = "tensorkit"
@@ -196,6 +249,7 @@ def wrap(array: Array) -> Tensor[Any]:
     dtype = dtype_of(array.dtype)
     assert dtype is not None, array.dtype
     tensor: Tensor[Any] = object.__new__(Tensor)
+    tensor._history = None
     if array.__class__ is np.ndarray:
         tensor._data, tensor._key = array, dtype._index
     elif on_host(array):
@@ -205,11 +259,31 @@ def wrap(array: Array) -> Tensor[Any]:
     return tensor
 
 
+def values_of(tensor: Tensor[Any], caller: str = "") -> Array:
+    """The array, for a use outside any op."""
+    if tensor._key & BATCHED:
+        raise TransformError(
+            "cannot read a tensor's values under vmap, where it stands for a whole batch; use "
+            "tk.where instead of a branch",
+            caller,
+        )
+    return tensor._data
+
+
+def shared_array(tensor: Tensor[Any], caller: str = "") -> Array:
+    """The array, for code that may write to it unseen."""
+    if tensor._key & TRACKED and grad_mode.enabled:
+        raise GradientError(
+            "cannot share a tensor that requires grad; call .detach() first", caller
+        )
+    return values_of(tensor, caller)
+
+
 def only_element(tensor: Tensor[Any], caller: str = "") -> complex:
     """The one element, as a Python bool, int, float or complex."""
     if tensor._data.size != 1:
         raise ArgumentValueError(
             f"needs a tensor of one element, got shape {tensor._data.shape}", caller
         )
-    value: complex = widened(moved(tensor._data, CPU)).item()
+    value: complex = widened(moved(values_of(tensor, caller), CPU)).item()
     return value

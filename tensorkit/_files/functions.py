@@ -11,7 +11,7 @@ from tensorkit._backends.arrays import Array
 from tensorkit._backends.devices import CPU, DeviceLike
 from tensorkit._backends.placement import moved, resolve_device
 from tensorkit._core.parameters import as_dtype, as_tensor, wrong_type
-from tensorkit._core.tensor import E, Tensor, wrap
+from tensorkit._core.tensor import E, Tensor, values_of, wrap
 from tensorkit._dtypes.classes import DType
 from tensorkit._errors import (
     ArgumentTypeError,
@@ -34,7 +34,7 @@ def _as_path(f: object) -> Path:
 
 
 def _on_host(name: str, tensor: object) -> Array:
-    return moved(as_tensor(name, tensor)._data, CPU)
+    return moved(values_of(as_tensor(name, tensor)), CPU)
 
 
 def _save(obj: object, path: Path) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -40,6 +40,11 @@ def relu(input: Array, *, out: Out = None) -> Array:
     return np.maximum(input, 0, out=out)
 
 
+relu.derivative(
+    input=lambda result: ~(result <= 0),
+)
+
+
 @pointwise(TO_FLOAT)
 def sigmoid(input: Array, *, out: Out = None) -> Array:
     r"""The logistic function, which squeezes the real line between 0 and 1.
@@ -50,6 +55,11 @@ def sigmoid(input: Array, *, out: Out = None) -> Array:
     tensor([0.1192, 0.5000, 0.8808], dtype=float32)
     """
     return np.divide(1, 1 + np.exp(-input), out=out)
+
+
+sigmoid.derivative(
+    input=lambda result: result * (1 - result),
+)
 
 
 @pointwise(REAL_TO_FLOAT)
@@ -68,9 +78,26 @@ def logit(input: Array, eps: float | None = None, *, out: Out = None) -> Array:
     return np.log(input / (1 - input), out=out)
 
 
+def _logit_slope(input: Operand, eps: float | None) -> Operand:
+    is_clamped = eps is not None and eps >= 0
+    margin = (eps or 0.0) * is_clamped
+    slope: Operand = 1 / (input * (1 - input))
+    return slope.where((input >= margin) & (input <= 1 - margin), 0 if is_clamped else math.nan)
+
+
+logit.derivative(
+    input=_logit_slope,
+)
+
+
 @pointwise(INEXACT)
 def _silu(input: Array, *, out: Out = None) -> Array:
     return np.divide(input, 1 + np.exp(-input), out=out)
+
+
+_silu.derivative(
+    input=lambda input: input.sigmoid() * (1 + input * (1 - input.sigmoid())),
+)
 
 
 @composite(INEXACT, Public(Form.FUNCTION, module="nn.functional"))
@@ -102,3 +129,19 @@ def gelu(input: Array, approximate: Literal["none", "tanh"] = "none", *, out: Ou
     else:
         gate = special("erf", input * math.sqrt(0.5))
     return np.multiply(0.5 * input, 1 + gate, out=out)
+
+
+def _gelu_slope(input: Operand, approximate: str) -> Any:
+    if approximate == "tanh":
+        scale = math.sqrt(2 / math.pi)
+        gate = (scale * (input + 0.044715 * input**3)).tanh()
+        density = 0.5 * scale * (1 - gate.square()) * (1 + 3 * 0.044715 * input.square())
+    else:
+        gate = (input * math.sqrt(0.5)).erf()
+        density = (-0.5 * input.square()).exp() / math.sqrt(2 * math.pi)
+    return 0.5 * (1 + gate) + input * density
+
+
+gelu.derivative(
+    input=_gelu_slope,
+)

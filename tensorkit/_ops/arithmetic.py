@@ -21,6 +21,7 @@ from tensorkit._core.annotations import (
     Weight,
 )
 from tensorkit._core.composite import composite
+from tensorkit._core.formulas import conjugated, flat
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Form, Public
 from tensorkit._core.pointwise import pointwise
@@ -67,6 +68,12 @@ def add(input: ArrayOrScalar, other: ArrayOrScalar, *, alpha: Factor = 1, out: O
     return np.add(input, other if alpha == 1 else alpha * other, out=out)
 
 
+add.derivative(
+    input=lambda: 1,
+    other=lambda alpha: alpha,
+)
+
+
 @pointwise(
     _RING._replace(each=d.Number, cure="use ^ or ~ for masks, or call .long()"),
     Public(Form.WITH_IN_PLACE, ("subtract",), operator="sub"),
@@ -84,6 +91,12 @@ def sub(input: ArrayOrScalar, other: ArrayOrScalar, *, alpha: Factor = 1, out: O
     return np.subtract(input, other if alpha == 1 else alpha * other, out=out)
 
 
+sub.derivative(
+    input=lambda: 1,
+    other=lambda alpha: -alpha,
+)
+
+
 @pointwise(_RING, Public(Form.WITH_IN_PLACE, ("multiply",), operator="mul"))
 def mul(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) -> Array:
     r"""Multiply ``input`` by ``other``. For bool tensors this is AND.
@@ -94,6 +107,12 @@ def mul(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) -> Array
     tensor([0.5, 1.0], dtype=float32)
     """
     return np.multiply(input, other, out=out)
+
+
+mul.derivative(
+    input=lambda other: other,
+    other=lambda input: input,
+)
 
 
 @pointwise(_QUOTIENT, Public(Form.WITH_IN_PLACE, operator="truediv"))
@@ -108,6 +127,12 @@ def true_divide(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) 
     return np.divide(input, other, out=out)
 
 
+true_divide.derivative(
+    input=lambda grad, other: grad / conjugated(other),
+    other=lambda input, other: -(input / other) / other,
+)
+
+
 @pointwise(_ROUNDED_QUOTIENT, Public(Form.WITH_IN_PLACE, operator="floordiv"), guard=_check_divisor)
 def floor_divide(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) -> Array:
     r"""Divide and round down, as Python's ``//`` does. An integer divisor of zero is an error.
@@ -120,11 +145,23 @@ def floor_divide(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None)
     return floored_quotient(input, other, out)
 
 
+floor_divide.derivative(
+    input=flat,
+    other=flat,
+)
+
+
 @pointwise(_ROUNDED_QUOTIENT, guard=_check_divisor)
 def _trunc_divide(input: ArrayOrScalar, other: ArrayOrScalar, *, stored: Stored) -> Array:
     if is_exact(input):
         return (input - truncated_remainder(input, other)) // other
     return np.trunc(widened(cast(input / other, stored)))
+
+
+_trunc_divide.derivative(
+    input=flat,
+    other=flat,
+)
 
 
 @overload
@@ -170,6 +207,12 @@ def remainder(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) ->
     return floored_remainder(input, other, out)
 
 
+remainder.derivative(
+    input=lambda: 1,
+    other=lambda input, other: -input.div(other, rounding_mode="floor"),
+)
+
+
 @pointwise(REAL_NUMBER, Public(Form.WITH_IN_PLACE), guard=_check_divisor)
 def fmod(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     r"""What division towards zero leaves over. It has the sign of ``input``.
@@ -181,6 +224,12 @@ def fmod(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     tensor([ 1, -1], dtype=int64)
     """
     return truncated_remainder(input, other, out)
+
+
+fmod.derivative(
+    input=lambda: 1,
+    other=lambda input, other: -input.div(other, rounding_mode="trunc"),
+)
 
 
 @pointwise(INTEGER)
@@ -223,6 +272,13 @@ def addcmul(
     return np.add(input, value * tensor1 * tensor2, out=out)
 
 
+addcmul.derivative(
+    input=lambda: 1,
+    tensor1=lambda tensor2, value: value * tensor2,
+    tensor2=lambda tensor1, value: value * tensor1,
+)
+
+
 @pointwise(INEXACT._replace(among=(1, 2)), Public(Form.WITH_IN_PLACE))
 def addcdiv(
     input: Array, tensor1: Array, tensor2: Array, *, value: Weight = 1, out: Out = None
@@ -241,6 +297,13 @@ def addcdiv(
     return np.add(input, value * tensor1 / tensor2, out=out)
 
 
+addcdiv.derivative(
+    input=lambda: 1,
+    tensor1=lambda tensor2, value: value / tensor2,
+    tensor2=lambda tensor1, tensor2, value: -value * tensor1 / tensor2 / tensor2,
+)
+
+
 @pointwise(Rule(COMMON, common=d.Inexact, same=True, scalars="wide"), Public(Form.WITH_IN_PLACE))
 def lerp(input: Array, end: Array, weight: ArrayOrScalar) -> Array:
     r"""Interpolate along the line from ``input`` to ``end``.
@@ -256,3 +319,10 @@ def lerp(input: Array, end: Array, weight: ArrayOrScalar) -> Array:
     # Starting from the nearer end makes weights of 0 and 1 exact.
     gap = end - input
     return np.where(np.absolute(weight) < 0.5, input + weight * gap, end - gap * (1 - weight))
+
+
+lerp.derivative(
+    input=lambda weight: 1 - weight,
+    end=lambda weight: weight,
+    weight=lambda input, end: end - input,
+)

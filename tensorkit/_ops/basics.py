@@ -20,7 +20,7 @@ from tensorkit._core.parameters import as_dtype
 from tensorkit._core.promotion import kinds_of, promoted_by_mode
 from tensorkit._core.size import Size
 from tensorkit._core.structural import structural
-from tensorkit._core.tensor import D, E, Tensor
+from tensorkit._core.tensor import D, E, Tensor, wrap
 from tensorkit._dtypes import terms
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import ANY
@@ -119,6 +119,9 @@ def contiguous(input: Array) -> Array:
     return row_major(input)
 
 
+contiguous.derivative(input=lambda grad: grad).batching(lambda input: contiguous(input))
+
+
 @structural()
 def clone(input: Array) -> Array:
     """A copy in new memory, with the dimensions laid out in the same order.
@@ -127,6 +130,9 @@ def clone(input: Array) -> Array:
     tensor([1, 2], dtype=int64)
     """
     return copied(input, input.dtype, device_of(input))
+
+
+clone.derivative(input=lambda grad: grad).batching(lambda input: clone(input))
 
 
 @structural()
@@ -139,14 +145,7 @@ def detach(input: Array) -> Array:
     return input.view()
 
 
-@structural()
-def detach_(input: Array) -> Array:
-    """The tensor itself. No tensor records gradients, so there is nothing to detach it from.
-
-    >>> tk.tensor([1.0]).detach_()
-    tensor([1.], dtype=float32)
-    """
-    return input
+detach.batching(lambda input: detach(input)).detaches = True
 
 
 @composite(None, _METHOD)
@@ -159,7 +158,7 @@ def copy_(input: Tensor[D], src: Tensor[Any], non_blocking: bool = False) -> Ten
     tensor([[1., 2.],
             [1., 2.]], dtype=float32)
     """
-    assign(input, src._data)
+    assign(input, src)
     return input
 
 
@@ -174,7 +173,7 @@ def fill_(input: Operand, value: Fill) -> Tensor[Result]:
     """
     if isinstance(value, complex) and not input.dtype.is_complex:
         raise DTypeError(f"cannot store the complex number {value} as {input.dtype._name}")
-    assign(input, np.asarray(quiet().run(converter(input.dtype, "fit"), value)))
+    assign(input, wrap(np.asarray(quiet().run(converter(input.dtype, "fit"), value))))
     return input
 
 

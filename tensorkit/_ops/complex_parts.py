@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tensorkit._backends.arrays import is_complex, storage_of
+from tensorkit._backends.arrays import WIDENED, is_complex, storage_of
 from tensorkit._backends.layout import reinterpreted
 from tensorkit._backends.placement import check_shape
 from tensorkit._backends.routines import from_parts
@@ -52,6 +52,9 @@ def real(input: Array) -> Array:
     return _part(input, "real") if is_complex(input) else input
 
 
+real.derivative(input=lambda grad: grad).batching(lambda input: real(input))
+
+
 @structural(
     Public(Form.FUNCTION | Form.PROPERTY),
     Rule(COMPLEX_TO_REAL(COMMON), common=d.Complex, cure="use zeros_like for a real tensor"),
@@ -65,6 +68,11 @@ def imag(input: Array) -> Array:
     return _part(input, "imag")
 
 
+imag.derivative(input=lambda grad: grad.to(WIDENED.get(grad.dtype, grad.dtype)) * 1j).batching(
+    lambda input: imag(input)
+)
+
+
 @structural(Public(Form.FUNCTION), Rule(COMPLEX_TO_REAL(COMMON), common=d.Complex))
 def view_as_real(input: Array) -> Array:
     """A view with a new last dimension that holds each real part and imaginary part.
@@ -75,6 +83,11 @@ def view_as_real(input: Array) -> Array:
     """
     check_shape((*input.shape, 1), input.itemsize)
     return reinterpreted(input[..., None], np.dtype(f"f{input.itemsize // 2}"))
+
+
+view_as_real.derivative(
+    input=lambda grad: view_as_complex(grad.new_empty(grad.shape).copy_(grad))
+).batching(lambda input: view_as_real(input))
 
 
 @structural(Public(Form.FUNCTION), _FROM_PARTS._replace(same=False))
@@ -90,6 +103,11 @@ def view_as_complex(input: Array) -> Array:
         raise OpError(f"needs a last dimension of length 2, got shape {input.shape}")
     whole = {2: d.complex32, 4: d.complex64, 8: d.complex128}[input.itemsize]
     return reinterpreted(input, storage_of(whole))[..., 0]
+
+
+view_as_complex.derivative(input=lambda grad: view_as_real(grad)).batching(
+    lambda input, example: view_as_complex(input)
+)
 
 
 @pointwise(
@@ -109,9 +127,24 @@ def angle(input: Array) -> Array:
     return np.where(np.isnan(input), input, (input < 0) * input.dtype.type(math.pi))
 
 
+def _angle_gradient(grad: Operand, input: Operand) -> Operand:
+    if not input.dtype.is_complex:
+        return grad.new_zeros(grad.shape)
+    turned: Operand = grad * input * 1j / input.abs().square()
+    return turned.where(input != 0, 0)
+
+
+angle.derivative(
+    input=_angle_gradient,
+)
+
+
 @pointwise(ANY, Public(Form.EXACT_TARGET))
 def _conjugate(input: Array, *, out: Out = None) -> Array:
     return np.conjugate(input, out=out) if is_complex(input) else input.copy()
+
+
+_conjugate.derivative(input=lambda grad: grad.conj())
 
 
 @composite(ANY, Public(Form.EVERY | Form.EXACT_TARGET))
@@ -155,6 +188,12 @@ def complex(real: Array, imag: Array) -> Array:
     return from_parts(real, imag)
 
 
+complex.derivative(
+    real=lambda grad: grad.real,
+    imag=lambda grad: grad.imag,
+)
+
+
 @pointwise(_FROM_PARTS, Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET))
 def polar(abs: Array, angle: Array) -> Array:
     r"""Complex numbers from their sizes and angles.
@@ -168,3 +207,9 @@ def polar(abs: Array, angle: Array) -> Array:
     tensor([1.0000+0.0000j, 1.7552+0.9589j], dtype=complex64)
     """
     return from_parts(abs * np.cos(angle), abs * np.sin(angle))
+
+
+polar.derivative(
+    abs=lambda grad, angle: grad.real * angle.cos() + grad.imag * angle.sin(),
+    angle=lambda grad, result: (grad.conj() * result * 1j).real,
+)

@@ -7,14 +7,14 @@ from typing import Any, overload
 from tensorkit._backends.arrays import storage_of, widened
 from tensorkit._backends.devices import CPU, Device, DeviceLike
 from tensorkit._backends.elementwise import copied
-from tensorkit._backends.placement import device_of, moved, resolve_device
+from tensorkit._backends.placement import moved, resolve_device
 from tensorkit._core.annotations import Array, Element, NumPyArray, Operand, Result
 from tensorkit._core.composite import composite
 from tensorkit._core.foreign import from_torch
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_dtype
 from tensorkit._core.structural import structural
-from tensorkit._core.tensor import D, E, Tensor, only_element
+from tensorkit._core.tensor import D, E, Tensor, only_element, shared_array, values_of
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Rule
@@ -25,13 +25,18 @@ _METHOD = Public(Form.METHOD)
 
 
 @structural()
-def _converted(input: Array, dtype: DType, device: Device, copy: bool = False) -> Array:
-    source, storage = device_of(input), storage_of(dtype)
+def _converted(input: Array, dtype: DType, device: Device, copy: bool, source: Device) -> Array:
+    storage = storage_of(dtype)
     must_copy = input.dtype != storage or (copy and source is device)
     if must_copy and (source is CPU or device is not CPU):
         input = copied(input, storage, source)  # Half precision is cheaper to send once converted.
     input = moved(input, device)
     return input if input.dtype == storage else copied(input, storage, device)
+
+
+_converted.derivative(input=lambda grad, source: grad.to(source)).batching(
+    lambda input, dtype, device, copy: _converted(input, dtype, device, copy, input.device)
+)
 
 
 @overload
@@ -95,7 +100,7 @@ def to(
     elif isinstance(device, DType):
         device, dtype = None, device
     place = input.device if device is None else resolve_device(device)
-    return _converted(input, dtype or input.dtype, place, copy)
+    return _converted(input, dtype or input.dtype, place, copy, input.device)
 
 
 @composite(None, _METHOD)
@@ -154,7 +159,7 @@ def tolist(input: Tensor[Any]) -> list[Any]:
     >>> tk.tensor([[1, 2], [3, 4]]).tolist()
     [[1, 2], [3, 4]]
     """
-    nested: list[Any] = widened(moved(input._data, CPU)).tolist()
+    nested: list[Any] = widened(moved(values_of(input), CPU)).tolist()
     return nested
 
 
@@ -169,7 +174,7 @@ def numpy(input: Operand, *, force: bool = False) -> NumPyArray[Result]:
     """
     if input.is_cuda and not force:
         raise ArgumentTypeError(f"cannot share memory on {input.device}; call .cpu() first")
-    return moved(input._data, CPU).view()
+    return moved(values_of(input) if force else shared_array(input), CPU).view()
 
 
 @composite(Rule(d.bool_), Public(Form.METHOD, name="bool"))

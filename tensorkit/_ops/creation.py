@@ -23,6 +23,7 @@ from tensorkit._core.annotations import (
     Sizes,
     Value,
 )
+from tensorkit._core.batched import levels_of, lowered, raised
 from tensorkit._core.composite import composite
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import wrong_type
@@ -56,7 +57,7 @@ def tensor(
             [3.0, 4.5]], dtype=float32)
     """
     if isinstance(data, Tensor):
-        return to(data, device, dtype or data.dtype, copy=True)
+        return to(data.detach(), device, dtype or data.dtype, copy=True)
     if foreign.is_foreign_array(data):
         data = foreign.array_of(data)
         if not on_host(data):
@@ -193,6 +194,8 @@ def empty_like(
     >>> tk.empty_like(tk.tensor([1, 2])).dtype
     tensorkit.int64
     """
+    if levels := levels_of(input):
+        return raised(empty_like(lowered(input, levels), dtype=dtype, device=device), levels)
     place, model = resolve_device(input.device if device is None else device), input._data
     storage = storage_of(dtype or input.dtype)
     return wrap(placement.empty(model.shape, storage, place, memory_order(model)))
@@ -247,7 +250,11 @@ def new_empty(
     >>> tk.tensor([1]).new_empty(2, 3).dtype
     tensorkit.int64
     """
-    return empty(size, dtype=dtype, device=input.device if device is None else device)
+    levels = levels_of(input)
+    shape = (*[level.size for level in levels], *size)
+    return raised(
+        empty(shape, dtype=dtype, device=input.device if device is None else device), levels
+    )
 
 
 @composite(ANY, _METHOD)

@@ -16,7 +16,7 @@ from tensorkit._core.generator import Generator
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_float
-from tensorkit._core.tensor import Tensor
+from tensorkit._core.tensor import Tensor, values_of
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType, Floating, Real
 from tensorkit._dtypes.limits import finfo
@@ -29,7 +29,7 @@ _METHOD = Public(Form.METHOD)
 
 
 def _on_cpu(tensor: Operand) -> Array:
-    return moved(tensor._data, CPU)
+    return moved(values_of(tensor), CPU)
 
 
 def _like(tensor: Operand) -> Wanted:

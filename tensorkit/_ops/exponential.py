@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 
 from tensorkit._backends.arrays import is_complex, is_exact
@@ -18,6 +21,7 @@ from tensorkit._core.composite import composite
 from tensorkit._core.op import Form, Public
 from tensorkit._core.pointwise import pointwise
 from tensorkit._core.results import MantissaAndExponent
+from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rule import COMMON, Rule
 from tensorkit._dtypes.rules import (
@@ -43,6 +47,11 @@ def exp(input: Array, *, out: Out = None) -> Array:
     return np.exp(input, out=out)
 
 
+exp.derivative(
+    input=lambda result: result,
+)
+
+
 @pointwise(TO_FLOAT)
 def exp2(input: Array, *, out: Out = None) -> Array:
     """Raise 2 to the power of each element.
@@ -53,6 +62,11 @@ def exp2(input: Array, *, out: Out = None) -> Array:
     tensor([0.5, 1.0, 8.0], dtype=float32)
     """
     return np.exp2(input, out=out)
+
+
+exp2.derivative(
+    input=lambda result: result * math.log(2),
+)
 
 
 @pointwise(TO_FLOAT)
@@ -67,6 +81,11 @@ def expm1(input: Array, *, out: Out = None) -> Array:
     return np.expm1(input, out=out)
 
 
+expm1.derivative(
+    input=lambda result: result + 1,
+)
+
+
 @pointwise(TO_FLOAT)
 def log(input: Array, *, out: Out = None) -> Array:
     r"""The natural logarithm of each element.
@@ -77,6 +96,11 @@ def log(input: Array, *, out: Out = None) -> Array:
     tensor([  -inf, 0.0000, 2.3026], dtype=float32)
     """
     return np.log(input, out=out)
+
+
+log.derivative(
+    input=lambda input: 1 / input,
+)
 
 
 @pointwise(TO_FLOAT)
@@ -91,6 +115,11 @@ def log2(input: Array, *, out: Out = None) -> Array:
     return np.log2(input, out=out)
 
 
+log2.derivative(
+    input=lambda input: 1 / (input * math.log(2)),
+)
+
+
 @pointwise(TO_FLOAT)
 def log10(input: Array, *, out: Out = None) -> Array:
     r"""The logarithm to base 10 of each element.
@@ -101,6 +130,11 @@ def log10(input: Array, *, out: Out = None) -> Array:
     tensor([0.000, 1.000, 1.699], dtype=float32)
     """
     return np.log10(input, out=out)
+
+
+log10.derivative(
+    input=lambda input: 1 / (input * math.log(10)),
+)
 
 
 @pointwise(TO_FLOAT)
@@ -116,6 +150,11 @@ def log1p(input: Array, *, out: Out = None) -> Array:
     return special("log1p", input) if is_complex(input) else np.log1p(input, out=out)
 
 
+log1p.derivative(
+    input=lambda input: 1 / (1 + input),
+)
+
+
 @pointwise(INEXACT, Public(Form.WITH_OUT))
 def logaddexp(input: Array, other: Array) -> Array:
     r"""Add two numbers that are stored as logarithms, without overflow.
@@ -126,6 +165,12 @@ def logaddexp(input: Array, other: Array) -> Array:
     tensor([  0.6931, 500.6931], dtype=float32)
     """
     return log_add_exp(input, other)
+
+
+logaddexp.derivative(
+    input=lambda input, other: (input - other).sigmoid(),
+    other=lambda input, other: (other - input).sigmoid(),
+)
 
 
 @pointwise(FLOATING, Public(Form.WITH_OUT))
@@ -140,6 +185,12 @@ def logaddexp2(input: Array, other: Array, *, out: Out = None) -> Array:
     return np.logaddexp2(input, other, out=out)
 
 
+logaddexp2.derivative(
+    input=lambda input, other: ((input - other) * math.log(2)).sigmoid(),
+    other=lambda input, other: ((other - input) * math.log(2)).sigmoid(),
+)
+
+
 @pointwise(REAL_TO_FLOAT)
 def xlogy(input: ArrayOrScalar, other: ArrayOrScalar) -> Array:
     r"""Multiply by a logarithm, taking 0 times the logarithm of 0 as 0.
@@ -150,6 +201,12 @@ def xlogy(input: ArrayOrScalar, other: ArrayOrScalar) -> Array:
     tensor([0.0000, 2.1972], dtype=float32)
     """
     return np.where((input == 0) & ~np.isnan(other), 0, input * np.log(other))
+
+
+xlogy.derivative(
+    input=lambda input, other: other.log().where((input != 0) | ~(other <= 0), 0),
+    other=lambda input, other: input / other,
+)
 
 
 @pointwise(TO_FLOAT)
@@ -164,6 +221,11 @@ def sqrt(input: Array, *, out: Out = None) -> Array:
     return np.sqrt(input, out=out)
 
 
+sqrt.derivative(
+    input=lambda result: 0.5 / result,
+)
+
+
 @pointwise(TO_FLOAT)
 def rsqrt(input: Array, *, out: Out = None) -> Array:
     r"""The reciprocal of each square root.
@@ -174,6 +236,11 @@ def rsqrt(input: Array, *, out: Out = None) -> Array:
     tensor([0.50, 0.25], dtype=float32)
     """
     return np.divide(1, np.sqrt(input), out=out)
+
+
+rsqrt.derivative(
+    input=lambda result: -0.5 * result**3,
+)
 
 
 @pointwise(Rule(BOOL_TO_INT64(COMMON)))
@@ -188,6 +255,11 @@ def square(input: Array, *, out: Out = None) -> Array:
     return np.square(input, out=out)
 
 
+square.derivative(
+    input=lambda input: 2 * input,
+)
+
+
 @pointwise(TO_FLOAT)
 def reciprocal(input: Array, *, out: Out = None) -> Array:
     r"""Divide 1 by each element.
@@ -198,6 +270,11 @@ def reciprocal(input: Array, *, out: Out = None) -> Array:
     tensor([1.0, 0.5, inf], dtype=float32)
     """
     return np.divide(1, input, out=out)
+
+
+reciprocal.derivative(
+    input=lambda result: -result.square(),
+)
 
 
 def _check_exponent(dtype: d.DType, base: ArrayOrScalar, exponent: ArrayOrScalar) -> None:
@@ -257,6 +334,23 @@ def pow(input: ArrayOrScalar, exponent: ArrayOrScalar, *, out: Out = None) -> Ar
     return _power(input, exponent, out=out)
 
 
+def _by_base(input: Operand, exponent: Any) -> object:
+    if not isinstance(exponent, Tensor):
+        return exponent * (input if exponent == 2 else input ** (exponent - 1)) if exponent else 0
+    return (exponent * input ** (exponent - 1)).where(exponent != 0, 0)
+
+
+def _by_exponent(input: Any, exponent: Operand, result: Operand) -> object:
+    base = input if isinstance(input, Tensor) else result.new_full((), input)
+    return (result * base.log()).where((base != 0) | (exponent.real < 0), 0)
+
+
+pow.derivative(
+    input=_by_base,
+    exponent=_by_exponent,
+)
+
+
 @pointwise(Rule(PROMOTED(COMMON, d.float64)), Public(Form.WITH_IN_PLACE | Form.EXACT_TARGET))
 def float_power(input: ArrayOrScalar, exponent: ArrayOrScalar, *, out: Out = None) -> Array:
     r"""Raise ``input`` to a power in double precision.
@@ -269,6 +363,12 @@ def float_power(input: ArrayOrScalar, exponent: ArrayOrScalar, *, out: Out = Non
     tensor([1.00, 0.50, 0.25], dtype=float64)
     """
     return _power(input, exponent, out=out)
+
+
+float_power.derivative(
+    input=_by_base,
+    exponent=_by_exponent,
+)
 
 
 def _times_power_of_two(values: Array, exponent: Array) -> Array:
@@ -289,9 +389,20 @@ def ldexp(input: Array, other: Array) -> Array:
     return input * np.exp2(other) if is_complex(input) else _times_power_of_two(input, other)
 
 
+ldexp.derivative(
+    input=lambda other: other.exp2(),
+    other=lambda result: result * math.log(2),
+)
+
+
 @pointwise(FLOATING)
 def _mantissa(input: Array) -> Array:
     return np.frexp(input)[0]
+
+
+_mantissa.derivative(
+    input=lambda input: (-input.frexp().exponent).to(input.dtype).exp2(),
+)
 
 
 @pointwise(Rule(d.int32, compute=COMMON, common=d.Floating))

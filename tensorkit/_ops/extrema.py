@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -36,6 +36,16 @@ def amax(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
     return fold(np.maximum, input, dim)
 
 
+def _among_ties(grad: Operand, input: Operand, result: Operand, dim: Axes) -> Any:
+    ties = (input == result) | (input.isnan() & result.isnan())
+    return (grad / ties.sum(dim, True)).where(ties, 0)
+
+
+amax.derivative(
+    input=_among_ties,
+)
+
+
 @reduction(REAL, Combine(np.minimum, needs_elements=True, is_fold=True), _EXACT_OUT)
 def amin(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
     """The smallest element, over any dimensions. NaN wins.
@@ -44,6 +54,11 @@ def amin(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
     tensor([1, 2], dtype=int64)
     """
     return fold(np.minimum, input, dim)
+
+
+amin.derivative(
+    input=_among_ties,
+)
 
 
 def _widest_range(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, Array]:
@@ -63,6 +78,22 @@ def aminmax(input: Array, *, dim: AxisOrAll = (), keepdim: bool = False) -> tupl
     MinAndMax(min=tensor(-1, dtype=int64), max=tensor(8, dtype=int64))
     """
     return fold(np.minimum, input, dim), fold(np.maximum, input, dim)
+
+
+def _among_ties_of_both(
+    grad: Any, second_grad: Any, input: Any, result: Any, second: Any, dim: Axes
+) -> Any:
+    parts = [
+        _among_ties(g, input, r, dim)
+        for g, r in ((grad, result), (second_grad, second))
+        if g is not None
+    ]
+    return parts[0] + parts[1] if len(parts) == 2 else parts[0]
+
+
+aminmax.derivative(
+    input=_among_ties_of_both,
+)
 
 
 class _Leader(NamedTuple):
@@ -123,9 +154,25 @@ def _max_along(input: Array, dim: AxisOrAll, keepdim: bool) -> _Leader:
     return _find(np.argmax, input, dim)
 
 
+def to_positions(grad: Operand, second: Operand, dim: Any, input_shape: tuple[int, ...]) -> Operand:
+    """The gradient of values that were picked along one dimension, at the indices `second`."""
+    axis = dim if isinstance(dim, int) else dim[0]
+    return grad.new_zeros(input_shape or (1,)).scatter_add(axis, second, grad)
+
+
+_max_along.derivative(
+    input=to_positions,
+)
+
+
 @reduction(REAL_WITH_INDICES, _first_to(np.less, lambda leader, _: leader[:2]))
 def _min_along(input: Array, dim: AxisOrAll, keepdim: bool) -> _Leader:
     return _find(np.argmin, input, dim)
+
+
+_min_along.derivative(
+    input=to_positions,
+)
 
 
 def _extreme(

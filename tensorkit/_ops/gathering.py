@@ -130,6 +130,9 @@ def _nonzero_positions(input: Array) -> tuple[Array, ...]:
     return tuple(np.nonzero(np.atleast_1d(widened(input))))
 
 
+_nonzero_positions.batching(None)
+
+
 def nonzero_positions(input: Tensor[Any]) -> tuple[Tensor[d.Int64], ...]:
     """For each dimension, the indices of the elements that are not zero."""
     return _nonzero_positions.several(input)

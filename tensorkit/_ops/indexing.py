@@ -9,9 +9,11 @@ import numpy as np
 
 from tensorkit._backends.placement import check_shape
 from tensorkit._core.annotations import Array, Fill, Index, IndexTensors, Operand, Result, Scalar
+from tensorkit._core.batched import levels_of
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.foreign import from_torch
+from tensorkit._core.formulas import embedded
 from tensorkit._core.mutation import Destination, assign
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_tensor_or_scalar, as_tensors, as_unbounded_int
@@ -73,7 +75,8 @@ def _plain_step(step: object) -> int | slice | Tensor[Any]:
                 f"takes ints, slices, None, ..., lists and tensors, got {type(step).__name__}"
             )
         return as_unbounded_int("an index", step)
-    if step.ndim == 0 and isinstance(step.dtype, d.Integer) and step.dtype.is_signed:
+    is_int = step.ndim == 0 and isinstance(step.dtype, d.Integer) and step.dtype.is_signed
+    if is_int and not levels_of(step):
         return int(step)
     if step.dtype not in (d.int64, d.int32, d.bool_):
         raise IndexTypeError(
@@ -111,6 +114,11 @@ def _expanded_steps(index: object, shape: Sequence[int]) -> list[Any]:
 @structural()
 def _sliced(input: Array, steps: tuple[int | slice | None, ...]) -> Array:
     return input[(*steps, ...)]  # With an ellipsis, even one element is a view.
+
+
+_sliced.derivative(
+    input=lambda grad, input_shape, steps: embedded(grad, input_shape, lambda x: _sliced(x, steps))
+).batching(lambda input, steps: _sliced(input, (_WHOLE, *steps)))
 
 
 def _select(input: Tensor[Any], index: object) -> _Selection:
@@ -213,10 +221,9 @@ def __setitem__(input: Tensor[D], index: Index, value: Tensor[Any] | Scalar) -> 
         values = source.to(input) if isinstance(source, Tensor) else scalar_like(input, source)
         _write(selection, values)
     elif isinstance(source, Tensor):
-        array = source._data
-        while array.ndim > selection.view.ndim and array.shape[0] == 1:
-            array = array[0, ...]
-        assign(selection.view, array)
+        while source.ndim > selection.view.ndim and source.shape[0] == 1:
+            source = source[0]
+        assign(selection.view, source)
     else:
         fill_(selection.view, source)
 

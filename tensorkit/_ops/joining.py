@@ -23,14 +23,21 @@ _JOIN = Form.FUNCTION | Form.OUT
 
 
 @structural()
-def _joined(tensors: Operands, axis: int, result: DType) -> Array:
+def _joined(tensors: Operands, axis: int, common: DType) -> Array:
     shape, device = list(tensors[0].shape), device_of(tensors[0])
     shape[axis] = sum(array.shape[axis] for array in tensors)
-    whole, start = empty(tuple(shape), storage_of(result), device), 0
+    whole, start = empty(tuple(shape), storage_of(common), device), 0
     for array in tensors:
         copy_elements(array, span(whole, axis, start, start + array.shape[axis]), device)
         start += array.shape[axis]
     return whole
+
+
+_joined.derivative(
+    tensors=lambda grad, axis, shapes, place: grad.narrow(
+        axis, sum(shape[axis] for shape in shapes[:place]), shapes[place][axis]
+    )
+).batching(lambda tensors, axis, common: _joined(tensors, axis + 1, common))
 
 
 @composite(ANY, Public(_JOIN, ("concat", "concatenate")))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -14,10 +16,11 @@ from tensorkit._backends.layout import row_major
 from tensorkit._backends.scatter import scatter
 from tensorkit._core.annotations import Array, Operands
 from tensorkit._core.dims import broadcast_shape
-from tensorkit._core.mutation import Destination, check_writable
+from tensorkit._core.history import flags_of, needs_care, touch
+from tensorkit._core.mutation import Destination, assign, check_writable
 from tensorkit._core.structural import structural
 from tensorkit._core.tensor import Tensor, wrap
-from tensorkit._errors import DeviceError, OpError, OutOfRangeError
+from tensorkit._errors import DeviceError, OpError, OutOfRangeError, UnsupportedError
 from tensorkit._ops.basics import clone
 
 # Parts of NumPy take no more index arrays than this.
@@ -38,6 +41,9 @@ def _in_range(index: Array, length: int, axis: int, wraps: bool) -> Array:
             f"{length}{cure}"
         )
     return np.where(index < 0, index + length, index) if low < 0 else index
+
+
+_in_range.batching(lambda index, length, axis, wraps: _in_range(index, length, axis, wraps))
 
 
 def checked(index: Tensor[Any], input: Tensor[Any], axis: int, wraps: bool = False) -> Tensor[Any]:
@@ -84,6 +90,31 @@ def _taken(input: Array, indices: Operands, axis: int = 0) -> Array:
     return row_major(chosen).reshape(shape)
 
 
+def _returned(grad: Tensor[Any], indices: Operands, axis: int, input_shape: tuple[int, ...]) -> Any:
+    """Adds each gradient back where its element came from."""
+    middle = len(broadcast_shape([tuple(index.shape) for index in indices]))
+    used, moved = tuple(range(axis, axis + len(indices))), tuple(range(axis, axis + middle))
+    zeros = grad.new_zeros(input_shape).movedim(used, tuple(range(len(used))))
+    sums = _placed(zeros, indices, grad.movedim(moved, tuple(range(middle))), np.add)
+    return sums.movedim(tuple(range(len(used))), used)
+
+
+def _behind_examples(input: Tensor[Any], indices: Operands) -> Operands:
+    """Indices for a batch: the example's number, then its own indices."""
+    rank = max([index.ndim for index in indices])
+    numbers = wrap(placement.positions(len(input), input.device)).reshape([-1] + [1] * (rank - 1))
+    return (numbers, *[index[(slice(None), *[None] * (rank - index.ndim))] for index in indices])
+
+
+def _taken_from_batch(input: Tensor[Any], indices: Operands, axis: int, narrow: bool) -> Any:
+    if all(len(index) == 1 for index in indices):
+        return _taken(input, tuple([index[0] for index in indices]), axis + 1)
+    return _taken(input.movedim(0, axis), _behind_examples(input, indices), axis).movedim(axis, 0)
+
+
+_taken.derivative(input=_returned).batching(_taken_from_batch)
+
+
 taken = _taken
 
 
@@ -100,6 +131,10 @@ def put_(
     middle = broadcast_shape([index._data.shape for index in indices])
     shape = (*middle, *array.shape[len(indices) :])
     check_writable(array)
+    if needs_care(reduce(or_, [t._key for t in (values, *indices)], flags_of(target))):
+        before = clone(target) if target.requires_grad and combine not in (None, np.add) else target
+        assign(target, placed(before, tuple(indices), values, combine), is_update=True)
+        return
 
     def private(operand: Array) -> Array:
         return operand.copy() if np.may_share_memory(operand, array) else operand
@@ -111,6 +146,41 @@ def put_(
             source = source.reshape(math.prod(middle), *shape[len(middle) :])
             array, places = _fewer(array, places, 0, middle)
         quiet().run(scatter, array, places, source, combine)
+    touch(target)
+
+
+@structural()
+def _placed(input: Array, indices: Operands, values: Array, combine: np.ufunc | None) -> Array:
+    """A copy of `input` after `put_`, for the transforms to follow."""
+    result = clone(wrap(input))
+    put_(result, list(map(wrap, indices)), wrap(values), combine)
+    return result._data
+
+
+def _kept(grad: Tensor[Any], indices: Operands, combine: np.ufunc | None) -> Any:
+    if combine not in (None, np.add):
+        raise UnsupportedError("cannot go through a scatter that multiplies or compares")
+    return grad if combine else _placed(grad, indices, grad.new_zeros(()), None)
+
+
+def _used(grad: Tensor[Any], indices: Operands, combine: np.ufunc | None) -> Any:
+    if combine not in (None, np.add):
+        raise UnsupportedError("cannot go through a scatter that multiplies or compares")
+    return _taken(grad, indices)
+
+
+def _placed_in_batch(
+    input: Tensor[Any], indices: Operands, values: Tensor[Any], combine: np.ufunc | None
+) -> Any:
+    places = _behind_examples(input, indices)
+    rank = places[0].ndim + input.ndim - len(places)
+    return _placed(input, places, values[(slice(None), *[None] * (rank - values.ndim))], combine)
+
+
+_placed.derivative(input=_kept, values=_used).batching(_placed_in_batch)
+
+
+placed = _placed
 
 
 def fitted(values: Tensor[Any], shape: tuple[int, ...]) -> Tensor[Any]:

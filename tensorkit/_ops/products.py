@@ -52,6 +52,19 @@ def _product(input: Array, other: Array) -> Array:
     return matrix_product(input, other, (*batch, input.shape[-2], other.shape[-1]))
 
 
+def _batch_of_products(input: Operand, other: Operand, narrow: bool) -> Operand:
+    if len(other) == 1 and other.ndim == 3:
+        return matmul(input, other[0])  # This folds the batch into one large product.
+    rank = max(input.ndim, other.ndim)
+    return _product(*[x[(slice(None), *[None] * (rank - x.ndim))] for x in (input, other)])
+
+
+_product.derivative(
+    input=lambda grad, other: _product(grad, other.mH),
+    other=lambda grad, input: _product(input.mH, grad),
+).batching(_batch_of_products)
+
+
 def _as_rows(tensor: Operand) -> Operand:
     *leading, length = tensor.shape
     return tensor if len(leading) == 1 else reshape(tensor, (math.prod(leading), length))

@@ -13,6 +13,7 @@ from tensorkit._backends.placement import check_shape, device_of, moved
 from tensorkit._core.annotations import Array, Operand, Result, Sizes
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axes_of, real_axis_of
+from tensorkit._core.formulas import behind_batch
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_indices, as_int, as_ints
 from tensorkit._core.structural import structural
@@ -42,6 +43,11 @@ def flip(input: Array, dims: Sizes) -> Array:
     axes = axes_of(dims, input.ndim)
     steps = [slice(None, None, -1 if axis in axes else 1) for axis in range(input.ndim)]
     return copied(input[tuple(steps)] if steps else input, input.dtype, device_of(input))
+
+
+flip.derivative(input=lambda grad, dims: flip(grad, dims)).batching(
+    lambda input, dims, example: flip(input, tuple(map(behind_batch, dims)) if example.ndim else ())
+)
 
 
 @composite(None)

@@ -23,6 +23,7 @@ from tensorkit._core.annotations import (
     Stored,
 )
 from tensorkit._core.composite import composite
+from tensorkit._core.formulas import flat
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Form, Public
 from tensorkit._core.pointwise import pointwise
@@ -59,6 +60,11 @@ def abs(input: Array, *, out: Out = None) -> Array:
     return np.absolute(input, out=out)
 
 
+abs.derivative(
+    input=lambda grad, input: grad * input.sgn(),
+)
+
+
 @pointwise(
     NUMBER._replace(cure="use ~ or logical_not to invert a mask"),
     Public(Form.EVERY | Form.EXACT_TARGET, ("negative",), operator="neg"),
@@ -74,6 +80,11 @@ def neg(input: Array, *, out: Out = None) -> Array:
     return np.negative(input, out=out)
 
 
+neg.derivative(
+    input=lambda: -1,
+)
+
+
 @structural(Public(Form.PLAIN, operator="pos"), NUMBER)
 def positive(input: Array) -> Array:
     """The tensor itself.
@@ -82,6 +93,9 @@ def positive(input: Array) -> Array:
     tensor([ 1, -2], dtype=int64)
     """
     return input
+
+
+positive.derivative(input=lambda grad: grad).batching(lambda input: positive(input))
 
 
 def _sign(values: Array) -> Array:
@@ -102,6 +116,11 @@ def sign(input: Array) -> Array:
     return _sign(input)
 
 
+sign.derivative(
+    input=flat,
+)
+
+
 @pointwise(ANY, Public(Form.WITH_IN_PLACE | Form.EXACT_TARGET))
 def sgn(input: Array) -> Array:
     r"""As :func:`sign`, and for complex elements the point on the unit circle at their angle.
@@ -115,6 +134,18 @@ def sgn(input: Array) -> Array:
         return _sign(input)
     size = np.absolute(input)
     return np.where(size == 0, 0, from_parts(input.real / size, input.imag / size))
+
+
+def _sgn_gradient(grad: Operand, input: Operand, result: Operand) -> Operand:
+    if not input.dtype.is_complex:
+        return grad.new_zeros(grad.shape)
+    turned: Operand = (grad - result.square() * grad.conj()) / (2 * input.abs())
+    return turned.where(input != 0, 0)
+
+
+sgn.derivative(
+    input=_sgn_gradient,
+)
 
 
 @pointwise(REAL_PREDICATE, Public(Form.WITH_EXACT_OUT))
@@ -137,6 +168,12 @@ def copysign(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     return np.copysign(input, other, out=out)
 
 
+copysign.derivative(
+    input=lambda input, result: (result / input).detach().where(input != 0, 0),
+    other=flat,
+)
+
+
 @pointwise(REAL_NUMBER, Public(Form.EVERY | Form.EXACT_TARGET))
 def ceil(input: Array, *, out: Out = None) -> Array:
     r"""Round each element up to a whole number.
@@ -147,6 +184,11 @@ def ceil(input: Array, *, out: Out = None) -> Array:
     tensor([-1.,  1.,  2.], dtype=float32)
     """
     return np.ceil(input, out=out)
+
+
+ceil.derivative(
+    input=flat,
+)
 
 
 @pointwise(REAL_NUMBER, Public(Form.EVERY | Form.EXACT_TARGET))
@@ -161,6 +203,11 @@ def floor(input: Array, *, out: Out = None) -> Array:
     return np.floor(input, out=out)
 
 
+floor.derivative(
+    input=flat,
+)
+
+
 @pointwise(REAL_NUMBER, Public(Form.EVERY | Form.EXACT_TARGET, ("fix",)))
 def trunc(input: Array, *, out: Out = None) -> Array:
     r"""Round each element towards zero.
@@ -171,6 +218,11 @@ def trunc(input: Array, *, out: Out = None) -> Array:
     tensor([-1.,  0.,  2.], dtype=float32)
     """
     return np.trunc(input, out=out)
+
+
+trunc.derivative(
+    input=flat,
+)
 
 
 @pointwise(FLOATING, Public(Form.EVERY | Form.EXACT_TARGET))
@@ -185,9 +237,19 @@ def frac(input: Array, *, out: Out = None) -> Array:
     return np.subtract(input, np.trunc(input), out=out)
 
 
+frac.derivative(
+    input=lambda: 1,
+)
+
+
 @pointwise(REAL_NUMBER, Public(Form.EXACT_TARGET))
 def _round_whole(input: Array, *, out: Out = None) -> Array:
     return input.copy(order="K") if is_exact(input) else np.rint(input, out=out)
+
+
+_round_whole.derivative(
+    input=flat,
+)
 
 
 @pointwise(
@@ -198,6 +260,11 @@ def _round_decimals(input: Array, decimals: int, *, out: Out = None) -> Array:
     if decimals < 0:
         return np.multiply(np.rint(input / scale), scale, out=out)
     return np.divide(np.rint(input * scale), scale, out=out)
+
+
+_round_decimals.derivative(
+    input=flat,
+)
 
 
 @overload
@@ -228,6 +295,12 @@ def nextafter(input: Array, other: Array, *, stored: Stored) -> Array:
     tensor([-5.9605e-08], dtype=float32)
     """
     return np.nextafter(cast(input, stored), cast(other, stored))
+
+
+nextafter.derivative(
+    input=lambda input, other: input != other,
+    other=flat,
+)
 
 
 @pointwise(ANY, Public(Form.EVERY | Form.EXACT_TARGET))
@@ -262,3 +335,8 @@ def nan_to_num(
     if is_complex(input):
         return from_parts(replaced(input.real), replaced(input.imag))
     return replaced(input)
+
+
+nan_to_num.derivative(
+    input=lambda input: input.isfinite(),
+)

@@ -41,6 +41,11 @@ def cumsum(input: Array, dim: Axis, *, dtype: DType | None = None) -> Array:
     return running_sum(input.astype(_accumulator(input)), dim)
 
 
+cumsum.derivative(
+    input=lambda grad, dim: grad.flip(dim).cumsum(dim).flip(dim),
+)
+
+
 @scan(ACCUMULATE, Public(Form.WITH_IN_PLACE))
 def cumprod(input: Array, dim: Axis, *, dtype: DType | None = None) -> Array:
     r"""The running product along a dimension.
@@ -112,6 +117,11 @@ def softmax(input: Array, dim: Axis, dtype: DType | None = None) -> Array:
     return weights
 
 
+softmax.derivative(
+    input=lambda grad, result, dim: result * (grad - (grad * result).sum(dim, True)),
+)
+
+
 @scan(_SOFTMAX, _EXACT_OUT)
 def log_softmax(input: Array, dim: Axis, dtype: DType | None = None) -> Array:
     r"""The logarithm of :func:`softmax`, accurate where a probability is tiny.
@@ -124,3 +134,8 @@ def log_softmax(input: Array, dim: Axis, dtype: DType | None = None) -> Array:
     shifted = input - fold(np.maximum, input, (dim,))
     shifted -= np.log(total(np.exp(shifted), (dim,)))
     return shifted
+
+
+log_softmax.derivative(
+    input=lambda grad, result, dim: grad - result.exp() * grad.sum(dim, True),
+)

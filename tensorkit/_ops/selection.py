@@ -43,6 +43,16 @@ def maximum(input: Array, other: Array, *, out: Out = None) -> Array:
     return np.maximum(input, other, out=out)
 
 
+def _shared(grad: Operand, is_tie: Mask, has_lost: Mask) -> Operand:
+    return (grad / 2).where(is_tie, grad).masked_fill(has_lost, 0)
+
+
+maximum.derivative(
+    input=lambda grad, input, other: _shared(grad, input == other, input < other),
+    other=lambda grad, input, other: _shared(grad, input == other, other < input),
+)
+
+
 @pointwise(REAL, Public(Form.WITH_OUT))
 def minimum(input: Array, other: Array, *, out: Out = None) -> Array:
     """The smaller of each pair of elements. NaN wins.
@@ -51,6 +61,12 @@ def minimum(input: Array, other: Array, *, out: Out = None) -> Array:
     tensor([ 1.,  2., nan], dtype=float32)
     """
     return np.minimum(input, other, out=out)
+
+
+minimum.derivative(
+    input=lambda grad, input, other: _shared(grad, input == other, input > other),
+    other=lambda grad, input, other: _shared(grad, input == other, other > input),
+)
 
 
 @pointwise(REAL, Public(Form.WITH_OUT))
@@ -63,6 +79,12 @@ def fmax(input: Array, other: Array, *, out: Out = None) -> Array:
     return np.fmax(input, other, out=out)
 
 
+fmax.derivative(
+    input=lambda input, other: (input >= other) | other.isnan(),
+    other=lambda input, other: ~((input >= other) | other.isnan()),
+)
+
+
 @pointwise(REAL, Public(Form.WITH_OUT))
 def fmin(input: Array, other: Array, *, out: Out = None) -> Array:
     """The smaller of each pair of elements. NaN loses to a number.
@@ -71,6 +93,12 @@ def fmin(input: Array, other: Array, *, out: Out = None) -> Array:
     tensor([1., 2., 0.], dtype=float32)
     """
     return np.fmin(input, other, out=out)
+
+
+fmin.derivative(
+    input=lambda input, other: (input <= other) | other.isnan(),
+    other=lambda input, other: ~((input <= other) | other.isnan()),
+)
 
 
 @pointwise(_BOUNDED, Public(Form.EVERY, ("clip",)))
@@ -100,6 +128,17 @@ def clamp(
     return np.maximum(input, min, out=out)
 
 
+def _within(input: Operand, min: Operand | None, max: Operand | None) -> Mask:
+    return (True if min is None else input >= min) & (True if max is None else input <= max)
+
+
+clamp.derivative(
+    input=_within,
+    min=lambda input, min, max: (input < min) if max is None else (input < min) & (min < max),
+    max=lambda input, min, max: (input > max) if min is None else (input > max) | (max < min),
+)
+
+
 @pointwise(_BOUNDED)
 def clamp_min(input: Array, min: ArrayOrScalar, *, out: Out = None) -> Array:
     r"""Raise each element to a lower bound.
@@ -112,6 +151,12 @@ def clamp_min(input: Array, min: ArrayOrScalar, *, out: Out = None) -> Array:
     tensor([0, 3], dtype=int64)
     """
     return np.maximum(input, min, out=out)
+
+
+clamp_min.derivative(
+    input=lambda input, min: input >= min,
+    min=lambda input, min: input < min,
+)
 
 
 @pointwise(_BOUNDED)
@@ -128,6 +173,12 @@ def clamp_max(input: Array, max: ArrayOrScalar, *, out: Out = None) -> Array:
     return np.minimum(input, max, out=out)
 
 
+clamp_max.derivative(
+    input=lambda input, max: input <= max,
+    max=lambda input, max: input > max,
+)
+
+
 @pointwise(REAL._replace(same=True), Public(Form.WITH_IN_PLACE | Form.EXACT_TARGET))
 def heaviside(input: Array, values: Array) -> Array:
     """The step function: 0 below zero, 1 above it, and ``values`` at it.
@@ -138,6 +189,12 @@ def heaviside(input: Array, values: Array) -> Array:
     tensor([0.0, 0.5, 1.0], dtype=float32)
     """
     return np.where(input == 0, values, input > 0)
+
+
+heaviside.derivative(
+    input=None,
+    values=None,
+)
 
 
 @pointwise(ANY, Public(Form.PLAIN | Form.IN_PLACE))
@@ -153,12 +210,23 @@ def masked_fill(input: Array, mask: Mask, value: Fill) -> Array:
     return np.where(mask, value, input)
 
 
+masked_fill.derivative(
+    input=lambda mask: ~mask,
+)
+
+
 _CHOICE = ANY._replace(scalars="fit integers")
 
 
 @pointwise(_CHOICE, Public(Form.EXACT_TARGET))
 def _choose(condition: Mask, input: ArrayOrScalar, other: ArrayOrScalar) -> Array:
     return np.where(condition, input, other)
+
+
+_choose.derivative(
+    input=lambda condition: condition,
+    other=lambda condition: ~condition,
+)
 
 
 @overload

@@ -12,6 +12,7 @@ from tensorkit._backends.placement import check_shape
 from tensorkit._core.annotations import Array, Operand, Result, Shape, Sizes
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axes_of, axis_of, real_axis_of
+from tensorkit._core.formulas import behind_batch
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_ints
 from tensorkit._core.structural import structural
@@ -51,6 +52,17 @@ def reshape(input: Array, shape: Sizes) -> Array:
     return input.reshape(_fitted(input.shape, shape, input.itemsize))[...]
 
 
+def _reshaped_back(grad: Tensor[D], input_shape: Sizes) -> Tensor[D]:
+    return reshape(grad, input_shape)
+
+
+def _reshaped_batch(input: Tensor[D], example: Tensor[D]) -> Tensor[D]:
+    return reshape(input, (len(input), *example.shape))
+
+
+reshape.derivative(input=_reshaped_back).batching(_reshaped_batch)
+
+
 @composite(None, _METHOD)
 def reshape_as(input: Tensor[D], other: Tensor[Any]) -> Tensor[D]:
     """:func:`reshape` to the shape of another tensor.
@@ -71,9 +83,15 @@ def _viewed(input: Array, size: Sizes) -> Array:
     return result
 
 
+_viewed.derivative(input=_reshaped_back).batching(_reshaped_batch)
+
+
 @structural()
 def _bits_as(input: Array, dtype: DType) -> Array:
     return reinterpreted(input, storage_of(dtype))
+
+
+_bits_as.batching(lambda input, dtype: _bits_as(input, dtype)).detaches = True
 
 
 @overload
@@ -133,6 +151,9 @@ def flatten(input: Array, start_dim: int = 0, end_dim: int = -1) -> Array:
     return input.reshape((*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
 
 
+flatten.derivative(input=_reshaped_back).batching(_reshaped_batch)
+
+
 @composite(None)
 def unflatten(input: Tensor[D], dim: int, sizes: Shape) -> Tensor[D]:
     """A view with one dimension divided into several.
@@ -161,6 +182,9 @@ def squeeze(input: Array, dim: int | Sequence[int] | None = None) -> Array:
     return input.squeeze(tuple(a for a in axes if input.shape[a : a + 1] == (1,)))[...]
 
 
+squeeze.derivative(input=_reshaped_back).batching(_reshaped_batch)
+
+
 @structural()
 def unsqueeze(input: Array, dim: int) -> Array:
     """A view with a new dimension of length 1.
@@ -176,6 +200,9 @@ def unsqueeze(input: Array, dim: int) -> Array:
     return input[(slice(None),) * axis + (None,)]
 
 
+unsqueeze.derivative(input=_reshaped_back).batching(_reshaped_batch)
+
+
 @structural()
 def permute(input: Array, dims: Sizes) -> Array:
     """A view with the dimensions in another order.
@@ -188,6 +215,13 @@ def permute(input: Array, dims: Sizes) -> Array:
     if len(dims) != input.ndim:
         raise OpError(f"needs an order for all {input.ndim} dimensions, got {dims}")
     return input.transpose(axes_of(dims, input.ndim))
+
+
+permute.derivative(
+    input=lambda grad, dims: permute(
+        grad, sorted(range(len(dims)), key=lambda a: dims[a] % len(dims))
+    )
+).batching(lambda input, dims, example: permute(input, (0, *[d % len(dims) + 1 for d in dims])))
 
 
 @composite(None, Public(Form.PLAIN, ("moveaxis",)))
@@ -228,6 +262,13 @@ def transpose(input: Array, dim0: int, dim1: int) -> Array:
     return input.swapaxes(first, second) if input.ndim else input.view()
 
 
+transpose.derivative(input=lambda grad, dim0, dim1: transpose(grad, dim0, dim1)).batching(
+    lambda input, dim0, dim1, example: (
+        transpose(input, behind_batch(dim0), behind_batch(dim1)) if example.ndim else input[:]
+    )
+)
+
+
 @composite(None)
 def swapaxes(input: Tensor[D], axis0: int, axis1: int) -> Tensor[D]:
     """The same as :func:`transpose`, under NumPy's name.
@@ -254,6 +295,13 @@ def t(input: Array) -> Array:
     return input.transpose()
 
 
+def _reversed_batch(input: Tensor[D]) -> Tensor[D]:
+    return permute(input, (0, *range(input.ndim - 1, 0, -1)))
+
+
+t.derivative(input=lambda grad: t(grad)).batching(lambda input, example: _reversed_batch(input))
+
+
 @structural(Public(Form.PROPERTY))
 def T(input: Array) -> Array:
     """A view with the dimensions in reverse order.
@@ -263,6 +311,9 @@ def T(input: Array) -> Array:
             [2]], dtype=int64)
     """
     return input.transpose()
+
+
+T.derivative(input=lambda grad: T(grad)).batching(_reversed_batch)
 
 
 @composite(ANY, Public(Form.PROPERTY))
@@ -326,6 +377,13 @@ def expand(input: Array, size: Sizes) -> Array:
     if added < 0 or any(old != 1 and new not in (-1, old) for old, new in pairs):
         raise OpError(f"cannot stretch shape {input.shape} to {size}: only a length of 1 can grow")
     return expanded(input, (*size[:added], *[old if new == -1 else new for old, new in pairs]))
+
+
+expand.derivative(input=lambda grad: grad).batching(
+    lambda input, example: expand(
+        input[(slice(None), *[None] * (example.ndim + 1 - input.ndim))], (-1, *example.shape)
+    )
+)
 
 
 @composite(None, _METHOD)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tensorkit._core.annotations import (
 )
 from tensorkit._core.op import Form, Public
 from tensorkit._core.pointwise import pointwise
+from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rules import (
     FLOATING,
@@ -32,6 +34,11 @@ def erf(input: Array) -> Array:
     return special("erf", input)
 
 
+erf.derivative(
+    input=lambda input: (-input.square()).exp() * (2 / math.sqrt(math.pi)),
+)
+
+
 @pointwise(REAL_TO_FLOAT)
 def erfc(input: Array) -> Array:
     r"""One minus :func:`erf`, accurate for large inputs.
@@ -42,6 +49,11 @@ def erfc(input: Array) -> Array:
     tensor([1.8427, 1.0000, 0.4795], dtype=float32)
     """
     return special("erfc", input)
+
+
+erfc.derivative(
+    input=lambda input: (-input.square()).exp() * (-2 / math.sqrt(math.pi)),
+)
 
 
 @pointwise(REAL_TO_FLOAT, Public(Form.WITH_IN_PLACE))
@@ -56,6 +68,11 @@ def erfinv(input: Array) -> Array:
     return special("erfinv", input)
 
 
+erfinv.derivative(
+    input=lambda result: result.square().exp() * (math.sqrt(math.pi) / 2),
+)
+
+
 @pointwise(REAL_TO_FLOAT)
 def i0(input: Array) -> Array:
     r"""The modified Bessel function of the first kind and order zero.
@@ -66,6 +83,23 @@ def i0(input: Array) -> Array:
     tensor([1.0000, 1.2661, 2.2796], dtype=float32)
     """
     return special("i0", input)
+
+
+@pointwise(REAL_TO_FLOAT)
+def _i1(input: Array) -> Array:
+    return special("i1", input)
+
+
+_i1.derivative(
+    input=lambda input, result: (input.i0() - result / input.where(input != 0, 1)).where(
+        input != 0, 0.5
+    )
+)
+
+
+i0.derivative(
+    input=lambda input: _i1(input),
+)
 
 
 def _log_gamma(values: Array) -> Array:
@@ -84,6 +118,11 @@ def lgamma(input: Array) -> Array:
     return _log_gamma(input)
 
 
+lgamma.derivative(
+    input=lambda input: input.digamma(),
+)
+
+
 @pointwise(REAL_TO_FLOAT, Public(Form.WITH_IN_PLACE))
 def digamma(input: Array) -> Array:
     r"""The derivative of :func:`lgamma`.
@@ -94,6 +133,11 @@ def digamma(input: Array) -> Array:
     tensor([-1.9635, -0.5772,  1.2561], dtype=float32)
     """
     return special("digamma", input)
+
+
+digamma.derivative(
+    input=lambda input: input.polygamma(1),
+)
 
 
 @pointwise(REAL_TO_FLOAT, Public(Form.WITH_IN_PLACE))
@@ -116,6 +160,11 @@ def polygamma(n: int, input: Array) -> Array:
     return (series if n % 2 else -series) * special("gamma", order)
 
 
+polygamma.derivative(
+    input=lambda input, n: input.polygamma(n + 1),
+)
+
+
 @pointwise(REAL_TO_FLOAT._replace(common=d.RealNumber), Public(Form.WITH_IN_PLACE))
 def mvlgamma(input: Array, p: int) -> Array:
     r"""The logarithm of the multivariate gamma function.
@@ -130,6 +179,11 @@ def mvlgamma(input: Array, p: int) -> Array:
     if p < 1:
         raise ArgumentValueError(f"needs a p of at least 1, got {p}")
     return sum(_log_gamma(input - j / 2) for j in range(p)) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+mvlgamma.derivative(
+    input=lambda input, p: sum((input - j / 2).digamma() for j in range(p)),
+)
 
 
 @pointwise(FLOATING, Public(Form.WITH_IN_PLACE))
@@ -147,6 +201,17 @@ def igamma(input: Array, other: Array) -> Array:
     return special("gammainc", input, other)
 
 
+def _gamma_density(input: Tensor[Any], other: Tensor[Any]) -> Tensor[Any]:
+    exponent: Tensor[Any] = (input - 1) * other.log() - other - input.lgamma()
+    return exponent.exp()
+
+
+igamma.derivative(
+    input=None,
+    other=_gamma_density,
+)
+
+
 @pointwise(FLOATING, Public(Form.WITH_IN_PLACE))
 def igammac(input: Array, other: Array) -> Array:
     r"""One minus :func:`igamma`, accurate in the tail.
@@ -160,3 +225,9 @@ def igammac(input: Array, other: Array) -> Array:
     tensor([0.3679, 0.6472], dtype=float32)
     """
     return special("gammaincc", input, other)
+
+
+igammac.derivative(
+    input=None,
+    other=lambda input, other: -_gamma_density(input, other),
+)

@@ -11,6 +11,7 @@ from tensorkit._backends.routines import span
 from tensorkit._core.annotations import Array, Shape
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axis_of, real_axis_of
+from tensorkit._core.formulas import behind_batch, embedded
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_int, as_ints, as_long_indices
 from tensorkit._core.structural import structural
@@ -36,6 +37,13 @@ def select(input: Array, dim: int, index: int) -> Array:
     return input[(slice(None),) * axis + (index, ...)]
 
 
+select.derivative(
+    input=lambda grad, input_shape, dim, index: embedded(
+        grad, input_shape, lambda x: select(x, dim, index)
+    )
+).batching(lambda input, dim, index, example: select(input, behind_batch(dim), index))
+
+
 @structural()
 def narrow(
     input: Array, dim: int, start: int | Tensor[Int64] | Tensor[Int32], length: int
@@ -59,6 +67,15 @@ def narrow(
     if not 0 <= length <= size - first:
         raise OpError(f"needs a length from 0 to {size - first} after start {first}, got {length}")
     return span(input, axis, first, first + length)
+
+
+narrow.derivative(
+    input=lambda grad, input_shape, dim, start, length: embedded(
+        grad, input_shape, lambda x: narrow(x, dim, start, length)
+    )
+).batching(
+    lambda input, dim, start, length, example: narrow(input, behind_batch(dim), start, length)
+)
 
 
 @structural(Public(Form.METHOD))

@@ -37,11 +37,21 @@ def sum(
     return total(input, dim)
 
 
+sum.derivative(
+    input=lambda grad: grad,
+)
+
+
 @reduction(ACCUMULATE, Combine(np.add))
 def _sum_numbers(
     input: Array, dim: Axes = (), keepdim: bool = False, *, dtype: DType | None = None
 ) -> Array:
     return total(input if is_exact(input) else np.where(np.isnan(input), 0, input), dim)
+
+
+_sum_numbers.derivative(
+    input=lambda grad, input: grad.where(~input.isnan(), 0),
+)
 
 
 @composite(ACCUMULATE._replace(each=d.Real), Public(Form.WITH_OUT))
@@ -88,6 +98,11 @@ def mean(
     return total(input, dim)
 
 
+mean.derivative(
+    input=lambda grad, count: grad / count,
+)
+
+
 def _add_pairs(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
     return a[0] + b[0], a[1] + b[1]
 
@@ -108,6 +123,13 @@ def nanmean(
     return total(np.where(present, input, 0), dim), present.sum(axis=dim, keepdims=True)
 
 
+nanmean.derivative(
+    input=lambda grad, input, dim: (grad / (~input.isnan()).sum(dim, True)).where(
+        ~input.isnan(), 0
+    ),
+)
+
+
 @reduction(TO_FLOAT, Combine(log_add_exp))
 def logsumexp(input: Array, dim: Axes, keepdim: bool = False) -> Array:
     r"""Add up numbers that are stored as logarithms, without overflow.
@@ -122,6 +144,11 @@ def logsumexp(input: Array, dim: Axes, keepdim: bool = False) -> Array:
     largest = fold(np.maximum, input.real if is_complex(input) else input, dim)
     shift = np.where(np.isinf(largest), 0, largest)
     return np.log(total(np.exp(input - shift), dim)) + shift
+
+
+logsumexp.derivative(
+    input=lambda grad, input, result: grad * (input - result).exp().conj(),
+)
 
 
 @reduction(Rule(d.int64, compute=d.bool_), Combine(np.add), Public(Form.PLAIN))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tensorkit._core.annotations import (
 )
 from tensorkit._core.op import Form, Public
 from tensorkit._core.pointwise import pointwise
+from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes.rules import (
     FLOATING,
     REAL_TO_FLOAT,
@@ -31,6 +33,11 @@ def sin(input: Array, *, out: Out = None) -> Array:
     return np.sin(input, out=out)
 
 
+sin.derivative(
+    input=lambda input: input.cos(),
+)
+
+
 @pointwise(TO_FLOAT)
 def cos(input: Array, *, out: Out = None) -> Array:
     r"""The cosine of each angle, given in radians.
@@ -41,6 +48,11 @@ def cos(input: Array, *, out: Out = None) -> Array:
     tensor([1.0000, 0.8776, 0.5403], dtype=float32)
     """
     return np.cos(input, out=out)
+
+
+cos.derivative(
+    input=lambda input: -input.sin(),
+)
 
 
 @pointwise(TO_FLOAT)
@@ -55,6 +67,11 @@ def tan(input: Array, *, out: Out = None) -> Array:
     return np.tan(input, out=out)
 
 
+tan.derivative(
+    input=lambda result: 1 + result.square(),
+)
+
+
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arcsin",)))
 def asin(input: Array, *, out: Out = None) -> Array:
     r"""The angle that has each sine, in radians.
@@ -65,6 +82,11 @@ def asin(input: Array, *, out: Out = None) -> Array:
     tensor([-1.5708,  0.0000,  0.5236], dtype=float32)
     """
     return np.arcsin(input, out=out)
+
+
+asin.derivative(
+    input=lambda input: (1 - input.square()).rsqrt(),
+)
 
 
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arccos",)))
@@ -79,6 +101,11 @@ def acos(input: Array, *, out: Out = None) -> Array:
     return np.arccos(input, out=out)
 
 
+acos.derivative(
+    input=lambda input: -(1 - input.square()).rsqrt(),
+)
+
+
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arctan",)))
 def atan(input: Array, *, out: Out = None) -> Array:
     r"""The angle that has each tangent, in radians.
@@ -89,6 +116,11 @@ def atan(input: Array, *, out: Out = None) -> Array:
     tensor([-0.7854,  0.0000,  1.4711], dtype=float32)
     """
     return np.arctan(input, out=out)
+
+
+atan.derivative(
+    input=lambda input: 1 / (1 + input.square()),
+)
 
 
 @pointwise(REAL_TO_FLOAT, Public(Form.WITH_IN_PLACE, ("arctan2",)))
@@ -103,6 +135,16 @@ def atan2(input: Array, other: Array, *, out: Out = None) -> Array:
     return np.arctan2(input, other, out=out)
 
 
+atan2.derivative(
+    input=lambda input, other: (other / (input.square() + other.square())).where(
+        (input != 0) | (other != 0), 0
+    ),
+    other=lambda input, other: (-input / (input.square() + other.square())).where(
+        (input != 0) | (other != 0), 0
+    ),
+)
+
+
 @pointwise(TO_FLOAT)
 def sinh(input: Array, *, out: Out = None) -> Array:
     r"""The hyperbolic sine of each element.
@@ -113,6 +155,11 @@ def sinh(input: Array, *, out: Out = None) -> Array:
     tensor([-1.1752,  0.0000,  3.6269], dtype=float32)
     """
     return np.sinh(input, out=out)
+
+
+sinh.derivative(
+    input=lambda input: input.cosh(),
+)
 
 
 @pointwise(TO_FLOAT)
@@ -127,6 +174,11 @@ def cosh(input: Array, *, out: Out = None) -> Array:
     return np.cosh(input, out=out)
 
 
+cosh.derivative(
+    input=lambda input: input.sinh(),
+)
+
+
 @pointwise(TO_FLOAT)
 def tanh(input: Array, *, out: Out = None) -> Array:
     r"""The hyperbolic tangent of each element.
@@ -137,6 +189,11 @@ def tanh(input: Array, *, out: Out = None) -> Array:
     tensor([-0.7616,  0.0000,  0.9640], dtype=float32)
     """
     return np.tanh(input, out=out)
+
+
+tanh.derivative(
+    input=lambda result: 1 - result.square(),
+)
 
 
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arcsinh",)))
@@ -151,6 +208,11 @@ def asinh(input: Array, *, out: Out = None) -> Array:
     return np.arcsinh(input, out=out)
 
 
+asinh.derivative(
+    input=lambda input: (input.square() + 1).rsqrt(),
+)
+
+
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arccosh",)))
 def acosh(input: Array, *, out: Out = None) -> Array:
     r"""The inverse of :func:`cosh`. A real input below 1 gives NaN.
@@ -163,6 +225,11 @@ def acosh(input: Array, *, out: Out = None) -> Array:
     return np.arccosh(input, out=out)
 
 
+acosh.derivative(
+    input=lambda input: (input - 1).rsqrt() * (input + 1).rsqrt(),
+)
+
+
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arctanh",)))
 def atanh(input: Array, *, out: Out = None) -> Array:
     r"""The inverse of :func:`tanh`. A real input beyond -1 or 1 gives NaN.
@@ -173,6 +240,11 @@ def atanh(input: Array, *, out: Out = None) -> Array:
     tensor([-0.5493,  0.0000,  1.4722], dtype=float32)
     """
     return np.arctanh(input, out=out)
+
+
+atanh.derivative(
+    input=lambda input: 1 / (1 - input.square()),
+)
 
 
 @pointwise(TO_FLOAT)
@@ -188,6 +260,18 @@ def sinc(input: Array) -> Array:
     return np.where(input == 0, 1, np.sin(angle) / angle)
 
 
+def _sinc_slope(input: Tensor[Any]) -> Tensor[Any]:
+    # At zero the first term of the series stands in, which keeps the second derivative right.
+    away: Tensor[Any] = input.where(input != 0, 1)
+    slope: Tensor[Any] = ((away * math.pi).cos() - away.sinc()) / away
+    return slope.where(input != 0, input * (-(math.pi**2) / 3))
+
+
+sinc.derivative(
+    input=_sinc_slope,
+)
+
+
 @pointwise(REAL_TO_FLOAT)
 def deg2rad(input: Array, *, out: Out = None) -> Array:
     r"""Convert angles from degrees to radians.
@@ -198,6 +282,11 @@ def deg2rad(input: Array, *, out: Out = None) -> Array:
     tensor([1.5708, 3.1416], dtype=float32)
     """
     return np.multiply(input, math.pi / 180, out=out)
+
+
+deg2rad.derivative(
+    input=lambda: math.pi / 180,
+)
 
 
 @pointwise(REAL_TO_FLOAT)
@@ -212,6 +301,11 @@ def rad2deg(input: Array, *, out: Out = None) -> Array:
     return np.multiply(input, 180 / math.pi, out=out)
 
 
+rad2deg.derivative(
+    input=lambda: 180 / math.pi,
+)
+
+
 @pointwise(FLOATING, Public(Form.WITH_IN_PLACE))
 def hypot(input: Array, other: Array, *, out: Out = None) -> Array:
     r"""The length of the hypotenuse over two sides, without overflow on the way.
@@ -222,3 +316,9 @@ def hypot(input: Array, other: Array, *, out: Out = None) -> Array:
     tensor([ 5., 13.], dtype=float32)
     """
     return np.hypot(input, other, out=out)
+
+
+hypot.derivative(
+    input=lambda input, result: input / result,
+    other=lambda other, result: other / result,
+)

@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation: the graph that tracked ops record, and its evaluation."""

@@ -1,0 +1,301 @@
+"""`backward` and `grad`, and what tensors say about their gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, TypeAlias, overload
+
+from tensorkit._autograd.engine import accumulate, propagate
+from tensorkit._autograd.graph import attach, edge_of
+from tensorkit._autograd.modes import mode
+from tensorkit._autograd.writes import is_leaf as _is_leaf
+from tensorkit._autograd.writes import make_leaf
+from tensorkit._core.annotations import Operand, Result
+from tensorkit._core.batched import physical_of
+from tensorkit._core.composite import composite
+from tensorkit._core.history import BATCHED, TRACKED, Edge, history_of
+from tensorkit._core.op import Form, Public
+from tensorkit._core.parameters import as_tensor, as_tensors
+from tensorkit._core.tensor import D, E, Tensor
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.rules import ANY, INEXACT
+from tensorkit._errors import GradientError, TensorkitError, TransformError, blamed
+from tensorkit._ops.creation import ones_like, zeros_like
+
+_METHOD = Public(Form.METHOD)
+_Tensors: TypeAlias = Tensor[Any] | Sequence[Tensor[Any]]
+_Seeds: TypeAlias = Tensor[Any] | Sequence[Tensor[Any] | None] | None
+
+
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except TensorkitError as error:
+        raise blamed(error, subject) from None
+
+
+def _listed(name: str, tensors: object) -> tuple[Tensor[Any], ...]:
+    return as_tensors(name, [tensors] if isinstance(tensors, Tensor) else tensors)
+
+
+def _edges(name: str, tensors: Sequence[Tensor[Any]]) -> list[Edge]:
+    for place, tensor in enumerate(tensors):
+        if tensor._key & BATCHED:
+            raise TransformError("cannot run on a tensor under vmap; use tk.func.grad")
+        if not tensor._key & TRACKED:
+            raise GradientError(
+                f"needs {name} {place} to require grad; set requires_grad=True on what it is "
+                "computed from, and compute it outside no_grad"
+            )
+    return list(map(edge_of, tensors))
+
+
+def check_seed(place: int, output: Tensor[Any], seed: Tensor[Any]) -> Tensor[Any]:
+    if seed.shape != output.shape or seed.dtype.is_complex != output.dtype.is_complex:
+        raise GradientError(
+            f"got a gradient of {seed.dtype._name} and shape {tuple(seed.shape)} for output "
+            f"{place}, of {output.dtype._name} and shape {tuple(output.shape)}"
+        )
+    if seed.device is not output.device:
+        raise GradientError(f"got a gradient on {seed.device} for an output on {output.device}")
+    return seed
+
+
+def _seeds(outputs: Sequence[Tensor[Any]], given: _Seeds) -> list[Tensor[Any]]:
+    listed = (
+        [None] * len(outputs) if given is None else [given] if isinstance(given, Tensor) else given
+    )
+    if len(listed) != len(outputs):
+        raise GradientError(f"got {len(listed)} gradients for {len(outputs)} outputs")
+    seeds = []
+    for place, (output, seed) in enumerate(zip(outputs, listed, strict=True)):
+        if seed is not None:
+            seeds.append(check_seed(place, output, as_tensor("a gradient", seed)))
+        elif output._data.size == 1 and not output.dtype.is_complex:
+            seeds.append(ones_like(output))
+        else:
+            raise GradientError(
+                f"needs a real output of one element, got {output.dtype._name} of shape "
+                f"{tuple(output.shape)}; reduce it, or pass its gradient"
+            )
+    return seeds
+
+
+@composite(None, _METHOD)
+def backward(
+    input: Tensor[Any],
+    gradient: Tensor[Any] | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor[Any] | Sequence[Tensor[Any]] | None = None,
+) -> None:
+    """Add this tensor's gradient to the ``.grad`` of each leaf that it was computed from.
+
+    :param gradient: The gradient of some scalar with respect to this tensor. It can be left out
+        for a real tensor of one element.
+    :param retain_graph: Whether to keep the saved tensors for another pass. By default it is
+        ``create_graph``.
+    :param create_graph: Whether to record the pass, so that the gradients can be differentiated.
+    :param inputs: The only tensors whose ``.grad`` to fill.
+
+    >>> x = tk.tensor([1.0, 2.0], requires_grad=True)
+    >>> (x * x).sum().backward()
+    >>> x.grad
+    tensor([2., 4.], dtype=float32)
+    """
+    roots, seeds = _edges("output", [input]), _seeds([input], gradient)
+    retains = create_graph if retain_graph is None else retain_graph
+    if inputs is None:
+        propagate(roots, seeds, None, retains, create_graph)
+        return
+    chosen = list({id(tensor): tensor for tensor in _listed("inputs", inputs)}.values())
+    if not chosen:
+        raise GradientError("needs at least one tensor in inputs")
+    found = propagate(roots, seeds, _edges("input", chosen), retains, create_graph)
+    with mode(create_graph):
+        for tensor, each in zip(chosen, found, strict=True):
+            if each is not None:
+                accumulate(tensor, each)
+
+
+@overload
+def grad(
+    outputs: _Tensors,
+    inputs: Tensor[D],
+    grad_outputs: _Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: Literal[False] | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Tensor[D]]: ...
+@overload
+def grad(
+    outputs: _Tensors,
+    inputs: tuple[Tensor[D], Tensor[E]],
+    grad_outputs: _Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: Literal[False] | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Tensor[D], Tensor[E]]: ...
+@overload
+def grad(
+    outputs: _Tensors,
+    inputs: Sequence[Tensor[D]],
+    grad_outputs: _Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: Literal[False] | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Tensor[D], ...]: ...
+@overload
+def grad(
+    outputs: _Tensors,
+    inputs: Tensor[D] | Sequence[Tensor[D]],
+    grad_outputs: _Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool | None,
+    materialize_grads: bool = False,
+) -> tuple[Tensor[D] | None, ...]: ...
+@overload
+def grad(
+    outputs: _Tensors,
+    inputs: Sequence[Tensor[Any]],
+    grad_outputs: _Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Tensor[DType] | None, ...]: ...
+def grad(
+    outputs: _Tensors,
+    inputs: _Tensors,
+    grad_outputs: _Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Tensor[Any] | None, ...]:
+    """The gradient of ``outputs`` with respect to each of ``inputs``. No ``.grad`` changes.
+
+    :param outputs: A tensor or several.
+    :param inputs: A tensor or several, each of which requires grad.
+    :param grad_outputs: The gradient of some scalar with respect to each output. It can be left
+        out for a real output of one element.
+    :param retain_graph: Whether to keep the saved tensors for another pass.
+    :param create_graph: Whether to record the pass, so that the gradients can be differentiated.
+    :param allow_unused: Whether an input that no output depends on gets None instead of an error.
+    :param materialize_grads: Whether it gets zeros.
+
+    >>> x = tk.tensor(3.0, requires_grad=True)
+    >>> tk.autograd.grad(x**2, x)
+    (tensor(6., dtype=float32),)
+    """
+    with blaming("grad"):
+        ends, starts = _listed("outputs", outputs), _listed("inputs", inputs)
+        roots, targets = _edges("output", ends), _edges("input", starts)
+        retains = create_graph if retain_graph is None else retain_graph
+        found = propagate(roots, _seeds(ends, grad_outputs), targets, retains, create_graph)
+        for place, each in enumerate(found):
+            if each is None and materialize_grads:
+                found[place] = zeros_like(starts[place])
+                found[place].requires_grad = create_graph  # type: ignore[union-attr]
+            elif each is None and not allow_unused:
+                raise GradientError(
+                    f"found that no output depends on input {place}; pass allow_unused=True for None"
+                )
+    return tuple(found)
+
+
+def _refuse_batched(tensor: Tensor[Any]) -> None:
+    if tensor._key & BATCHED:
+        raise TransformError("cannot change what is tracked under vmap; use tk.func.grad")
+
+
+@composite(None, Public(Form.PLAIN))
+def detach_(input: Tensor[D]) -> Tensor[D]:
+    """Cut the tensor itself from the graph, so that it is a leaf that does not require grad.
+
+    >>> (tk.ones(1, requires_grad=True) * 2).detach_().requires_grad
+    False
+    """
+    _refuse_batched(input)
+    history = history_of(input)
+    if history.base is not None:
+        raise GradientError("cannot detach a view in place; use detach()")
+    if history.edge and history.edge[0].keepers:
+        history.edge[0].keepers.pop(history.edge[1], None)
+    history.edge, history.retains_grad, input._key = None, False, input._key & ~TRACKED
+    return input
+
+
+@composite(None, _METHOD)
+def retain_grad(input: Tensor[Any]) -> None:
+    """Have :func:`backward` fill this tensor's ``.grad``, though it is not a leaf.
+
+    >>> y = tk.ones(1, requires_grad=True) * 2
+    >>> y.retain_grad()
+    >>> (y * 3).backward()
+    >>> y.grad
+    tensor([3.], dtype=float32)
+    """
+    _refuse_batched(input)
+    ((node, output, _, _),) = _edges("tensor", [input])
+    history_of(input).retains_grad = True
+    attach(input, node, output)
+
+
+@overload
+def requires_grad_(
+    input: Operand, requires_grad: Literal[False]
+) -> Annotated[Tensor[Result], ANY]: ...
+@overload
+def requires_grad_(
+    input: Operand, requires_grad: bool = True
+) -> Annotated[Tensor[Result], INEXACT]: ...
+@composite(None, _METHOD)
+def requires_grad_(input: Operand, requires_grad: bool = True) -> Tensor[Result]:
+    """Start or stop recording ops on this tensor, and return it.
+
+    :param requires_grad: Whether to record them.
+
+    >>> tk.ones(2).requires_grad_()
+    tensor([1., 1.], dtype=float32, requires_grad=True)
+    """
+    _refuse_batched(input)
+    if requires_grad and not input._key & TRACKED:
+        make_leaf(input)
+    elif not requires_grad and not _is_leaf(input):
+        raise GradientError("can turn requires_grad off only on a leaf; use detach()")
+    elif not requires_grad and input._key & TRACKED:
+        detach_(input)
+    return input
+
+
+@composite(None, Public(Form.PROPERTY))
+def is_leaf(input: Tensor[Any]) -> bool:
+    """Whether no recorded op made it. :func:`backward` fills ``.grad`` only for leaves.
+
+    >>> (tk.ones(1, requires_grad=True) * 2).is_leaf
+    False
+    """
+    return _is_leaf(physical_of(input))
+
+
+@composite(None, Public(Form.PROPERTY))
+def grad_fn(input: Tensor[Any]) -> object:
+    """The recorded op that made it, for display, or ``None`` for a leaf.
+
+    >>> tk.ones(1, requires_grad=True).sin().grad_fn
+    <sin>
+    """
+    return None if is_leaf(input) else edge_of(physical_of(input))[0]

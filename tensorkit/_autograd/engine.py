@@ -1,0 +1,126 @@
+"""Sends gradients back through a graph, without recursion."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+from tensorkit._autograd.graph import Node
+from tensorkit._backends.arrays import WIDENED
+from tensorkit._core.history import BATCHED, ON_GPU, TRACKED, Edge, grad_mode, history_of
+from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes.classes import ALL
+from tensorkit._errors import TransformError
+from tensorkit._ops.creation import empty_like
+
+_HALVES = frozenset(dtype._index + flag for dtype in WIDENED for flag in (0, ON_GPU))
+_PLAIN = ~(TRACKED | BATCHED)
+
+
+def _fitted(grad: Tensor[Any], shape: tuple[int, ...], key: int) -> Tensor[Any]:
+    """The one place that undoes broadcasting and promotion. Half precision stays in 32 bits."""
+    dtype = ALL[key % ON_GPU]
+    if grad.dtype.is_complex and not dtype.is_complex:
+        grad = grad.real
+    if grad._data.shape != shape:
+        grad = grad.to(WIDENED.get(grad.dtype, grad.dtype))
+        added = grad.ndim - len(shape)
+        axes = [a for a, size in enumerate(grad.shape) if a < added or size != shape[a - added]]
+        grad = grad.sum(axes).reshape(shape)
+    return grad.to(WIDENED.get(dtype, dtype))
+
+
+def reachable(edges: Sequence[Edge], earliest: int = 0) -> Iterator[Node]:
+    """Each node behind these edges that is numbered `earliest` or later."""
+    waiting = [edge[0] for edge in edges]
+    seen: set[Node] = set()
+    while waiting:
+        node = waiting.pop()
+        if node not in seen and node.number >= earliest:
+            seen.add(node)
+            yield node
+            waiting += [edge[0] for edge in node.edges]
+
+
+def _leading_to(targets: Sequence[Edge], roots: Sequence[Edge]) -> set[Node]:
+    needed: set[Node] = {edge[0] for edge in targets}
+    earliest = min([node.number for node in needed], default=0)
+    for node in sorted(reachable(roots, earliest), key=lambda node: node.number):
+        if any(edge[0] in needed for edge in node.edges):
+            needed.add(node)
+    return needed
+
+
+def accumulate(tensor: Tensor[Any], grad: Tensor[Any]) -> None:
+    """Add to `.grad`, which never shares memory with another tensor."""
+    if grad._key & BATCHED:
+        raise TransformError("cannot fill .grad under vmap; use tk.func.grad")
+    history = history_of(tensor)
+    if history.grad is None:
+        is_like = grad._data.strides == tensor._data.strides and grad._data.flags.c_contiguous
+        history.grad = grad.clone() if is_like else empty_like(tensor).copy_(grad)
+    elif grad_mode.enabled:
+        history.grad = history.grad + grad
+    else:
+        history.grad += grad
+
+
+def propagate(
+    roots: Sequence[Edge],
+    grads: Sequence[Tensor[Any]],
+    targets: Sequence[Edge] | None,
+    retain_graph: bool,
+    create_graph: bool,
+) -> list[Tensor[Any] | None]:
+    """The gradients at `targets`. With None, they go to `.grad` instead, once all are known."""
+    needed = None if targets is None else _leading_to(targets, roots)
+    captured: dict[Node, list[Any]] = {edge[0]: [] for edge in targets or ()}
+    kept: list[tuple[Tensor[Any], Tensor[Any]]] = []
+    arrived: dict[Node, list[Any]] = {}
+    keys: dict[tuple[Node, int], int] = {}
+    queue: list[tuple[int, Node]] = []
+
+    def send(edge: Edge, grad: Tensor[Any]) -> None:
+        node, output, shape, key = edge
+        if key in _HALVES:
+            keys[node, output] = key
+        if grad._key & _PLAIN != key or grad._data.shape != shape or key in _HALVES:
+            grad = _fitted(grad, shape, key)
+        sums = arrived.get(node)
+        if sums is None:
+            sums = arrived[node] = [None] * node.outputs
+            heappush(queue, (-node.number, node))
+        sums[output] = grad if sums[output] is None else sums[output] + grad
+
+    was_enabled, grad_mode.enabled = grad_mode.enabled, create_graph
+    try:
+        for edge, grad in zip(roots, grads, strict=True):
+            if needed is None or edge[0] in needed:
+                send(edge, grad)
+        while queue:
+            node = heappop(queue)[1]
+            sums = arrived.pop(node)
+            for output in range(node.outputs) if keys else ():
+                if key := keys.pop((node, output), 0):
+                    sums[output] = sums[output].to(ALL[key % ON_GPU])
+            if needed is None:
+                wanted = [True] * len(node.edges)
+                for output, keeper in node.keepers.items() if node.keepers else ():
+                    if (tensor := keeper()) is not None and sums[output] is not None:
+                        kept.append((tensor, sums[output]))
+            else:
+                wanted = [edge[0] in needed for edge in node.edges]
+                if node in captured:
+                    captured[node] = sums
+            if True in wanted:
+                for edge, found in zip(node.edges, node.pull(sums, wanted), strict=True):
+                    if found is not None:
+                        send(edge, found)
+                if not retain_graph:
+                    node.release()
+        while kept:
+            accumulate(*kept.pop())
+    finally:
+        grad_mode.enabled = was_enabled
+    return [captured[node][i] if captured[node] else None for node, i, _, _ in targets or ()]

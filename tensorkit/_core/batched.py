@@ -1,0 +1,116 @@
+"""Tensors under `vmap`. Each looks like one example, and holds the whole batch behind it."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias
+
+from tensorkit._backends.placement import empty
+from tensorkit._core.history import BATCHED, TRACKED, History, history_of
+from tensorkit._core.tensor import Tensor
+from tensorkit._errors import TransformError
+
+Randomness: TypeAlias = Literal["error", "same", "different"]
+_counter = itertools.count()
+
+
+class Level:
+    """One call of a `vmap`ped function. A later one has a higher number."""
+
+    def __init__(self, size: int, randomness: Randomness) -> None:
+        self.size, self.randomness = size, randomness
+        self.number, self.is_active = next(_counter), True
+
+
+Levels: TypeAlias = tuple[Level, ...]
+
+
+class _Running(threading.local):
+    levels: Levels = ()
+
+
+running = _Running()
+
+
+def levels_of(tensor: Tensor[Any]) -> Levels:
+    if not tensor._key & BATCHED:
+        return ()
+    levels: Levels = history_of(tensor).levels
+    if not levels[-1].is_active:
+        raise TransformError(
+            "got a tensor that escaped from a vmap that has ended; return it instead"
+        )
+    return levels
+
+
+def ordered(levels: Iterable[Level]) -> Levels:
+    return tuple(sorted(set(levels), key=lambda level: level.number))
+
+
+def physical_of(tensor: Tensor[Any]) -> Tensor[Any]:
+    physical: Tensor[Any] = history_of(tensor).physical if tensor._key & BATCHED else tensor
+    return physical
+
+
+def _batched(physical: Tensor[Any], levels: Levels) -> Tensor[Any]:
+    if not levels:
+        return physical
+    tensor: Tensor[Any] = object.__new__(Tensor)
+    array = physical._data
+    # The first example answers questions about shape and strides. Nothing may read its values.
+    if 0 in array.shape[: len(levels)]:
+        tensor._data = empty(array.shape[len(levels) :], array.dtype, physical.device)
+    else:
+        tensor._data = array[(*[0] * len(levels), ...)]
+    tensor._key = physical._key & ~TRACKED | BATCHED
+    tensor._history = History([0])
+    tensor._history.physical, tensor._history.levels = physical, levels
+    return tensor
+
+
+def example_of(tensor: Tensor[Any]) -> Tensor[Any]:
+    """A plain tensor of the same shape, for an op to check its arguments on."""
+    plain: Tensor[Any] = object.__new__(Tensor)
+    plain._data, plain._key, plain._history = tensor._data, tensor._key & ~(BATCHED | TRACKED), None
+    return plain
+
+
+def _reordered(physical: Tensor[Any], present: Sequence[Level], wanted: Sequence[Level]) -> Any:
+    order = [present.index(level) for level in wanted]
+    if order == sorted(order):
+        return physical
+    return physical.permute([*order, *range(len(order), physical.ndim)])
+
+
+def lowered(tensor: Tensor[Any], levels: Levels, stretch: bool = True) -> Tensor[Any]:
+    """The tensor with these levels as its leading dimensions, in order.
+
+    A level that it lacks is a dimension of length 1, which `stretch` expands to the batch's size.
+    """
+    own, physical = levels_of(tensor), physical_of(tensor)
+    if own[len(own) - len(levels) :] == levels:
+        return _batched(physical, own[: len(own) - len(levels)]) if levels else tensor
+    missing = [level for level in levels if level not in own]
+    if missing:
+        physical = physical[(None,) * len(missing)]
+    if missing and stretch:
+        physical = physical.expand(
+            [level.size for level in missing] + [-1] * (len(own) + tensor.ndim)
+        )
+    kept = tuple([level for level in own if level not in levels])
+    return _batched(_reordered(physical, [*missing, *own], [*kept, *levels]), kept)
+
+
+def raised(tensor: Tensor[Any], levels: Levels) -> Tensor[Any]:
+    """The reverse of `lowered`: the leading dimensions become these levels."""
+    present = (*levels_of(tensor), *levels)
+    wanted = ordered(present)
+    return _batched(_reordered(physical_of(tensor), present, wanted), wanted) if levels else tensor
+
+
+def batched_like(tensor: Tensor[Any], others: Iterable[Tensor[Any]]) -> Tensor[Any]:
+    """The tensor, repeated over every level that any of the others has."""
+    levels = ordered(level for other in others for level in levels_of(other))
+    return raised(lowered(tensor, levels), levels)

@@ -1,0 +1,125 @@
+"""What a tensor knows beyond its elements: its aliases, its place in the graph, and its batch.
+
+The core only keeps these records. `_autograd` and `_vmap` act on them, through `hooks`.
+"""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from tensorkit._core.tensor import Tensor
+    from tensorkit._dtypes.classes import DType
+
+# A tensor's key is its dtype's index plus these flags.
+ON_GPU = 16
+TRACKED = 32  # It requires grad.
+BATCHED = 64  # It stands for one example of a batch, under `vmap`.
+KEYS = 128
+
+# A node of the graph, which of its outputs, and that output's shape and key without TRACKED.
+# A plain tuple, as one is made for every tracked op. Only `_autograd` looks into the node.
+Edge: TypeAlias = tuple[Any, int, tuple[int, ...], int]
+
+
+class Step(NamedTuple):
+    """How a view was taken."""
+
+    earlier: Step | None
+    op: Any
+    arguments: dict[str, Any]
+    shape: tuple[int, ...]  # Of what it was taken from.
+    dtype: DType
+
+
+class History:
+    # Class attributes serve as defaults, so that making one costs little.
+    edge: Edge | None = None
+    grad: Tensor[Any] | None = None
+    retains_grad = False
+    # For a view: the tensor that owns the memory, and the last step from it.
+    base: Tensor[Any] | None = None
+    step: Step | None = None
+    # Whether it was taken under `no_grad` from a tensor that requires grad.
+    is_frozen = False
+    # A base counts its tracked writes. A view whose count is behind has a stale edge.
+    epoch = 0
+    views: list[weakref.ref[Tensor[Any]]] | None = None
+    # Under `vmap`: the whole batch, with a leading dimension for each level.
+    physical: Any = None
+    levels: tuple[Any, ...] = ()
+
+    def __init__(self, version: list[int]) -> None:
+        # The number of writes so far, in a cell that all aliases share.
+        self.version = version
+
+
+def history_of(tensor: Tensor[Any]) -> History:
+    history = tensor._history
+    if history is None:
+        history = tensor._history = History([0])
+    return history
+
+
+def touch(tensor: Tensor[Any]) -> None:
+    """Note a write. A tensor with no history has no alias, and no graph has saved it."""
+    if tensor._history is not None:
+        tensor._history.version[0] += 1
+
+
+def add_view(base: History, view: Tensor[Any]) -> None:
+    views = base.views = base.views or []
+    if len(views) >= 16 and len(views) & (len(views) - 1) == 0:
+        views[:] = [reference for reference in views if reference() is not None]
+    views.append(weakref.ref(view))
+
+
+def note_view(view: Tensor[Any], source: Tensor[Any], op: Any, arguments: dict[str, Any]) -> None:
+    """Remember any view, as a later write may bring its base into the graph."""
+    earlier = history_of(source)
+    history = view._history = History(earlier.version)
+    if op.detaches:
+        return
+    history.base = source if earlier.base is None else earlier.base
+    history.step = Step(earlier.step, op, arguments, source._data.shape, source.dtype)
+    history.is_frozen = earlier.is_frozen or bool(source._key & TRACKED and not grad_mode.enabled)
+    base = history_of(history.base)
+    history.epoch = base.epoch
+    add_view(base, view)
+
+
+class _GradMode(threading.local):
+    enabled = True
+
+
+grad_mode = _GradMode()
+
+
+def flags_of(tensor: Tensor[Any]) -> int:
+    """The flags that matter to a write, which a view takes from its base too."""
+    history = tensor._history
+    return (
+        tensor._key if history is None or history.base is None else tensor._key | history.base._key
+    )
+
+
+def needs_care(flags: int) -> bool:
+    return bool(flags & BATCHED or (flags & TRACKED and grad_mode.enabled))
+
+
+class _Hooks:
+    # Each takes an op and its arguments.
+    run_batched: Callable[..., Any]
+    record: Callable[..., Any]
+    quick_recorder: Callable[..., Any]
+    # Each takes a target and what is written to it.
+    check_write: Callable[..., None]
+    record_write: Callable[..., None]
+    make_leaf: Callable[[Tensor[Any]], None]
+    draw_batched: Callable[..., Tensor[Any]]
+
+
+hooks = _Hooks()

@@ -1,0 +1,1 @@
+"""Function transforms and custom functions, which need both the graph and batching."""

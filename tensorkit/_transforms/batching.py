@@ -1,0 +1,93 @@
+"""`vmap`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ParamSpec, TypeAlias, TypeVar, get_args
+
+import tensorkit._vmap.rules  # noqa: F401  # Importing it sets the hooks.
+from tensorkit._autograd.backward import blaming
+from tensorkit._core.batched import Level, Randomness, levels_of, lowered, raised, running
+from tensorkit._core.dims import axis_of
+from tensorkit._core.parameters import as_int
+from tensorkit._core.tensor import Tensor
+from tensorkit._errors import ArgumentValueError
+from tensorkit._transforms import trees
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+Dims: TypeAlias = "int | Sequence[Dims] | Mapping[Any, Dims] | None"
+
+
+def _batch_first(leaf: object, dim: object) -> Tensor[Any]:
+    if not isinstance(leaf, Tensor) or leaf.ndim == 0:
+        found = "a 0-dim tensor" if isinstance(leaf, Tensor) else type(leaf).__name__
+        raise ArgumentValueError(f"cannot map over {found}; give None for it in in_dims")
+    axis = axis_of(as_int("in_dims", dim), leaf.ndim)
+    return leaf.movedim(axis, 0) if axis else leaf
+
+
+def _unbatched(leaf: object, dim: object, level: Level) -> object:
+    if dim is None:
+        if isinstance(leaf, Tensor) and level in levels_of(leaf):
+            raise ArgumentValueError("got None in out_dims for a result that depends on the batch")
+        return leaf
+    if not isinstance(leaf, Tensor):
+        raise ArgumentValueError(f"needs tensors as results, got {type(leaf).__name__}")
+    whole = lowered(leaf, (level,))
+    axis = axis_of(as_int("out_dims", dim), whole.ndim)
+    return whole.movedim(0, axis) if axis else whole
+
+
+def vmap(
+    func: Callable[_P, _R], in_dims: Dims = 0, out_dims: Dims = 0, randomness: Randomness = "error"
+) -> Callable[_P, _R]:
+    """A function that applies ``func`` to each slice of its arguments, and stacks the results.
+
+    ``func`` runs once, and each op in it works on the whole batch. So it cannot branch on a
+    tensor's value, nor make a tensor whose shape depends on one.
+
+    :param func: A function of tensors, or of tuples, lists and dicts of them.
+    :param in_dims: The dimension to map over, for all positional arguments or nested as they are.
+        ``None`` passes an argument whole, as keyword arguments always are.
+    :param out_dims: Where that dimension goes in each result.
+    :param randomness: Whether a random op is an error, or draws the same or different numbers for
+        each slice.
+
+    >>> tk.func.vmap(tk.dot, in_dims=(0, None))(tk.eye(2), tk.tensor([3.0, 4.0]))
+    tensor([3., 4.], dtype=float32)
+    """
+    if randomness not in get_args(Randomness):
+        raise ArgumentValueError(f"needs one of {get_args(Randomness)}, got {randomness!r}", "vmap")
+
+    @functools.wraps(func)
+    def mapped(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        with blaming("vmap"):
+            pairs = zip(
+                trees.leaves(args), trees.matched("in_dims", in_dims, args, True), strict=True
+            )
+            given = [
+                (x, False) if dim is None else (_batch_first(x, dim), True) for x, dim in pairs
+            ]
+            sizes = [len(x) for x, is_mapped in given if is_mapped]
+            if len(set(sizes)) != 1:
+                raise ArgumentValueError(f"needs mapped dimensions of one length, got {sizes}")
+        level, outer = Level(sizes[0], randomness), running.levels
+        running.levels = (*outer, level)
+        try:
+            inputs = [raised(x, (level,)) if is_mapped else x for x, is_mapped in given]
+            result = func(*trees.refilled(args, inputs), **kwargs)
+            with blaming("vmap"):
+                is_lone = isinstance(result, Tensor) and isinstance(out_dims, tuple)
+                dims = trees.matched("out_dims", out_dims, (result,) if is_lone else result, True)
+                stacked = [
+                    _unbatched(*pair, level)
+                    for pair in zip(trees.leaves(result), dims, strict=True)
+                ]
+        finally:
+            running.levels, level.is_active = outer, False
+        whole: _R = trees.refilled(result, stacked)
+        return whole
+
+    return mapped

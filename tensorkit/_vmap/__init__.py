@@ -1,0 +1,1 @@
+"""Runs an op on a whole batch at once, for `vmap`."""

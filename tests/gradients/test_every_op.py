@@ -1,0 +1,105 @@
+"""Every op's derivatives against finite differences, and `vmap` of every op against a loop."""
+
+import gc
+
+import pytest
+
+import tensorkit as tk
+from tensorkit._core.composite import Composite
+from tensorkit._core.op import Op
+from tensorkit._core.structural import Structural
+from tensorkit._errors import UnsupportedError
+from tests.gradients.exceptions import CANNOT_BATCH, NO_DERIVATIVE, NOT_FUNCTIONS, RANDOM
+from tests.gradients.harness import functions_of, inner, is_inexact, noise
+from tests.on_device import OPS
+from tests.outcomes import Findings
+
+FUNCTIONS = [path for path in OPS if path not in NOT_FUNCTIONS]
+
+
+def _require_close(findings, label, actual, expected, tolerance):
+    is_close = actual.shape == expected.shape and actual.dtype is expected.dtype
+    is_close = is_close and tk.allclose(actual, expected, tolerance, tolerance, equal_nan=True)
+    findings.require(label, is_close, f"gave {actual} for {expected}")
+
+
+@pytest.mark.parametrize("path", [path for path in FUNCTIONS if path not in RANDOM])
+def test_derivatives(path):
+    findings = Findings()
+    for f in functions_of(path):
+        if not any(map(is_inexact, f(*f.point))) or "detach" in f.call.source:
+            continue
+        u, v, every = f.direction("u"), f.direction("v"), tuple(range(len(f.point)))
+
+        def along(function, direction, every=every):
+            gradient = tk.func.grad(function, every)
+            return lambda *xs: sum(map(inner, gradient(*xs), direction))
+
+        if NO_DERIVATIVE.get(path, "\0") in f.call.source:
+            with pytest.raises(UnsupportedError, match="no derivative"):
+                along(f.loss, v)(*f.point)
+            continue
+        first, slope = f.difference(f.loss, v), along(f.loss, u)
+        second = f.difference(slope, v)
+        for name, actual, expected in [
+            ("reverse", along(f.loss, v)(*f.point), first),
+            ("forward", tk.func.jvp(f.loss, f.point, v)[1], first),
+            ("reverse over reverse", along(slope, v)(*f.point), second),
+            ("forward over reverse", tk.func.jvp(slope, f.point, v)[1], second),
+        ]:
+            _require_close(findings, f"{f}, {name}", actual, expected, 1e-6)
+    findings.check()
+
+
+@pytest.mark.parametrize("path", [path for path in FUNCTIONS if path not in RANDOM])
+def test_vmap(path):
+    findings = Findings()
+    for f in functions_of(path):
+        if CANNOT_BATCH.get(path, "\0") in f.call.source:
+            with pytest.raises(tk.TensorkitError, match="under vmap"):
+                tk.vmap(f)(*[x[None] for x in f.point])
+            continue
+        count = len(f.point)
+        choices = {(True,) * count} | {tuple(i == j for j in range(count)) for i in range(count)}
+        functions = {"vmap": f}
+        if any(map(is_inexact, f(*f.point))) and path not in NO_DERIVATIVE:
+            functions["vmap of grad"] = tk.func.grad(f.loss, tuple(range(count)))
+        for is_mapped in sorted(choices):
+            writes = f.call.entry.in_place or path.endswith(("_", "__setitem__"))
+            if writes and not is_mapped[0]:
+                continue  # One tensor cannot hold a batch.
+            examples = [
+                [
+                    x + noise(f"{n}", x.shape, x.dtype, 0, 0.1) * m
+                    for x, m in zip(f.point, is_mapped, strict=True)
+                ]
+                for n in range(2)
+            ]
+            columns = zip(zip(*examples, strict=True), is_mapped, strict=True)
+            batch = [tk.stack(column, -1) if m else column[0] for column, m in columns]
+            for name, function in functions.items():
+                actual = tk.vmap(function, tuple(-1 if m else None for m in is_mapped))(*batch)
+                looped = zip(*[function(*example) for example in examples], strict=True)
+                for ours, parts in zip(actual, looped, strict=True):
+                    _require_close(
+                        findings, f"{f}, {name} of {is_mapped}", ours, tk.stack(parts), 1e-10
+                    )
+    findings.check()
+
+
+def _primitives():
+    found = [x for x in gc.get_objects() if isinstance(x, Op) and not isinstance(x, Composite)]
+    return [pytest.param(op, id=op.name) for op in sorted(found, key=lambda op: op.name)]
+
+
+@pytest.mark.parametrize("op", _primitives())
+def test_every_kernel_declares_its_rules(op):
+    def is_ever_inexact(dtype):
+        try:
+            return isinstance(op.rule.resolve([dtype] * len(op.operands)).results[0], tk.Inexact)
+        except tk.TensorkitError:
+            return False
+
+    if not op.detaches and any(map(is_ever_inexact, (tk.float32, tk.complex64))):
+        assert op.derivatives, "declare a derivative, or None for each operand"
+    assert op.declares_batching == isinstance(op, Structural)
