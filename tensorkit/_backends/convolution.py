@@ -24,6 +24,7 @@ _GPU_BUDGET = 1 << 26
 _FEWEST_WINDOWS = 256
 # The axes that blocks cut: all but the channels.
 _AXES = (0, 2, 3)
+_PARTIAL_SUMS = 8
 
 
 def _extents(image: Array, per_window: int) -> list[int]:
@@ -112,3 +113,28 @@ def spread(
 
     _run(spread_images, cut(image.shape, extents, (0,)), image)
     return result
+
+
+def correlated(image: Array, factors: Array, rows: Windows, columns: Windows, groups: int) -> Array:
+    """The transpose of `convolved` in its weight. Call it under `quiet`.
+
+    `factors` has the shape of that convolution's result.
+    """
+    channels, filters = image.shape[1] // groups, factors.shape[1]
+    depth = channels * rows.size * columns.size
+    blocks = cut(factors.shape, _extents(factors, groups * depth + filters), _AXES)
+    # A fixed number of partial sums bounds memory, and makes any number of threads round alike.
+    lanes = min(len(blocks), _PARTIAL_SUMS)
+    sums = filled((lanes, groups, filters // groups, depth), 0, image.dtype, image)
+
+    def correlate(lane: Block) -> None:
+        total = sums[lane][0]
+        for block in blocks[lane[0].start :: lanes]:
+            windows = _unfolded(image[block[0]], rows.part(block[2]), columns.part(block[3]))
+            matrix = row_major(windows).reshape(groups, depth, -1)
+            part = row_major(factors[block].swapaxes(0, 1)).reshape(groups, filters // groups, -1)
+            total += part @ matrix.swapaxes(1, 2)
+
+    _run(correlate, [(slice(lane, lane + 1),) for lane in range(lanes)], image)
+    weight: Array = sums.sum(0, dtype=sums.dtype)
+    return weight.reshape(filters, channels, rows.size, columns.size)

@@ -124,6 +124,18 @@ def pooled(combine: np.ufunc, array: Array, windows: Sequence[Windows]) -> Array
     return result
 
 
+def unpooled(array: Array, lengths: Sequence[int], windows: Sequence[Windows]) -> Array:
+    """The transpose of pooling by sums: each element gets the sum of the windows that cover it."""
+    for axis in reversed(range(array.ndim - len(windows), array.ndim)):
+        length, outer = lengths[axis - array.ndim], (slice(None),) * axis
+        result = _start(np.add, array, axis, length)
+        for _, numbers, places in windows[axis - array.ndim].taps(length):
+            part = result[(*outer, places)]
+            np.add(part, array[(*outer, numbers)], out=part)
+        array = result
+    return array
+
+
 def _first_taps(windows: Windows, beside: Array) -> Array:
     """Where each window first has a tap that is not before the axis."""
     starts = positions(windows.number, device_of(beside)) * windows.stride - windows.before

@@ -8,6 +8,7 @@ from tensorkit._backends.attention import attended
 from tensorkit._core.annotations import Array, Of, Operand, Result
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.history import needs_care
 from tensorkit._core.structural import structural
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import classes as d
@@ -39,6 +40,10 @@ def _attended(
 ) -> Array:
     """`_weights(...) @ value` on the CPU, without ever holding all the weights."""
     return attended(query, key, value, mask, is_causal, scale)
+
+
+# Under a transform, attention goes through `_weights` instead.
+_attended.derivative(query=None, key=None, value=None, mask=None).batching(None)
 
 
 def _shared_out(tensor: Operand, query: Operand) -> Operand:
@@ -82,8 +87,8 @@ def scaled_dot_product_attention(
 ) -> Tensor[Result]:
     r"""For each query, an average of the values, weighted by how well their keys match it.
 
-    A query that may see no key gets zeros. On the CPU and without dropout, only a block of the
-    weights exists at a time.
+    A query that may see no key gets zeros. On the CPU, without dropout, gradients or ``vmap``,
+    only a block of the weights exists at a time.
 
     .. math:: y = \operatorname{softmax}(s \, Q K^\top + M) \, V
 
@@ -111,7 +116,9 @@ def scaled_dot_product_attention(
     if mask is not None and mask.dtype is not d.bool_:
         mask = converted(mask, query.dtype)
     scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale
-    if dropout_p or query.is_cuda or 0 in (*batch, query.shape[-2], *value.shape[-2:]):
+    is_followed = any(needs_care(x._key) for x in (query, key, value, mask) if x is not None)
+    is_empty = 0 in (*batch, query.shape[-2], *value.shape[-2:])
+    if dropout_p or query.is_cuda or is_followed or is_empty:
         weights = dropout(_weights(query, key, mask, is_causal, scale), dropout_p)
         return converted(weights @ value, dtype)
     query = query.expand(*batch, *query.shape[-2:])

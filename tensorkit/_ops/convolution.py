@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
-from tensorkit._backends.convolution import convolved, spread
+from tensorkit._backends.convolution import convolved, correlated, spread
 from tensorkit._backends.sliding import ONE_ROW, Windows, filled
 from tensorkit._core.annotations import Array, Operand, Result
 from tensorkit._core.composite import composite
@@ -38,6 +38,95 @@ def _spread(
     if input.size and weight.size:
         return spread(input, weight, size, rows, columns, groups)
     return filled((input.shape[0], groups * weight.shape[1], *size), 0, input.dtype, input)
+
+
+@structural()
+def _correlated(
+    input: Array, factors: Array, rows: Windows, columns: Windows, groups: int
+) -> Array:
+    """The transpose of `_convolved` in `weight`. The three are one another's derivatives."""
+    if input.size and factors.size:
+        return correlated(input, factors, rows, columns, groups)
+    shape = (factors.shape[1], input.shape[1] // max(groups, 1), rows.size, columns.size)
+    return filled(shape, 0, input.dtype, input)
+
+
+_convolved.derivative(
+    input=lambda grad, weight, input_shape, rows, columns, groups: _spread(
+        grad, weight.conj(), input_shape[2:], rows, columns, groups
+    ),
+    weight=lambda grad, input, rows, columns, groups: _correlated(
+        input.conj(), grad, rows, columns, groups
+    ),
+    bias=lambda grad: grad.sum((0, 2, 3)),
+)
+_spread.derivative(
+    input=lambda grad, weight, rows, columns, groups: _convolved(
+        grad, weight.conj(), None, rows, columns, groups
+    ),
+    weight=lambda grad, input, rows, columns, groups: _correlated(
+        grad, input.conj(), rows, columns, groups
+    ),
+)
+_correlated.derivative(
+    input=lambda grad, factors, input_shape, rows, columns, groups: _spread(
+        factors.conj(), grad, input_shape[2:], rows, columns, groups
+    ),
+    factors=lambda grad, input, rows, columns, groups: _convolved(
+        input.conj(), grad, None, rows, columns, groups
+    ),
+)
+
+
+def _as_channels(images: Operand, examples: int) -> Operand:
+    """The examples side by side, so that each can be a set of groups."""
+    return images.expand(examples, -1, -1, -1, -1).transpose(0, 1).flatten(1, 2)
+
+
+def _filtered_batch(
+    apply: Callable[[Operand, Operand, int], Operand], input: Operand, weight: Operand, groups: int
+) -> Operand:
+    """Examples that share a weight are more images. Otherwise they are more groups."""
+    if len(weight) == 1:
+        return apply(input.flatten(0, 1), weight[0], groups).unflatten(0, input.shape[:2])
+    examples = len(weight)
+    if examples == 0:
+        one = apply(input.sum(0), weight.sum(0), groups)
+        return one.expand(0, *one.shape)
+    result = apply(_as_channels(input, examples), weight.flatten(0, 1), groups * examples)
+    return result.unflatten(1, (examples, result.shape[1] // examples)).transpose(0, 1).contiguous()
+
+
+def _convolved_batch(
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None,
+    rows: Windows,
+    columns: Windows,
+    groups: int,
+    narrow: bool,
+) -> Operand:
+    result = _filtered_batch(
+        lambda x, w, g: _convolved(x, w, None, rows, columns, g), input, weight, groups
+    )
+    return result if bias is None else result + bias[:, None, :, None, None]
+
+
+def _correlated_batch(
+    input: Operand, factors: Operand, rows: Windows, columns: Windows, groups: int, size: int
+) -> Operand:
+    images = [_as_channels(each, size) for each in (input, factors)]
+    shape = (size, factors.shape[2], input.shape[2] // groups, rows.size, columns.size)
+    return _correlated(*images, rows, columns, groups * size).reshape(shape)
+
+
+_convolved.batching(_convolved_batch)
+_spread.batching(
+    lambda input, weight, size, rows, columns, groups, narrow: _filtered_batch(
+        lambda x, w, g: _spread(x, w, size, rows, columns, g), input, weight, groups
+    )
+)
+_correlated.batching(_correlated_batch)
 
 
 def _check_shapes(

@@ -51,6 +51,9 @@ def _leaky_relu(input: Array, slope: float, *, out: Out = None) -> Array:
     return np.where(input > 0, input, input * slope)
 
 
+_leaky_relu.derivative(input=lambda grad, input, slope: grad.where(input > 0, grad * slope))
+
+
 @composite(FLOATING, FUNCTIONAL)
 def leaky_relu(
     input: Operand, negative_slope: float = 0.01, inplace: bool = False
@@ -84,6 +87,12 @@ def _prelu(input: Array, weight: Array) -> Array:
     return np.where(input > 0, input, input * weight)
 
 
+_prelu.derivative(
+    input=lambda grad, input, weight: grad.where(input > 0, grad * weight),
+    weight=lambda grad, input: (grad * input).masked_fill(input > 0, 0),
+)
+
+
 @composite(_ONE_FLOATING, FUNCTIONAL)
 def prelu(input: Operand, weight: Operand) -> Tensor[Result]:
     r"""Scale the negative elements by a factor for each channel, which is dimension 1.
@@ -108,6 +117,10 @@ def prelu(input: Operand, weight: Operand) -> Tensor[Result]:
 @pointwise(FLOATING)
 def _elu(input: Array, alpha: float, *, out: Out = None) -> Array:
     return np.add(np.maximum(input, 0), alpha * np.expm1(np.minimum(input, 0)), out=out)
+
+
+# The clamp keeps an overflow, and so NaN, from the second derivative.
+_elu.derivative(input=lambda input, alpha: (alpha * input.clamp_max(0).exp()).where(input <= 0, 1))
 
 
 @composite(FLOATING, FUNCTIONAL)
@@ -152,6 +165,14 @@ def softplus(input: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:
     return np.where(scaled > threshold, input, np.log1p(np.exp(scaled)) / beta)
 
 
+def _softplus_slope(input: Operand, beta: float, threshold: float) -> Operand:
+    scaled = input * beta
+    return activation.sigmoid(scaled).masked_fill(scaled > threshold, 1)
+
+
+softplus.derivative(input=_softplus_slope)
+
+
 @pointwise(FLOATING, FUNCTIONAL_WITH_OUT)
 def logsigmoid(input: Array, *, out: Out = None) -> Array:
     r"""The logarithm of :func:`sigmoid`, accurate at both ends.
@@ -162,6 +183,9 @@ def logsigmoid(input: Array, *, out: Out = None) -> Array:
     tensor([-200.0000,   -0.6931], dtype=float32)
     """
     return np.subtract(np.minimum(input, 0), np.log1p(np.exp(-np.absolute(input))), out=out)
+
+
+logsigmoid.derivative(input=lambda input: (-input).sigmoid())
 
 
 @composite(TO_FLOAT, FUNCTIONAL)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated, overload
 
-from tensorkit._core.annotations import Indices, LongIndices, Operand, Result
+from tensorkit._core.annotations import Array, Indices, LongIndices, Operand, Result
+from tensorkit._core.batched import physical_of
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.history import grad_mode
+from tensorkit._core.pointwise import pointwise
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rules import ANY, FLOATING, INEXACT
@@ -47,6 +50,7 @@ def linear(input: Operand, weight: Operand, bias: Operand | None = None) -> Tens
 
 def check_classes(name: str, indices: Operand, count: int) -> None:
     """Refuse indices that are negative or not below `count`."""
+    indices = physical_of(indices)  # Under `vmap`, those of every example.
     if indices.numel():
         for index in map(int, indices.aminmax()):
             if not 0 <= index < count:
@@ -59,6 +63,29 @@ def _shorten_rows(weight: Operand, indices: Operand, max_norm: float, norm_type:
     lengths = vector_norm(rows, norm_type, (1,), keepdim=True)
     shorter = rows * converted(max_norm / (lengths + 1e-7), rows.dtype)
     weight.index_copy_(0, used, converted(shorter.where(lengths > max_norm, rows), weight.dtype))
+
+
+@pointwise(INEXACT)
+def _sharing_gradient(input: Array, uses: Array) -> Array:
+    """A copy of `input`, whose gradient is divided by `uses`."""
+    return input.copy()
+
+
+_sharing_gradient.derivative(input=lambda grad, uses: grad / uses, uses=None)
+
+
+def _with_gradient_options(
+    rows: Operand, indices: Operand, count: int, padding_idx: int | None, by_frequency: bool
+) -> Operand:
+    """The same rows, for which less of the gradient reaches a table of `count`."""
+    if padding_idx is not None and count:
+        rows = rows.where(indices[:, None] != padding_idx % count, rows.detach())
+    if not by_frequency:
+        return rows
+    ones = indices.new_ones(indices.shape)
+    uses = indices.new_zeros((count,)).index_add(0, indices, ones).index_select(0, indices)
+    values = working(rows)
+    return converted(_sharing_gradient(values, converted(uses[:, None], values.dtype)), rows.dtype)
 
 
 @overload
@@ -116,7 +143,11 @@ def embedding(
     if max_norm is not None:
         INEXACT.resolve([weight.dtype])
         _shorten_rows(weight.detach(), input, max_norm, norm_type)
-    return weight.index_select(0, input.reshape(-1)).reshape((*input.shape, width))
+    indices = input.reshape(-1)
+    rows = weight.index_select(0, indices)
+    if grad_mode.enabled and rows.requires_grad:
+        rows = _with_gradient_options(rows, indices, count, padding_idx, scale_grad_by_freq)
+    return rows.reshape((*input.shape, width))
 
 
 @composite(None, FUNCTIONAL)
@@ -162,6 +193,9 @@ def dropout(
     if not (training and p and input.numel()):
         return input
     values = working(input)
-    kept = converted(rand_like(values, dtype=values.dtype) >= p, values.dtype)
-    result = values * (kept if p == 1 else kept / (1 - p))
+    if p == 1:
+        result = values * 0  # Nothing is drawn, so `vmap` needs no choice of randomness.
+    else:
+        kept = converted(rand_like(values, dtype=values.dtype) >= p, values.dtype)
+        result = values * (kept / (1 - p))
     return input.copy_(result) if inplace else converted(result, input.dtype)

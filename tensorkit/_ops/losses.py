@@ -225,7 +225,11 @@ def _label_loss(
     shares = converted(~is_ignored, logs.dtype)
     if weight is not None:
         shares = working(weight).index_select(0, labels.reshape(-1)).reshape(shape)
-        losses, shares = losses * shares, shares.masked_fill(is_ignored, 0)
+        # An ignored loss may be infinite, which would put NaN in the weight's gradient.
+        losses, shares = (
+            losses.masked_fill(is_ignored, 0) * shares,
+            shares.masked_fill(is_ignored, 0),
+        )
     if smoothing and classes:
         losses = (1 - smoothing) * losses - smoothing / classes * _class_total(logs, weight, axis)
     losses = losses.masked_fill(is_ignored, 0)

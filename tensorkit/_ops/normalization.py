@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from tensorkit._core.annotations import Of, Operand, Result, Shape
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.history import grad_mode
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_ints
@@ -15,7 +16,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.limits import finfo
 from tensorkit._dtypes.rules import FLOATING, INEXACT
-from tensorkit._errors import ArgumentValueError, OpError
+from tensorkit._errors import ArgumentValueError, OpError, UnsupportedError
 from tensorkit._ops.layer_activation import FUNCTIONAL
 from tensorkit._ops.precision import common_in_mode, converted, working
 from tensorkit._ops.statistics import var_mean, vector_norm
@@ -113,8 +114,8 @@ def _check_batch(input: Operand, training: bool, eps: float, **vectors: Operand 
 
 
 def _blended(running: Operand, latest: Operand, momentum: float) -> Operand:
-    latest = working(latest.detach(), running.dtype).reshape(running.shape)
-    return working(running.detach()) * (1 - momentum) + latest * momentum
+    latest = working(latest, running.dtype).reshape(running.shape)
+    return working(running) * (1 - momentum) + latest * momentum
 
 
 @composite(FLOATING, FUNCTIONAL)
@@ -154,6 +155,8 @@ def batch_norm(
     running = [vector for vector in vectors.values() if vector is not None]
     if len(running) == 1 or not (running or training):
         raise ArgumentValueError("needs running_mean and running_var, or in training neither")
+    if grad_mode.enabled and any(vector.requires_grad for vector in running):
+        raise UnsupportedError("has no derivative in running_mean or running_var; detach() them")
     values = working(_in_result_order(input))
 
     def by_channel(vector: Operand) -> Operand:
@@ -168,7 +171,7 @@ def batch_norm(
     result = _affine(values - mean, scale, None if bias is None else by_channel(bias))
     if training and running and input.numel():
         count = input.numel() // input.shape[1]
-        latest = (mean, variance * (count / (count - 1)))
+        latest = (mean.detach(), variance.detach() * (count / (count - 1)))
         updates = [_blended(*pair, momentum) for pair in zip(running, latest, strict=True)]
         Destination(running, in_place=True).deliver(updates, exact=False)
     return converted(result, input.dtype)

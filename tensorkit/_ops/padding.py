@@ -14,6 +14,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes.classes import int64
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import OpError, UnsupportedError
+from tensorkit._ops.creation import full
 from tensorkit._ops.layer_activation import FUNCTIONAL
 from tensorkit._ops.ranges import arange
 
@@ -34,6 +35,15 @@ def _framed(input: Array, fill: Array, widths: _Widths) -> Array:
             inner = inner[(*outer, slice(before, before + size))]
     copy_elements(input, inner, device)
     return result
+
+
+def _inside_frame(grad: Operand, widths: _Widths) -> Operand:
+    return _cropped(grad, [(-before, -after) for before, after in widths])[0]
+
+
+_framed.derivative(input=_inside_frame, fill=None).batching(
+    lambda input, fill, widths, narrow: _framed(input, fill[0], [(0, 0), *widths])
+)
 
 
 def _cropped(input: Operand, widths: _Widths) -> tuple[Operand, _Widths]:
@@ -106,7 +116,7 @@ def pad(
     ]
     if mode == "constant":
         kept, widths = _cropped(input, widths)
-        return _framed(kept, input.new_full((), value or 0), widths)
+        return _framed(kept, full((), value or 0, dtype=input.dtype, device=input.device), widths)
     if value:
         raise OpError(f"takes a value only in mode 'constant', got mode {mode!r}")
     _check_edges(input, widths[input.ndim - count :], mode)

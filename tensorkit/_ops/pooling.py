@@ -7,7 +7,7 @@ from typing import Literal, overload
 
 import numpy as np
 
-from tensorkit._backends.sliding import ONE_ROW, Windows, maxima_positions, pooled
+from tensorkit._backends.sliding import ONE_ROW, Windows, maxima_positions, pooled, unpooled
 from tensorkit._core.annotations import Array, Operand, Result
 from tensorkit._core.composite import composite
 from tensorkit._core.parameters import as_ints
@@ -29,6 +29,20 @@ def _sums(input: Array, windows: Sequence[Windows]) -> Array:
 
 
 @structural()
+def _unpooled(input: Array, lengths: Sequence[int], windows: Sequence[Windows]) -> Array:
+    """The transpose of `_sums`, whose input has last axes of these lengths."""
+    return unpooled(input, lengths, windows)
+
+
+_sums.derivative(
+    input=lambda grad, input_shape, windows: _unpooled(grad, input_shape[-len(windows) :], windows)
+).batching(lambda input, windows: _sums(input, windows))
+_unpooled.derivative(input=lambda grad, windows: _sums(grad, windows)).batching(
+    lambda input, lengths, windows: _unpooled(input, lengths, windows)
+)
+
+
+@structural()
 def _maxima(input: Array, windows: Sequence[Windows]) -> Array:
     return pooled(np.maximum, input, windows)
 
@@ -36,6 +50,25 @@ def _maxima(input: Array, windows: Sequence[Windows]) -> Array:
 @structural()
 def _maxima_positions(input: Array, rows: Windows, columns: Windows) -> Array:
     return maxima_positions(input, rows, columns)
+
+
+def _to_winners(grad: Operand, input: Operand, windows: Sequence[Windows]) -> Operand:
+    """As in PyTorch, a window's whole gradient goes to its first maximum."""
+    if len(windows) == 1:
+        return _to_winners(grad[..., None, :], input[..., None, :], (ONE_ROW, *windows))[..., 0, :]
+    winners = _maxima_positions(input, *windows)
+    if any(each.dilation > 1 and each.before for each in windows):
+        # Such a window can straddle the input, and then has no winner.
+        is_empty = _sums(input.new_ones(input.shape[-2:]), windows) == 0
+        grad, winners = grad.masked_fill(is_empty, 0), winners.masked_fill(is_empty, 0)
+    planes = grad.new_zeros(input.shape).flatten(-2)
+    return planes.scatter_add(-1, winners.flatten(-2), grad.flatten(-2)).reshape(input.shape)
+
+
+_maxima.derivative(input=_to_winners).batching(lambda input, windows: _maxima(input, windows))
+_maxima_positions.derivative(input=None).batching(
+    lambda input, rows, columns: _maxima_positions(input, rows, columns)
+)
 
 
 def _windows(
@@ -261,6 +294,7 @@ def adaptive_avg_pool2d(input: Operand, output_size: int | Sequence[int | None])
     if 0 in shape[-2:]:
         raise OpError(f"cannot average an image with no pixels, got shape {shape}")
     if height * width * input.numel() == 0:
-        return input.new_zeros((*shape[:-2], height, width))
+        # Unlike new zeros, this stays in the graph.
+        return input[..., :1, :1].expand(*shape[:-2], height, width).clone()
     rows = _averaged(working(input), input.ndim - 2, height)
     return converted(_averaged(rows, input.ndim - 1, width), input.dtype)
