@@ -41,7 +41,16 @@ def lower_factor(a: Array) -> Array:
     return factor
 
 
-def singular_values(a: Array) -> Array:
+def _decomposed(a: Array, with_vectors: bool) -> Array:
     if not np.isfinite(a).all():
         raise LinAlgError(_NOT_FINITE)
-    return _checked(_NOT_FINITE, lambda matrices: np.linalg.svd(matrices, compute_uv=False), a)
+    return _checked(_NOT_FINITE, lambda matrices: np.linalg.svd(matrices, False, with_vectors), a)
+
+
+def singular_values(a: Array) -> Array:
+    return _decomposed(a, with_vectors=False)
+
+
+def singular_vectors(a: Array) -> tuple[Array, Array]:
+    left, _, right = _decomposed(a, with_vectors=True)
+    return left, right

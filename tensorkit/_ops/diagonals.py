@@ -10,6 +10,7 @@ from tensorkit._backends.routines import span
 from tensorkit._core.annotations import Array, Operand, Result
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axes_of
+from tensorkit._core.formulas import behind_batch, embedded
 from tensorkit._core.op import Form, Public
 from tensorkit._core.structural import structural
 from tensorkit._core.tensor import Tensor
@@ -50,6 +51,17 @@ def diagonal(input: Array, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Arr
     return _diagonal_of(input, offset, *axes_of((dim1, dim2), input.ndim))
 
 
+diagonal.derivative(
+    input=lambda grad, input_shape, offset, dim1, dim2: embedded(
+        grad, input_shape, lambda whole: diagonal(whole, offset, dim1, dim2)
+    )
+).batching(
+    lambda input, offset, dim1, dim2, example: diagonal(
+        input, offset, behind_batch(dim1), behind_batch(dim2)
+    )
+)
+
+
 _diagonal = diagonal  # For ops with a parameter of that name.
 
 
@@ -75,6 +87,15 @@ def diag_embed(input: Array, offset: int = 0, dim1: int = -2, dim2: int = -1) ->
     result[...] = 0
     _diagonal_of(result, offset, rows, columns)[...] = input
     return result
+
+
+diag_embed.derivative(
+    input=lambda grad, offset, dim1, dim2: diagonal(grad, offset, dim1, dim2)
+).batching(
+    lambda input, offset, dim1, dim2, example: diag_embed(
+        input, offset, behind_batch(dim1), behind_batch(dim2)
+    )
+)
 
 
 @composite(ANY, Public(Form.WITH_EXACT_OUT))

@@ -36,13 +36,13 @@ def amax(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
     return fold(np.maximum, input, dim)
 
 
-def _among_ties(grad: Operand, input: Operand, result: Operand, dim: Axes) -> Any:
+def among_ties(grad: Operand, input: Operand, result: Operand, dim: Axes) -> Any:
     ties = (input == result) | (input.isnan() & result.isnan())
     return (grad / ties.sum(dim, True)).where(ties, 0)
 
 
 amax.derivative(
-    input=_among_ties,
+    input=among_ties,
 )
 
 
@@ -57,7 +57,7 @@ def amin(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
 
 
 amin.derivative(
-    input=_among_ties,
+    input=among_ties,
 )
 
 
@@ -84,7 +84,7 @@ def _among_ties_of_both(
     grad: Any, second_grad: Any, input: Any, result: Any, second: Any, dim: Axes
 ) -> Any:
     parts = [
-        _among_ties(g, input, r, dim)
+        among_ties(g, input, r, dim)
         for g, r in ((grad, result), (second_grad, second))
         if g is not None
     ]

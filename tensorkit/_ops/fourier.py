@@ -50,6 +50,30 @@ def _transformed(
     return transformed(name, input, lengths, axes, norm)
 
 
+def _adjoint(
+    grad: Operand,
+    name: Transform,
+    lengths: tuple[int, ...],
+    axes: tuple[int, ...],
+    norm: str | None,
+) -> Tensor[Any]:
+    """The transform in the other direction, with the scale of this one."""
+    norm = {"forward": "backward", "ortho": "ortho"}.get(norm or "", "forward")
+    if name != "irfftn":
+        whole = _resized(grad, axes[-1], lengths[-1])
+        return _transformed(whole, "fftn" if name == "ifftn" else "ifftn", lengths, axes, norm)
+    half = _transformed(grad, "rfftn", lengths, axes, norm)
+    narrow(half, axes[-1], 1, (lengths[-1] - 1) // 2).mul_(2)  # These stand for their mirrors too.
+    return half
+
+
+_transformed.derivative(input=_adjoint).batching(
+    lambda input, name, lengths, axes, norm: _transformed(
+        input, name, lengths, tuple([axis + 1 for axis in axes]), norm
+    )
+)
+
+
 def _resized(input: Tensor[D], axis: int, length: int) -> Tensor[D]:
     """`input` cut to a length, or padded to it with zeros."""
     missing = length - input.shape[axis]

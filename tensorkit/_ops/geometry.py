@@ -60,7 +60,11 @@ def cross(input: Operand, other: Operand, dim: int | None = None) -> Tensor[Resu
 def _euclidean(first: Operand, second: Operand) -> Operand:
     lengths = [sums.sum(points * points, (-1,), True) for points in (first, second)]
     squares = matmul(first * -2, transpose(second, -1, -2)) + lengths[0]
-    return (squares + transpose(lengths[1], -1, -2)).clamp_min(0).sqrt()
+    squares = squares + transpose(lengths[1], -1, -2)
+    if not squares.requires_grad:
+        return squares.clamp_min(0).sqrt()
+    coincide = squares <= 0  # The root is infinitely steep there, and the gradient is to be 0.
+    return squares.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0)
 
 
 @composite(FLOATING._replace(same=True), Public(Form.FUNCTION))

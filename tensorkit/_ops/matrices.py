@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from tensorkit._ops.diagonals import diagonal
 from tensorkit._ops.extrema import amax, amin
 from tensorkit._ops.products import shapes_of, widen
 from tensorkit._ops.shape import expand, permute, reshape, squeeze, transpose, unsqueeze
+from tensorkit._ops.singular import singular_values, singular_vectors
 from tensorkit._ops.statistics import vector_norm
 
 LINALG = Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET, module="linalg")
@@ -66,6 +67,19 @@ def _determinant(input: Array) -> Array:
     return np.linalg.det(input)
 
 
+def _cofactors(grad: Operand, input: Operand, result: Operand) -> Tensor[Any]:
+    if result.all():
+        return (grad * result.conj())[..., None, None] * _inverse(input).mH
+    # A singular matrix has no inverse, but it has cofactors.
+    left, right = singular_vectors(input)
+    scale = grad * (_determinant(left) * _determinant(right)).conj()
+    others = sums.product_of_others(singular_values(input))
+    return scale[..., None, None] * (left * others.unsqueeze(-2)).matmul(right)
+
+
+_determinant.derivative(input=_cofactors).batching(lambda input: _determinant(input))
+
+
 @composite(INEXACT, LINALG._replace(name="det"))
 def linalg_det(A: Operand) -> Tensor[Result]:
     """The determinant of a square matrix, or of each in a batch.
@@ -90,6 +104,23 @@ def det(input: Operand) -> Tensor[Result]:
 def _sign_and_log(input: Array) -> tuple[Array, Array]:
     sign, log = np.linalg.slogdet(input)
     return np.where(np.isnan(log), log, sign), log  # The sign would depend on the pivots.
+
+
+def _through_sign_and_log(
+    grad: Operand | None, second_grad: Operand | None, input: Operand, result: Operand
+) -> Tensor[Any]:
+    scale = result.new_zeros(()) if second_grad is None else second_grad
+    if grad is not None and input.dtype.is_complex:
+        scale = scale + (grad * result.conj()).imag * 1j
+    # A singular matrix has no finite gradient, but it must not stop the rest of its batch.
+    is_singular = (result == 0)[..., None, None]
+    inverses = _inverse(input.where(~is_singular, input.new_ones(input.shape[-1]).diag_embed()))
+    return scale[..., None, None] * inverses.mH.masked_fill(is_singular, math.nan)
+
+
+_sign_and_log.derivative(input=_through_sign_and_log).batching(
+    lambda input: _sign_and_log.several(input)
+)
 
 
 @composite(_SIGN_AND_LOG, LINALG._replace(name="slogdet"))
@@ -120,6 +151,11 @@ def slogdet(input: Operand) -> SignAndLog[Result, Second]:
 @structural()
 def _inverse(input: Array) -> Array:
     return lapack.inverse(input)
+
+
+_inverse.derivative(input=lambda grad, result: -(result.mH @ grad @ result.mH)).batching(
+    lambda input: _inverse(input)
+)
 
 
 @composite(INEXACT, LINALG)
@@ -164,6 +200,12 @@ def _solved(matrices: Operand, sides: Operand) -> Operand:
     return _flipped(reshape(_flipped(found), (*batch, columns, rows)))
 
 
+_solution.derivative(
+    matrices=lambda grad, matrices, result: -(_solution(matrices.mH, grad) @ result.mH),
+    sides=lambda grad, matrices: _solution(matrices.mH, grad),
+).batching(lambda matrices, sides, narrow: _solved(matrices, sides))
+
+
 @composite(INEXACT._replace(same=True), LINALG)
 def solve(A: Operand, B: Operand, *, left: bool = True) -> Tensor[Result]:
     """The solution of a square system of linear equations, or of each in a batch.
@@ -198,6 +240,16 @@ def _lower_factor(input: Array) -> Array:
     return lapack.lower_factor(input)
 
 
+def _through_factor(grad: Operand, result: Operand) -> Tensor[Any]:
+    """As in PyTorch, the matrix is taken to stay Hermitian, so both triangles get a gradient."""
+    upper = result.mH
+    lower = upper.matmul(grad).tril()
+    return _solution(upper, _solution(upper, (lower + lower.tril(-1).mH) / 2).mH).mH
+
+
+_lower_factor.derivative(input=_through_factor).batching(lambda input: _lower_factor(input))
+
+
 @composite(INEXACT, LINALG)
 def cholesky(A: Operand, *, upper: bool = False) -> Tensor[Result]:
     """The triangular factor of a Hermitian positive-definite matrix, or of each in a batch.
@@ -218,17 +270,12 @@ def cholesky(A: Operand, *, upper: bool = False) -> Tensor[Result]:
     return to(_lower_factor(_square(A)), A.dtype)
 
 
-@structural()
-def _singular_values(input: Array) -> Array:
-    return lapack.singular_values(input)
-
-
 def _matrix_norm(matrices: Operand, ord: float | str) -> Operand:
     """Over the last two dimensions."""
     if isinstance(ord, str):
-        return sums.sum(_singular_values(matrices), (-1,))
+        return sums.sum(singular_values(matrices), (-1,))
     if abs(ord) == 2:
-        sizes = _singular_values(matrices)
+        sizes = singular_values(matrices)
     else:
         sizes = vector_norm(matrices, 1, (-2 if abs(ord) == 1 else -1,))
     if ord < 0:

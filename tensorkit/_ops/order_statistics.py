@@ -8,14 +8,14 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from tensorkit._backends.arrays import cast, is_exact, widened
-from tensorkit._backends.placement import check_shape, device_of, moved
 from tensorkit._backends.routines import positions_along, running, span
-from tensorkit._core.annotations import Array, ArrayOrScalar, Axes, Axis, Operand, Result, Scalar
+from tensorkit._core.annotations import Array, Axes, Axis, Operand, Result, Scalar
+from tensorkit._core.batched import physical_of
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axis_of
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_float
-from tensorkit._core.reduction import Combine, reduction
+from tensorkit._core.reduction import Combine, reduction, scan
 from tensorkit._core.results import ValuesAndIndices
 from tensorkit._core.structural import structural
 from tensorkit._core.tensor import Tensor
@@ -24,6 +24,8 @@ from tensorkit._dtypes.classes import Int64
 from tensorkit._dtypes.rule import COMMON, Rule
 from tensorkit._dtypes.rules import REAL, REAL_NUMBER, REAL_WITH_INDICES
 from tensorkit._errors import ArgumentValueError, OpError, OutOfRangeError
+from tensorkit._ops.creation import tensor
+from tensorkit._ops.extrema import among_ties, to_positions
 
 _EXACT_OUT = Public(Form.WITH_EXACT_OUT)
 _WHOLE_LANES = Combine(None, needs_elements=True)
@@ -44,8 +46,13 @@ def _median_of_all(input: Array, skip_nan: bool, dim: Axes = ()) -> Array:
         if is_exact(input):
             raise OutOfRangeError("has no answer for an empty integer tensor")
         return input.sum(axis=dim, keepdims=True) * np.nan
-    ordered = np.sort(input, axis=None)
-    return ordered[_median_rank(ordered, 0, skip_nan)].reshape([1] * input.ndim)
+    # Under `vmap`, the leading dimensions are not reduced.
+    ordered = np.sort(input.reshape(math.prod(input.shape[: dim[0]]), -1), axis=1)
+    middle = np.take_along_axis(ordered, _median_rank(ordered, 1, skip_nan), 1)
+    return middle.reshape(*input.shape[: dim[0]], *[1] * len(dim))
+
+
+_median_of_all.derivative(input=among_ties)
 
 
 @reduction(REAL_NUMBER.with_extra(d.int64), _WHOLE_LANES)
@@ -58,6 +65,9 @@ def _median_along(input: Array, dim: Axis, keepdim: bool, skip_nan: bool) -> tup
     equal = (input == value) | (is_nan & (input != input))
     earlier_equals = np.where(is_nan, 0, rank - (input < value).sum(axis=dim, keepdims=True))
     return value, (equal.cumsum(axis=dim) > earlier_equals).argmax(axis=dim, keepdims=True)
+
+
+_median_along.derivative(input=to_positions)
 
 
 def _median(
@@ -121,47 +131,60 @@ def mode(input: Array, dim: Axis = -1, keepdim: bool = False) -> tuple[Array, Ar
     return value, np.where(equal, places, 0).max(axis=dim, keepdims=True)
 
 
-def _interpolate(ordered: Array, ranks: Array, interpolation: str) -> Array:
-    def at(positions: Array) -> Array:
+mode.derivative(input=to_positions)
+
+
+@scan(_QUANTILE)
+def _ascending(input: Array, dim: Axis) -> Array:
+    """Much faster than `sort`, which must find the positions too."""
+    return np.sort(input, axis=dim)
+
+
+_ascending.derivative(
+    input=lambda grad, input, dim: grad.new_zeros(input.shape).scatter(
+        dim, input.argsort(dim), grad
+    )
+)
+
+
+def _interpolate(ordered: Operand, ranks: Operand, interpolation: str) -> Tensor[Any]:
+    def at(positions: Operand) -> Tensor[Any]:
         # Rounding can push a float32 rank past the end of a very long lane.
-        last = ordered.shape[-1] - 1
-        return np.take_along_axis(ordered, np.minimum(positions.astype(np.int64), last), -1)
+        return ordered.gather(1, positions.long().clamp(max=ordered.shape[1] - 1))
 
-    rounding = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}.get(interpolation)
-    if rounding:
-        return at(rounding(ranks))
-    below, above = at(np.floor(ranks)), at(np.ceil(ranks))
-    weight = 0.5 if interpolation == "midpoint" else ranks - np.floor(ranks)
-    gap = above - below
-    return np.where(np.less(weight, 0.5), below + weight * gap, above - gap * (1 - weight))
+    if interpolation == "nearest":
+        return at(ranks.round())
+    if interpolation in ("lower", "higher"):
+        return at(ranks if interpolation == "lower" else ranks.ceil())
+    weight = 0.5 if interpolation == "midpoint" else ranks.frac()
+    return at(ranks).lerp(at(ranks.ceil()), weight)
 
 
-@structural()
 def _quantiles(
-    input: Array,
-    q: ArrayOrScalar,
+    input: Operand,
+    q: Operand | Scalar,
     dim: int | None,
     keepdim: bool,
     interpolation: str,
     skip_nan: bool,
-) -> Array:
-    if isinstance(q, int | float):
-        q = moved(np.asarray(as_float("q", q), input.dtype), device_of(input))
-    if input.size == 0:
-        raise OpError(f"has no answer for an empty tensor, got shape {input.shape}")
-    if q.ndim > 1 or not ((q >= 0) & (q <= 1)).all():
+) -> Tensor[Any]:
+    if not isinstance(q, Tensor):
+        q = tensor(as_float("q", q), dtype=input.dtype, device=input.device)
+    _ascending.device({"input": (input, q)})
+    if input.numel() == 0:
+        raise OpError(f"has no answer for an empty tensor, got shape {tuple(input.shape)}")
+    shares = physical_of(q)  # Under `vmap`, those of every example.
+    if q.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
         raise ArgumentValueError("needs a scalar or 1-dim q with values from 0 to 1")
     axes = range(input.ndim) if dim is None else [axis_of(dim, input.ndim)]
-    lanes = input.reshape(-1) if dim is None or not input.ndim else np.moveaxis(input, axes[0], -1)
-    ordered = np.sort(lanes.reshape(-1, lanes.shape[-1]), axis=-1)
-    numbers = (ordered == ordered).sum(axis=-1, keepdims=True)
-    ranks = q.reshape(-1) * np.maximum(numbers - 1, 0).astype(input.dtype)
-    values = _interpolate(ordered, ranks, interpolation)
-    if not skip_nan:
-        values = np.where(numbers < ordered.shape[-1], np.nan, values)
+    lanes = input.reshape(-1) if dim is None or not input.ndim else input.movedim(axes[0], -1)
+    ordered = _ascending(lanes.reshape(-1, lanes.shape[-1]), 1)
+    numbers = (ordered == ordered).sum(1, True)
+    ranks = q.reshape(q.numel()) * (numbers - 1).clamp(min=0).to(input.dtype)
+    if not skip_nan:  # NaN sorts last. In float32, the last rank itself could round down.
+        ranks = ranks.masked_fill(numbers < lanes.shape[-1], 2 * lanes.shape[-1])
     sizes = [1 if a in axes else n for a, n in enumerate(input.shape) if keepdim or a not in axes]
-    check_shape((*q.shape, *sizes), input.itemsize)
-    return values.T.reshape((*q.shape, *sizes)).copy()
+    return _interpolate(ordered, ranks, interpolation).T.reshape((*q.shape, *sizes)).contiguous()
 
 
 @composite(_QUANTILE, _EXACT_OUT)
@@ -226,6 +249,9 @@ def _distinct(input: Array, dim: int | None, consecutive: bool) -> tuple[Array, 
     values = cast(np.moveaxis(items[order[starts]], 0, axis), input.dtype)
     counts = np.bincount(groups) if count else groups
     return values, inverse.reshape(input.shape) if dim is None else inverse, counts
+
+
+_distinct.derivative(input=None).batching(None)
 
 
 def _requested(

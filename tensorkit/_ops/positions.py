@@ -14,13 +14,13 @@ from tensorkit._backends import placement
 from tensorkit._backends.arrays import on_host, quiet
 from tensorkit._backends.layout import row_major
 from tensorkit._backends.scatter import scatter
-from tensorkit._core.annotations import Array, Operands
+from tensorkit._core.annotations import Array, Operand, Operands
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.history import flags_of, needs_care, touch
 from tensorkit._core.mutation import Destination, assign, check_writable
 from tensorkit._core.structural import structural
 from tensorkit._core.tensor import Tensor, wrap
-from tensorkit._errors import DeviceError, OpError, OutOfRangeError, UnsupportedError
+from tensorkit._errors import DeviceError, OpError, OutOfRangeError
 from tensorkit._ops.basics import clone
 
 # Parts of NumPy take no more index arrays than this.
@@ -132,8 +132,11 @@ def put_(
     shape = (*middle, *array.shape[len(indices) :])
     check_writable(array)
     if needs_care(reduce(or_, [t._key for t in (values, *indices)], flags_of(target))):
-        before = clone(target) if target.requires_grad and combine not in (None, np.add) else target
-        assign(target, placed(before, tuple(indices), values, combine), is_update=True)
+        if combine in (None, np.add):
+            after = _placed(target, tuple(indices), values, combine)
+        else:  # Its derivatives need what is about to be overwritten.
+            after = _merged(clone(target), tuple(indices), values, combine)
+        assign(target, after, is_update=True)
         return
 
     def private(operand: Array) -> Array:
@@ -158,15 +161,7 @@ def _placed(input: Array, indices: Operands, values: Array, combine: np.ufunc | 
 
 
 def _kept(grad: Tensor[Any], indices: Operands, combine: np.ufunc | None) -> Any:
-    if combine not in (None, np.add):
-        raise UnsupportedError("cannot go through a scatter that multiplies or compares")
     return grad if combine else _placed(grad, indices, grad.new_zeros(()), None)
-
-
-def _used(grad: Tensor[Any], indices: Operands, combine: np.ufunc | None) -> Any:
-    if combine not in (None, np.add):
-        raise UnsupportedError("cannot go through a scatter that multiplies or compares")
-    return _taken(grad, indices)
 
 
 def _placed_in_batch(
@@ -174,13 +169,84 @@ def _placed_in_batch(
 ) -> Any:
     places = _behind_examples(input, indices)
     rank = places[0].ndim + input.ndim - len(places)
-    return _placed(input, places, values[(slice(None), *[None] * (rank - values.ndim))], combine)
+    op = _placed if combine in (None, np.add) else _merged
+    return op(input, places, values[(slice(None), *[None] * (rank - values.ndim))], combine)
 
 
-_placed.derivative(input=_kept, values=_used).batching(_placed_in_batch)
+_placed.derivative(input=_kept, values=lambda grad, indices: _taken(grad, indices)).batching(
+    _placed_in_batch
+)
 
 
 placed = _placed
+
+
+@structural()
+def _merged(input: Array, indices: Operands, values: Array, combine: np.ufunc) -> Array:
+    """`_placed` for products and extremes. It is apart because only these must save tensors."""
+    return _placed.declaration(input, indices, values, combine)
+
+
+def _product_of_rivals(input: Operand, indices: Operands, values: Operand) -> Tensor[Any]:
+    """For each value, the product of the others that go to its place, without dividing."""
+    numbers = wrap(placement.positions(input.numel(), input.device)).reshape(input.shape)
+    targets = _taken(numbers, indices)
+    places, order = targets.flatten().sort()
+    factors = values.expand(targets.shape).flatten()[order]
+    ranks = wrap(placement.positions(len(order), input.device))
+
+    def neighbours(of: Operand, shift: int) -> tuple[Tensor[Any], bool]:
+        is_rival = (places.roll(shift) == places) & (ranks.roll(shift) == ranks - shift)
+        return of.roll(shift).where(is_rival, 1), bool(is_rival.any())
+
+    def on_one_side(shift: int) -> Tensor[Any]:
+        product, has_more = neighbours(factors, shift)
+        while has_more:  # Each round reaches twice as far.
+            further, has_more = neighbours(product, shift)
+            product, shift = product * further, shift * 2
+        return product
+
+    return (on_one_side(1) * on_one_side(-1))[order.argsort()].reshape(targets.shape)
+
+
+def _among_winners(
+    grad: Operand, input: Operand, indices: Operands, values: Operand, result: Operand
+) -> tuple[Tensor[Any], Tensor[Any]]:
+    """The gradients of `input` and `values`, shared evenly by those that equal the extreme."""
+    stays = (input == result) | input.isnan()
+    wins = (values == _taken(result, indices)) | values.isnan()
+    share = grad / _placed(stays.long(), indices, wins.long(), np.add)
+    return share.where(stays, 0), _taken(share, indices).where(wins, 0)
+
+
+def _merged_into(
+    grad: Operand,
+    input: Operand,
+    indices: Operands,
+    values: Operand,
+    combine: np.ufunc,
+    result: Operand,
+) -> Tensor[Any]:
+    if combine is np.multiply:
+        return _merged(grad, indices, values.conj(), combine)
+    return _among_winners(grad, input, indices, values, result)[0]
+
+
+def _merged_from(
+    grad: Operand,
+    input: Operand,
+    indices: Operands,
+    values: Operand,
+    combine: np.ufunc,
+    result: Operand,
+) -> Tensor[Any]:
+    if combine is np.multiply:
+        others = _taken(input, indices) * _product_of_rivals(input, indices, values)
+        return _taken(grad, indices) * others.conj()
+    return _among_winners(grad, input, indices, values, result)[1]
+
+
+_merged.derivative(input=_merged_into, values=_merged_from).batching(_placed_in_batch)
 
 
 def fitted(values: Tensor[Any], shape: tuple[int, ...]) -> Tensor[Any]:

@@ -134,6 +134,9 @@ def _repeated_positions(counts: Array) -> Array:
     return moved(np.arange(len(on_cpu), dtype=counts.dtype).repeat(on_cpu), device_of(counts))
 
 
+_repeated_positions.derivative(counts=None).batching(None)
+
+
 def _interleaved(input: Tensor[D], repeats: object, axis: int) -> Tensor[D]:
     length = input.shape[axis]
     if isinstance(repeats, Tensor):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from tensorkit._backends.arrays import Storage, is_exact
@@ -13,12 +15,16 @@ from tensorkit._backends.routines import (
     running_sum,
     total,
 )
-from tensorkit._core.annotations import Array, Axis
+from tensorkit._core.annotations import Array, Axis, Operand
 from tensorkit._core.op import Form, Public
 from tensorkit._core.reduction import scan
 from tensorkit._core.results import ValuesAndIndices
+from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import ACCUMULATE, FLOATING, INEXACT, REAL_WITH_INDICES
+from tensorkit._ops.extrema import to_positions
+from tensorkit._ops.joining import cat
+from tensorkit._ops.sums import product_before
 
 _EXACT_OUT = Public(Form.WITH_EXACT_OUT)
 _SOFTMAX = FLOATING._replace(cure="pass dtype= or call .float()")
@@ -59,6 +65,29 @@ def cumprod(input: Array, dim: Axis, *, dtype: DType | None = None) -> Array:
     return totals.cumprod(axis=dim, dtype=totals.dtype)
 
 
+def _carried_back(terms: Operand, links: Operand, dim: int) -> Tensor[Any]:
+    """Solves `s[i] = terms[i] + links[i] * s[i + 1]`, reaching twice as far in each round."""
+    length, reach = links.shape[dim] + 1, 1
+    while reach < length:
+        rest = length - reach
+        near = terms.narrow(dim, 0, rest) + links * terms.narrow(dim, reach, rest)
+        terms = cat((near, terms.narrow(dim, rest, reach)), dim)
+        if rest > reach:
+            links = links.narrow(dim, 0, rest - reach) * links.narrow(dim, reach, rest - reach)
+        reach *= 2
+    return terms
+
+
+def _through_products(grad: Operand, input: Operand, result: Operand, dim: int) -> Tensor[Any]:
+    if result.all():
+        return (grad * result.conj()).flip(dim).cumsum(dim).flip(dim) / input.conj()
+    links = input.narrow(dim, 1, input.shape[dim] - 1).conj()
+    return _carried_back(grad, links, dim) * product_before(input, dim).conj()
+
+
+cumprod.derivative(input=_through_products)
+
+
 def _records(extreme: np.ufunc, array: Array, axis: int) -> tuple[Array, Array]:
     values = running(extreme, array, axis)
     is_record = (array == values) | (array != array)
@@ -77,6 +106,9 @@ def cummax(input: Array, dim: Axis) -> tuple[Array, Array]:
     return _records(np.maximum, input, dim)
 
 
+cummax.derivative(input=to_positions)
+
+
 @scan(REAL_WITH_INDICES, _EXACT_OUT, named=ValuesAndIndices)
 def cummin(input: Array, dim: Axis) -> tuple[Array, Array]:
     r"""The smallest ``values`` so far, and the latest ``indices`` that had them. NaN wins.
@@ -87,6 +119,9 @@ def cummin(input: Array, dim: Axis) -> tuple[Array, Array]:
     tensor([3, 1, 1, 0], dtype=int64)
     """
     return _records(np.minimum, input, dim)
+
+
+cummin.derivative(input=to_positions)
 
 
 @scan(INEXACT, _EXACT_OUT)
@@ -100,6 +135,15 @@ def logcumsumexp(input: Array, dim: Axis) -> Array:
     """
     combine = log_add_exp if input.dtype.kind == "c" else np.logaddexp
     return running(combine, input.astype(_accumulator(input)), dim)
+
+
+def _through_logarithms(grad: Operand, input: Operand, result: Operand, dim: int) -> Tensor[Any]:
+    # Each link is a total's share of the next, so nothing overflows.
+    links = result.diff(dim=dim).neg().exp().conj()
+    return _carried_back(grad, links, dim) * (input - result).exp().conj()
+
+
+logcumsumexp.derivative(input=_through_logarithms)
 
 
 @scan(_SOFTMAX, _EXACT_OUT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Annotated, Any, Literal, overload
 
 import numpy as np
@@ -200,9 +201,10 @@ def scatter_reduce(
     result: Tensor[Any] = target_of(at_least_1d(input), None).to(wide)
     values = _used(src, part).to(result)
     if not include_self:
-        start = {"sum": 0, "mean": 0, "prod": 1}.get(reduce)
-        # Any of the values is as good a start for a maximum as minus infinity.
-        put_(result, places, values if start is None else scalar_like(result, start))
+        start = {"prod": 1, "amax": -math.inf, "amin": math.inf}.get(reduce, 0)
+        # Integers have no infinity. Any of the values is as good, with no gradient to share out.
+        lacks_start = math.isinf(start) and isinstance(wide, d.Exact)
+        put_(result, places, values if lacks_start else scalar_like(result, start))
     put_(result, places, values, _COMBINE[reduce])
     if reduce == "mean":
         counts = result.new_full(result.shape, int(include_self), dtype=d.int64)

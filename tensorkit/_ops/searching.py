@@ -64,6 +64,20 @@ def _insertion_points(sequence: Array, values: Array, right: bool) -> Array:
     return low
 
 
+def _points_in_batch(
+    sequence: Operand, values: Operand, right: bool, size: int, narrow: bool
+) -> Tensor[Any]:
+    values = values.expand(size, *values.shape[1:])
+    if sequence.ndim > 2:
+        return _insertion_points(sequence.expand(size, *sequence.shape[1:]), values, right)
+    if len(sequence) == 1:
+        return _insertion_points(sequence[0], values, right)
+    return _insertion_points(sequence, values.unsqueeze(-1).flatten(1), right).reshape(values.shape)
+
+
+_insertion_points.derivative(sequence=None, values=None).batching(_points_in_batch)
+
+
 def _search(sequence: Operand, values: Operand | Scalar, right: bool, short: bool) -> Tensor[Any]:
     sequence, wanted = _in_common_dtype(sequence, values)
     if sequence.ndim == 0:

@@ -57,6 +57,9 @@ def _first_few(input: Array, k: int, largest: bool) -> Array:
     return np.take_along_axis(places, order, last)
 
 
+_first_few.derivative(input=None).batching(lambda input, k, largest: _first_few(input, k, largest))
+
+
 def _with_values(input: Operand, axis: int, indices: Tensor[Any]) -> ValuesAndIndices[Result]:
     values = taken(at_least_1d(input), grid_around(at_least_1d(indices), axis))
     return ValuesAndIndices(values.reshape(tuple(indices.shape)), indices)

@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 from typing import Any, overload
 
 from tensorkit._backends.layout import strided
+from tensorkit._backends.placement import positions
 from tensorkit._backends.routines import span
 from tensorkit._core.annotations import Array, Shape
 from tensorkit._core.composite import composite
@@ -15,7 +16,7 @@ from tensorkit._core.formulas import behind_batch, embedded
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_int, as_ints, as_long_indices
 from tensorkit._core.structural import structural
-from tensorkit._core.tensor import D, Tensor
+from tensorkit._core.tensor import D, Tensor, wrap
 from tensorkit._dtypes.classes import Int32, Int64, Integer
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError, OutOfRangeError
 
@@ -102,6 +103,29 @@ def unfold(input: Array, dimension: int, size: int, step: int) -> Array:
     if shape:
         shape[axis], strides[axis] = (length - size) // step + 1, stride * min(step, length)
     return strided(input, (*shape, size), (*strides, stride))
+
+
+def _folded(
+    grad: Tensor[Any], input_shape: tuple[int, ...], dimension: int, size: int, step: int
+) -> Tensor[Any]:
+    """Adds up the windows where they lie."""
+    if not input_shape:
+        return grad.sum()
+    axis = axis_of(dimension, len(input_shape))
+    places = unfold(wrap(positions(input_shape[axis], grad.device)), 0, size, step)
+    windows = grad.movedim(-1, axis + 1).flatten(axis, axis + 1)
+    return grad.new_zeros(input_shape).index_add_(axis, places.flatten(), windows)
+
+
+def _unfolded_batch(
+    input: Tensor[Any], dimension: int, size: int, step: int, example: Tensor[Any]
+) -> Tensor[Any]:
+    if example.ndim == 1:
+        return narrow(input.unsqueeze(1), 1, 0, size)
+    return unfold(input, behind_batch(dimension), size, step)
+
+
+unfold.derivative(input=_folded).batching(_unfolded_batch)
 
 
 @composite(None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,15 @@ from tensorkit._core.annotations import Array, Axes, Operand, Result, Second
 from tensorkit._core.composite import composite
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_float, as_ints
-from tensorkit._core.reduction import Combine, reduction
+from tensorkit._core.reduction import Combine, Reduction, reduction
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import COMMON
 from tensorkit._dtypes.rules import MAGNITUDE
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError
+from tensorkit._ops.extrema import amax, amin, among_ties
+from tensorkit._ops.singular import singular_vectors
 
 _SPREAD_AND_MEAN = MAGNITUDE.with_extra(COMMON)
 _NORM_OF_DIFFERENCE = MAGNITUDE._replace(widens_only=True)
@@ -65,6 +67,37 @@ def _spread_and_mean(
     offsets -= mean
     squares = squared_magnitude(offsets) if is_complex(input) else np.square(offsets, out=offsets)
     return _Moments(length, origin + mean, total(squares, dim))
+
+
+def _over(numerator: Operand, size: Operand) -> Tensor[Any]:
+    """The quotient, or 0 where `size` is. No derivative of it divides by zero either."""
+    is_zero = size == 0
+    return (numerator / size.masked_fill(is_zero, 1)).masked_fill(is_zero, 0)
+
+
+def _through_moments(
+    grad: Operand | None,
+    second_grad: Operand | None,
+    input: Operand,
+    dim: Axes,
+    count: int,
+    correction: float,
+    root: bool,
+) -> Tensor[Any] | None:
+    of_mean = None if second_grad is None else second_grad / count
+    if grad is None:
+        return of_mean
+    # The results are not saved, so that a program may go on with `variance += eps`.
+    if root:
+        spread, mean = _spread_and_mean.several(input, dim, True, correction, root)
+        scale = _over(grad, spread)
+    else:
+        scale, mean = grad * 2, input.mean(dim, True)
+    of_spread: Tensor[Any] = scale / max(count - correction, 0) * (input - mean)
+    return of_spread if of_mean is None else of_spread + of_mean
+
+
+_spread_and_mean.derivative(input=_through_moments)
 
 
 def _spread(
@@ -198,6 +231,42 @@ def _smallest_magnitude(
     return fold(np.minimum, np.absolute(_difference(input, other)), dim)
 
 
+def _through_powers(
+    grad: Operand, input: Operand, other: Operand | None, result: Operand, ord: float
+) -> Tensor[Any]:
+    values = input if other is None else input - other
+    if ord == 0:
+        return grad.new_zeros(values.shape)
+    if ord == 1:
+        return grad * values.sgn()
+    if ord == 2:
+        return _over(grad, result) * values
+    shares = _over(values.abs(), result)
+    is_zero = shares == 0
+    return grad * values.sgn() * (shares.masked_fill(is_zero, 1) ** (ord - 1)).where(~is_zero, 0)
+
+
+_power_norm.derivative(
+    input=_through_powers,
+    other=lambda grad, input, other, result, ord: _through_powers(-grad, input, other, result, ord),
+)
+
+
+def _declare_derivative(op: Reduction, extreme: Reduction) -> None:
+    def through(grad: Operand, input: Operand, other: Operand | None, dim: Axes) -> Tensor[Any]:
+        values = input if other is None else input - other
+        sizes = values.abs()  # A result that was rounded to half precision may equal none of them.
+        return values.sgn().mul(among_ties(grad, sizes, extreme(sizes, dim, True), dim))
+
+    op.derivative(
+        input=through, other=lambda grad, input, other, dim: through(-grad, input, other, dim)
+    )
+
+
+_declare_derivative(_largest_magnitude, amax)
+_declare_derivative(_smallest_magnitude, amin)
+
+
 @reduction(_NORM_OF_DIFFERENCE, Combine(None))
 def _nuclear_norm(input: Array, dim: Axes, keepdim: bool, dtype: DType | None = None) -> Array:
     if input.size == 0:
@@ -206,6 +275,14 @@ def _nuclear_norm(input: Array, dim: Axes, keepdim: bool, dtype: DType | None = 
     if not np.isfinite(matrices).all():
         raise ArgumentValueError("needs finite elements for the nuclear norm")
     return np.expand_dims(np.linalg.svd(matrices, compute_uv=False).sum(axis=-1), dim)
+
+
+def _through_nuclear_norm(grad: Operand, input: Operand, dim: Axes) -> Tensor[Any]:
+    left, right = singular_vectors(input.movedim(dim, (-2, -1)))
+    return grad * left.matmul(right).movedim((-2, -1), dim)
+
+
+_nuclear_norm.derivative(input=_through_nuclear_norm)
 
 
 def norm_of_difference(

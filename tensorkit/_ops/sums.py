@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from tensorkit._backends.arrays import is_complex, is_exact
@@ -80,6 +82,30 @@ def prod(
     tensor([3, 8], dtype=int64)
     """
     return input.prod(axis=dim, dtype=input.dtype, keepdims=True)
+
+
+def product_before(input: Operand, dim: int) -> Tensor[Any]:
+    """For each element, the product of the earlier ones in its lane."""
+    shifted = input.roll(1, dim)
+    shifted.narrow(dim, 0, min(input.shape[dim], 1)).fill_(1)
+    return shifted.cumprod(dim)
+
+
+def product_of_others(input: Operand) -> Tensor[Any]:
+    """For each element, the product of the rest along the last dimension, without dividing."""
+    return product_before(input, -1) * product_before(input.flip(-1), -1).flip(-1)
+
+
+def _through_product(grad: Operand, input: Operand, result: Operand, dim: Axes) -> Tensor[Any]:
+    if result.all():
+        return grad * (result / input).conj()
+    last = tuple(range(-len(dim), 0))
+    moved = input.movedim(dim, last)
+    others = product_of_others(moved.flatten(last[0])).reshape(moved.shape)
+    return grad * others.movedim(last, dim).conj()
+
+
+prod.derivative(input=_through_product)
 
 
 @reduction(
