@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Case(NamedTuple):
@@ -100,10 +100,43 @@ _LAYERS = (
     Case("conv2d 3x3, 256 in", "F.conv2d(late, wide, padding=1)"),
 )
 
+_NETWORK = (("w1", (512, 784)), ("b1", (512,)), ("w2", (10, 512)), ("b2", (10,)))
+
+
+def chain(x: Any, y: Any) -> Any:
+    """Forward and backward through 41 small ops."""
+    z = x.detach().requires_grad_()
+    x = z
+    for _ in range(10):
+        x = (x * y + 0.5).sin() * x
+    x.sum().backward()
+    return z.grad
+
+
+def training_step(library: Any, x: Any, labels: Any, *weights: Any) -> Any:
+    """One step of gradient descent on a 784-512-10 network."""
+    functional = library.nn.functional
+    w1, b1, w2, b2 = (weight.requires_grad_() for weight in weights)
+    hidden = functional.relu(functional.linear(x, w1, b1))
+    loss = functional.cross_entropy(functional.linear(hidden, w2, b2), labels)
+    loss.backward()
+    with library.no_grad():
+        for weight in weights:
+            weight -= 1e-6 * weight.grad
+            weight.grad = None
+    return loss.detach()
+
+
+_GRADIENTS = (
+    Case("chain of small ops", "chain(small, factor)"),
+    Case("training step", "training_step(T, x, labels, w1, b1, w2, b2)"),
+)
+
 SUITES = (
     Suite("8 elements", (8,), _SMALL),
     Suite("4M elements", (2048, 2048), _LARGE),
     Suite("16M elements", (4096, 4096), _LARGE),
     Suite("matrix products", (512, 512), _PRODUCTS),
     Suite("layers", (4, 512, 768), _LAYERS, _LAYER_OPERANDS),
+    Suite("gradients", (256, 784), _GRADIENTS, (("small", (8,)), ("factor", (8,)), *_NETWORK)),
 )

@@ -16,7 +16,7 @@ import ml_dtypes
 import numpy as np
 
 import tensorkit as tk
-from benchmarks.cases import Case, Suite
+from benchmarks.cases import Case, Suite, chain, training_step
 
 LIBRARIES = ("tensorkit", "numpy", "torch")
 Scopes = Mapping[str, dict[str, object]]
@@ -33,6 +33,7 @@ def scopes_for(suite: Suite) -> Scopes:
     arrays = {"x": x, "y": y, "p": np.abs(y) + 0.5, "row": y[-1:], "mask": x > 0}
     arrays |= {"i": (y * 100).astype(np.int32), "h": x.astype(np.float16)}
     arrays |= {name: rng.standard_normal(shape, np.float32) for name, shape in suite.extras}
+    arrays["labels"] = rng.integers(0, 10, len(x))
     scopes: dict[str, dict[str, object]] = {}
     for name in LIBRARIES:
         library = importlib.import_module(name)
@@ -44,6 +45,7 @@ def scopes_for(suite: Suite) -> Scopes:
         )
         if not is_numpy:
             scopes[name]["F"] = library.nn.functional
+            scopes[name] |= {"chain": chain, "training_step": training_step}
     return scopes
 
 

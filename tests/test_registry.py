@@ -72,7 +72,7 @@ def _other_public_objects():
         if isinstance(value, property) and not name.startswith("_"):
             yield pytest.param(value.fget, id=f"Tensor.{name}")
     ops = {_callable_of(e, e.name) for op in REGISTRY.values() for e in entries_of(op)}
-    for module in (tk, tk.cuda):
+    for module in (tk, tk.autograd, tk.cuda, tk.func):
         for name, value in vars(module).items():
             if name.startswith("_") or not (inspect.isclass(value) or inspect.isfunction(value)):
                 continue

@@ -121,9 +121,9 @@ _RETURN_NEW = """
                 return _tensor if _after is None else _after(_tensor, {0})"""
 # Arrays that own their memory are writable and cannot overlap in part.
 _WRITE_BACK = """
-                if _key == {0}._key % {tracked} and _result.shape == _a.shape and _a.base is None{owns} and (
+                if _key == {0}._key % {tracked} and _result.shape == _a.shape and (
                     _after is None or not _grad_mode.enabled
-                ):
+                ) and _a.base is None{owns}:
                     _a[...] = _result
                     if {0}._history is not None:
                         {0}._history.version[0] += 1

@@ -211,7 +211,7 @@ def grad(
                 found[place].requires_grad = create_graph  # type: ignore[union-attr]
             elif each is None and not allow_unused:
                 raise GradientError(
-                    f"found that no output depends on input {place}; pass allow_unused=True for None"
+                    f"found that no output depends on input {place}; pass allow_unused=True"
                 )
     return tuple(found)
 

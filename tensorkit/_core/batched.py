@@ -63,7 +63,7 @@ def _batched(physical: Tensor[Any], levels: Levels) -> Tensor[Any]:
     if 0 in array.shape[: len(levels)]:
         tensor._data = empty(array.shape[len(levels) :], array.dtype, physical.device)
     else:
-        tensor._data = array[(*[0] * len(levels), ...)]
+        tensor._data = array[(0,) * len(levels) + (...,)]
     tensor._key = physical._key & ~TRACKED | BATCHED
     tensor._history = History([0])
     tensor._history.physical, tensor._history.levels = physical, levels

@@ -154,7 +154,7 @@ class Op:
         return self.execute(arguments, destination)
 
     def _run_then_write(self, arguments: Arguments, destination: Destination) -> Any:
-        """An in-place op, or `out=`, as the plain op and then a write that the transforms follow."""
+        """An in-place op, or `out=`, as the plain op and then a write that transforms follow."""
         target = destination.target
         if (
             destination.in_place

@@ -43,7 +43,7 @@ class Tensor(TensorMethods[D]):
 
     __slots__ = ("__weakref__", "_data", "_history", "_key")
     _data: Array
-    # Its dtype's index plus flags. It picks a ready-made plan from each op's table for small tensors.
+    # Its dtype's index plus flags. It picks a plan from each op's table for small tensors.
     _key: int
     _history: History | None
 
@@ -120,7 +120,7 @@ class Tensor(TensorMethods[D]):
         >>> tk.ones(2, requires_grad=True).grad is None
         True
         """
-        return self._history and self._history.grad
+        return None if self._history is None else self._history.grad
 
     @grad.setter
     def grad(self, grad: Tensor[D] | None) -> None:
@@ -221,11 +221,8 @@ class Tensor(TensorMethods[D]):
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
         # On the CPU this raises AttributeError, which is how consumers tell.
-        return dict(
-            getattr(
-                shared_array(self, "CUDA") if self.is_cuda else None, "__cuda_array_interface__"
-            )
-        )  # noqa: B009
+        array: Any = shared_array(self, "CUDA") if self.is_cuda else self._data
+        return dict(array.__cuda_array_interface__)
 
     def __getstate__(self) -> tuple[Any, ...]:
         state = moved(values_of(self, "pickling"), CPU), str(self.device)

@@ -85,11 +85,6 @@ def view_as_real(input: Array) -> Array:
     return reinterpreted(input[..., None], np.dtype(f"f{input.itemsize // 2}"))
 
 
-view_as_real.derivative(
-    input=lambda grad: view_as_complex(grad.new_empty(grad.shape).copy_(grad))
-).batching(lambda input: view_as_real(input))
-
-
 @structural(Public(Form.FUNCTION), _FROM_PARTS._replace(same=False))
 def view_as_complex(input: Array) -> Array:
     """A view of pairs of real and imaginary parts as complex numbers.
@@ -105,6 +100,9 @@ def view_as_complex(input: Array) -> Array:
     return reinterpreted(input, storage_of(whole))[..., 0]
 
 
+view_as_real.derivative(
+    input=lambda grad: view_as_complex(grad.new_empty(grad.shape).copy_(grad))
+).batching(lambda input: view_as_real(input))
 view_as_complex.derivative(input=lambda grad: view_as_real(grad)).batching(
     lambda input, example: view_as_complex(input)
 )

@@ -130,7 +130,7 @@ def _nonzero_positions(input: Array) -> tuple[Array, ...]:
     return tuple(np.nonzero(np.atleast_1d(widened(input))))
 
 
-_nonzero_positions.batching(None)
+_nonzero_positions.derivative(input=None).batching(None)
 
 
 def nonzero_positions(input: Tensor[Any]) -> tuple[Tensor[d.Int64], ...]:

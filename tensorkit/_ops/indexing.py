@@ -149,9 +149,10 @@ def _select(input: Tensor[Any], index: object) -> _Selection:
                 f"{tuple(shape[axis : axis + step.ndim])}"
             )
         # A 0-dim mask selects all or none of a new dimension of length 1.
-        basic += [_WHOLE if step.ndim else None] * len(found)
+        is_new = step.ndim == 0 and _is_mask(step)
+        basic += [None if is_new else _WHOLE] * len(found)
         indices.update(enumerate(found, kept))
-        axis, kept = axis + len(found) * bool(step.ndim), kept + len(found)
+        axis, kept = axis + len(found) * (not is_new), kept + len(found)
     check_shape([1] * (kept + len(shape) - axis), 1)
     try:
         broadcast_shape([tuple(index.shape) for index in indices.values()])

@@ -43,7 +43,9 @@ def _in_range(index: Array, length: int, axis: int, wraps: bool) -> Array:
     return np.where(index < 0, index + length, index) if low < 0 else index
 
 
-_in_range.batching(lambda index, length, axis, wraps: _in_range(index, length, axis, wraps))
+_in_range.derivative(index=None).batching(
+    lambda index, length, axis, wraps: _in_range(index, length, axis, wraps)
+)
 
 
 def checked(index: Tensor[Any], input: Tensor[Any], axis: int, wraps: bool = False) -> Tensor[Any]:

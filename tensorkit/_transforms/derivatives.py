@@ -1,5 +1,8 @@
 """The transforms that differentiate a function."""
 
+# The last overload of each covers the options that types cannot follow, and so overlaps the rest.
+# mypy: disable-error-code="overload-overlap"
+
 from __future__ import annotations
 
 import functools
@@ -151,7 +154,9 @@ def vjp(
 def vjp(
     func: Callable[[*_Xs], tuple[_Y, _Aux]], *primals: *_Xs, has_aux: Literal[True]
 ) -> tuple[_Y, Callable[[_Y], tuple[*_Xs]], _Aux]: ...
-def vjp(func: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(  # type: ignore[misc]  # mypy cannot match `*primals` to an unpacked tuple.
+    func: Callable[..., Any], *primals: Any, has_aux: bool = False
+) -> tuple[Any, ...]:
     r"""The result of ``func``, and a function from a gradient of it to those of the arguments.
 
     .. math:: v \mapsto v^\top J

@@ -109,8 +109,8 @@ class _Custom(Node):
         for place, (grad, (shape, has_edge)) in enumerate(zip(grads, self.inputs, strict=False)):
             if grad is not None and (shape is None or not isinstance(grad, Tensor)):
                 raise GradientError(
-                    f"got {type(grad).__name__} from {self.name} as gradient {place}, which must be "
-                    f"None{'' if shape is None else ' or a tensor'}"
+                    f"got {type(grad).__name__} from {self.name} as gradient {place}, which "
+                    f"must be None{'' if shape is None else ' or a tensor'}"
                 )
             if not has_edge or shape is None:
                 continue

@@ -77,8 +77,8 @@ def gradcheck(
                 if len(wrong) and raise_exception:
                     row = int(wrong[0])
                     raise GradientError(
-                        f"found {ours[row, column]:g} where differences give {expected[row]:g}, for "
-                        f"element {row} of the results and element {column} of input {place}",
+                        f"found {ours[row, column]:g} where differences give {expected[row]:g}, "
+                        f"for element {row} of the results and element {column} of input {place}",
                         "gradcheck",
                     )
                 if len(wrong):

@@ -18,7 +18,16 @@ needs_pandoc = pytest.mark.skipif(not shutil.which("pandoc"), reason="pandoc is 
 
 
 def public_names():
-    for prefix in ("", "cuda.", "fft.", "linalg.", "nn.functional.", "Tensor."):
+    for prefix in (
+        "",
+        "autograd.",
+        "cuda.",
+        "func.",
+        "fft.",
+        "linalg.",
+        "nn.functional.",
+        "Tensor.",
+    ):
         owner = eval(f"tk.{prefix}".rstrip("."))
         for name in dir(owner):
             thing = getattr(owner, name)

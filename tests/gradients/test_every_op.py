@@ -14,7 +14,15 @@ from tests.gradients.harness import functions_of, inner, is_inexact, noise
 from tests.on_device import OPS
 from tests.outcomes import Findings
 
-FUNCTIONS = [path for path in OPS if path not in NOT_FUNCTIONS]
+FUNCTIONS = [path for path in OPS if path not in (*NOT_FUNCTIONS, *RANDOM)]
+
+
+def _differentiable(path):
+    """Steps too small for 32 bits cannot check a conversion to them; `test_backward.py` does."""
+    for f in functions_of(path):
+        dtypes = {result.dtype for result in filter(is_inexact, f(*f.point))}
+        if dtypes and dtypes <= {tk.float64, tk.complex128} and "detach" not in f.call.source:
+            yield f
 
 
 def _require_close(findings, label, actual, expected, tolerance):
@@ -23,12 +31,10 @@ def _require_close(findings, label, actual, expected, tolerance):
     findings.require(label, is_close, f"gave {actual} for {expected}")
 
 
-@pytest.mark.parametrize("path", [path for path in FUNCTIONS if path not in RANDOM])
+@pytest.mark.parametrize("path", [path for path in FUNCTIONS if any(_differentiable(path))])
 def test_derivatives(path):
     findings = Findings()
-    for f in functions_of(path):
-        if not any(map(is_inexact, f(*f.point))) or "detach" in f.call.source:
-            continue
+    for f in _differentiable(path):
         u, v, every = f.direction("u"), f.direction("v"), tuple(range(len(f.point)))
 
         def along(function, direction, every=every):
@@ -38,6 +44,7 @@ def test_derivatives(path):
         if NO_DERIVATIVE.get(path, "\0") in f.call.source:
             with pytest.raises(UnsupportedError, match="no derivative"):
                 along(f.loss, v)(*f.point)
+            findings.compared += 1
             continue
         first, slope = f.difference(f.loss, v), along(f.loss, u)
         second = f.difference(slope, v)
@@ -51,13 +58,14 @@ def test_derivatives(path):
     findings.check()
 
 
-@pytest.mark.parametrize("path", [path for path in FUNCTIONS if path not in RANDOM])
+@pytest.mark.parametrize("path", [path for path in FUNCTIONS if any(functions_of(path))])
 def test_vmap(path):
     findings = Findings()
     for f in functions_of(path):
         if CANNOT_BATCH.get(path, "\0") in f.call.source:
             with pytest.raises(tk.TensorkitError, match="under vmap"):
                 tk.vmap(f)(*[x[None] for x in f.point])
+            findings.compared += 1
             continue
         count = len(f.point)
         choices = {(True,) * count} | {tuple(i == j for j in range(count)) for i in range(count)}
@@ -100,6 +108,7 @@ def test_every_kernel_declares_its_rules(op):
         except tk.TensorkitError:
             return False
 
+    # A structural op's rule says nothing of its results, so one that gives indices says so too.
     if not op.detaches and any(map(is_ever_inexact, (tk.float32, tk.complex64))):
         assert op.derivatives, "declare a derivative, or None for each operand"
     assert op.declares_batching == isinstance(op, Structural)

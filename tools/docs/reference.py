@@ -20,6 +20,10 @@ from tools.signatures.variants import variants_of
 # What is public without being an op. The dtypes have a page of the manual.
 OBJECTS = (
     *("Tensor", "Tensor.dtype", "Tensor.device", "Tensor.shape", "Tensor.ndim", "Tensor.is_cuda"),
+    *("Tensor.requires_grad", "Tensor.grad", "no_grad", "enable_grad", "is_grad_enabled"),
+    *("autograd.grad", "autograd.Function", "autograd.FunctionCtx", "autograd.gradcheck"),
+    *("func.grad", "func.grad_and_value", "func.vjp", "func.jvp", "func.jacrev", "func.jacfwd"),
+    *("func.hessian", "func.vmap", "vmap"),
     *("Size", "device", "finfo", "iinfo", "promotion", "get_num_threads", "set_num_threads"),
     *("Generator", "manual_seed", "linalg.LinAlgError", "save", "load"),
     *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError"),
@@ -122,7 +126,8 @@ def _object_item(path: str) -> Item:
 
 def _family_order(op: Op) -> int:
     source = inspect.getsource(sys.modules["tensorkit._ops"])
-    return source.index(f" {op.declaration.__module__.rpartition('.')[2]},")
+    place = source.find(f" {op.declaration.__module__.rpartition('.')[2]},")
+    return len(source) if place < 0 else place
 
 
 def items() -> list[Item]:

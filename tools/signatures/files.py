@@ -120,7 +120,10 @@ def _module(body: Sequence[str], imports_support: bool = True) -> str:
 def _methods(entries: Sequence[Entry]) -> list[str]:
     descriptors, body = ["MYPY = False", ""], ["@property", "def _dtype(self) -> D: ..."]
     for entry in entries:
-        if entry.place == "property":
+        if entry.place == "property" and entry.op.parameters[0].shown == "Tensor[Any]":
+            returns = entry.op.declaration.__annotations__["return"]
+            body += ["@property", *text.plain_property(entry, returns)]
+        elif entry.place == "property":
             descriptor, attribute = text.property_definition(entry)
             descriptors += [*descriptor, ""]
             body += attribute

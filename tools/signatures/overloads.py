@@ -9,8 +9,8 @@ from itertools import product, starmap
 from typing import NamedTuple
 
 from tensorkit._api.forms import Entry
-from tensorkit._core.parameters import Parameter, Role
-from tensorkit._dtypes.classes import ALL, float32, members
+from tensorkit._core.parameters import REQUIRES_GRAD, Parameter, Role
+from tensorkit._dtypes.classes import ALL, Integer, float32, members
 from tensorkit._dtypes.rule import COMMON
 from tensorkit._dtypes.terms import promote
 from tools.signatures import spelling
@@ -283,6 +283,27 @@ def _list_overloads(entry: Entry, variant: Variant) -> Iterator[Overload]:
             yield row(f"_Of[{items}]", f"_A{target}", f"Tensor[_A{target}]")
 
 
+def _with_requires_grad(overload: Overload) -> Iterator[Overload]:
+    """A factory's row, which takes `requires_grad=True` only where the result is inexact."""
+    parameters = (*overload.variant.parameters, REQUIRES_GRAD)
+    overload = overload._replace(variant=overload.variant._replace(parameters=parameters))
+    result, types = overload.returns.removeprefix("Tensor[").removesuffix("]"), overload.types
+    exact = ["Bool", *[type(dtype).__name__ for dtype in members(Integer)], "_AInteger", "_AExact"]
+    if result not in (*exact, "D", "E", "_A", "_ANumber", "_AReal", "_ARealNumber"):
+        yield overload
+        return
+    yield overload._replace(types=types | {"requires_grad": "Literal[False]"})
+    own = parameters[0].name
+    if result == "D" and not types.get(own):
+        yield overload._replace(types=types | {own: "_Of[Inexact]"})
+    elif result == "D":
+        yield overload._replace(types=types | {own: "_Of[Floating]"})
+    elif result not in exact:
+        inexact = "_AFloating" if "Real" in result else "_AInexact"
+        narrowed = {name: re.sub(rf"\b{result}\b", inexact, text) for name, text in types.items()}
+        yield overload._replace(types=narrowed, returns=f"Tensor[{inexact}]")
+
+
 def overloads_of(entry: Entry) -> list[Overload]:
     overloads: list[Overload] = []
     for variant in variants_of(entry.op):
@@ -296,4 +317,6 @@ def overloads_of(entry: Entry) -> list[Overload]:
             overloads += _list_overloads(entry, variant)
         else:
             overloads += _Builder(entry, variant).all()
+    if REQUIRES_GRAD in entry.op.parameters:
+        return [each for overload in overloads for each in _with_requires_grad(overload)]
     return overloads

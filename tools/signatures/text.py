@@ -127,6 +127,10 @@ def definition(entry: Entry) -> list[str]:
     return lines + [f"{alias} = {entry.name}" for alias in entry.aliases]
 
 
+def plain_property(entry: Entry, returns: str) -> list[str]:
+    return _definitions(entry.name, [f"(self) -> {_unshadowed(returns)}"], summary_of(entry.op))
+
+
 def property_definition(entry: Entry) -> tuple[list[str], list[str]]:
     """A descriptor class, since a property cannot be overloaded, and the attribute that uses it."""
     name = f"_{entry.name.title()}Attribute"
