@@ -109,6 +109,8 @@ def _sign_and_log(input: Array) -> tuple[Array, Array]:
 def _through_sign_and_log(
     grad: Operand | None, second_grad: Operand | None, input: Operand, result: Operand
 ) -> Tensor[Any]:
+    if second_grad is None and not input.dtype.is_complex:
+        return input.new_zeros(input.shape)
     scale = result.new_zeros(()) if second_grad is None else second_grad
     if grad is not None and input.dtype.is_complex:
         scale = scale + (grad * result.conj()).imag * 1j

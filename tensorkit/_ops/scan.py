@@ -24,7 +24,7 @@ from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import ACCUMULATE, FLOATING, INEXACT, REAL_WITH_INDICES
 from tensorkit._ops.extrema import to_positions
 from tensorkit._ops.joining import cat
-from tensorkit._ops.sums import product_before
+from tensorkit._ops.sums import may_divide_out, product_before
 
 _EXACT_OUT = Public(Form.WITH_EXACT_OUT)
 _SOFTMAX = FLOATING._replace(cure="pass dtype= or call .float()")
@@ -79,7 +79,7 @@ def _carried_back(terms: Operand, links: Operand, dim: int) -> Tensor[Any]:
 
 
 def _through_products(grad: Operand, input: Operand, result: Operand, dim: int) -> Tensor[Any]:
-    if result.all():
+    if may_divide_out(result):
         return (grad * result.conj()).flip(dim).cumsum(dim).flip(dim) / input.conj()
     links = input.narrow(dim, 1, input.shape[dim] - 1).conj()
     return _carried_back(grad, links, dim) * product_before(input, dim).conj()

@@ -10,6 +10,7 @@ from tensorkit._backends.arrays import is_complex, is_exact
 from tensorkit._backends.routines import fold, log_add_exp, total
 from tensorkit._core.annotations import Array, Axes, ListedAxes, Operand, Result
 from tensorkit._core.composite import composite
+from tensorkit._core.history import grad_mode
 from tensorkit._core.op import Form, Public
 from tensorkit._core.reduction import Combine, reduction
 from tensorkit._core.tensor import Tensor
@@ -84,6 +85,11 @@ def prod(
     return input.prod(axis=dim, dtype=input.dtype, keepdims=True)
 
 
+def may_divide_out(products: Operand) -> bool:
+    """Dividing by a factor is quick, but its own derivative cancels badly near zero."""
+    return not grad_mode.enabled and bool(products.all())
+
+
 def product_before(input: Operand, dim: int) -> Tensor[Any]:
     """For each element, the product of the earlier ones in its lane."""
     shifted = input.roll(1, dim)
@@ -97,7 +103,7 @@ def product_of_others(input: Operand) -> Tensor[Any]:
 
 
 def _through_product(grad: Operand, input: Operand, result: Operand, dim: Axes) -> Tensor[Any]:
-    if result.all():
+    if may_divide_out(result):
         return grad * (result / input).conj()
     last = tuple(range(-len(dim), 0))
     moved = input.movedim(dim, last)
