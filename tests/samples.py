@@ -93,6 +93,7 @@ given("cdist", "cube, y", "x, y, 1", "x, y, compute_mode='use_mm_for_euclid_dist
 given("det linalg.det slogdet linalg.slogdet inverse linalg.inv", "matrix", "hollow[:, :0]")
 given("linalg.solve", "matrix, row[1:]", "matrix, y.T, left=False", "matrix[None], y")
 given("linalg.cholesky", "matrix", "matrix.expand(2, 3, 3), upper=True")
+given("linalg.cholesky", "matrix + matrix.mH + matrix.new_full((3,), 4).diag()")
 given("linalg.norm", "cube", "x, 1", "x, 3, 1", "cube, -math.inf, (2, 0), True", "matrix, 2")
 given("linalg.norm", "matrix, 'nuc', dtype=second")
 

@@ -238,18 +238,20 @@ def solve(A: Operand, B: Operand, *, left: bool = True) -> Tensor[Result]:
 
 
 @structural()
-def _lower_factor(input: Array) -> Array:
+def _factor(input: Array, upper: bool) -> Array:
+    if upper:
+        return lapack.lower_factor(input.swapaxes(-1, -2)).swapaxes(-1, -2).copy()
     return lapack.lower_factor(input)
 
 
-def _through_factor(grad: Operand, result: Operand) -> Tensor[Any]:
+def _through_factor(grad: Operand, result: Operand, upper: bool) -> Tensor[Any]:
     """As in PyTorch, the matrix is taken to stay Hermitian, so both triangles get a gradient."""
-    upper = result.mH
-    lower = upper.matmul(grad).tril()
-    return _solution(upper, _solution(upper, (lower + lower.tril(-1).mH) / 2).mH).mH
+    factor = result if upper else result.mH
+    lower = factor.matmul(grad.mH if upper else grad).tril()
+    return _solution(factor, _solution(factor, (lower + lower.tril(-1).mH) / 2).mH).mH
 
 
-_lower_factor.derivative(input=_through_factor).batching(lambda input: _lower_factor(input))
+_factor.derivative(input=_through_factor).batching(lambda input, upper: _factor(input, upper))
 
 
 @composite(INEXACT, LINALG)
@@ -267,9 +269,7 @@ def cholesky(A: Operand, *, upper: bool = False) -> Tensor[Result]:
     tensor([[2., 0.],
             [1., 3.]], dtype=float32)
     """
-    if upper:
-        return contiguous(to(_flipped(_lower_factor(_flipped(_square(A)))), A.dtype))
-    return to(_lower_factor(_square(A)), A.dtype)
+    return to(_factor(_square(A), upper), A.dtype)
 
 
 def _matrix_norm(matrices: Operand, ord: float | str) -> Operand:
