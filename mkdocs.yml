@@ -12,6 +12,7 @@ nav:
   - getting-started.md
   - dtypes.md
   - typing.md
+  - gradients.md
   - porting.md
   - interop.md
   - devices.md

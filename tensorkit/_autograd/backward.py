@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, TypeAlias, overload
 
+import tensorkit._autograd.small  # noqa: F401  # Importing it sets a hook.
 from tensorkit._autograd.engine import accumulate, propagate
 from tensorkit._autograd.graph import attach, edge_of
 from tensorkit._autograd.modes import mode

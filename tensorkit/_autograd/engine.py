@@ -84,14 +84,16 @@ def propagate(
     def send(edge: Edge, grad: Tensor[Any]) -> None:
         node, output, shape, key = edge
         if key in _HALVES:
-            keys[node, output] = key
-        if grad._key & _PLAIN != key or grad._data.shape != shape or key in _HALVES:
+            keys[node, output], grad = key, _fitted(grad, shape, key)
+        elif grad._key & _PLAIN != key or grad._data.shape != shape:
             grad = _fitted(grad, shape, key)
         sums = arrived.get(node)
         if sums is None:
             sums = arrived[node] = [None] * node.outputs
+            sums[output] = grad
             heappush(queue, (-node.number, node))
-        sums[output] = grad if sums[output] is None else sums[output] + grad
+        else:
+            sums[output] = grad if sums[output] is None else sums[output] + grad
 
     was_enabled, grad_mode.enabled = grad_mode.enabled, create_graph
     try:
@@ -101,22 +103,25 @@ def propagate(
         while queue:
             node = heappop(queue)[1]
             sums = arrived.pop(node)
-            for output in range(node.outputs) if keys else ():
-                if key := keys.pop((node, output), 0):
-                    sums[output] = sums[output].to(ALL[key % ON_GPU])
+            if keys:
+                for output in range(node.outputs):
+                    if key := keys.pop((node, output), 0):
+                        sums[output] = sums[output].to(ALL[key % ON_GPU])
             if needed is None:
                 wanted = [True] * len(node.edges)
-                for output, keeper in node.keepers.items() if node.keepers else ():
-                    if (tensor := keeper()) is not None and sums[output] is not None:
-                        kept.append((tensor, sums[output]))
+                if node.keepers:
+                    tensors = [(keeper(), sums[i]) for i, keeper in node.keepers.items()]
+                    kept += [(t, grad) for t, grad in tensors if t is not None and grad is not None]
             else:
                 wanted = [edge[0] in needed for edge in node.edges]
                 if node in captured:
                     captured[node] = sums
             if True in wanted:
-                for edge, found in zip(node.edges, node.pull(sums, wanted), strict=True):
+                place, edges = 0, node.edges
+                for found in node.pull(sums, wanted):  # `zip` costs as much as a small op.
                     if found is not None:
-                        send(edge, found)
+                        send(edges[place], found)
+                    place += 1  # noqa: SIM113
                 if not retain_graph:
                     node.release()
         while kept:

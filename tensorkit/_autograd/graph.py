@@ -104,10 +104,7 @@ class Saved:
 
     def restored(self, node: Node) -> Tensor[Any]:
         if self.version[0] != self.writes:
-            raise GradientError(
-                f"needs a tensor of shape {self.array.shape} that {node.name} saved, but it has "
-                "since been changed in place; use the form that returns a new tensor, or clone()"
-            )
+            raise changed(node, self.array.shape)
         tensor: Tensor[Any] = object.__new__(Tensor)
         tensor._data, tensor._key, tensor._history = self.array, self.key, None
         if grad_mode.enabled:
@@ -124,4 +121,11 @@ def released(node: Node) -> GradientError:
     return GradientError(
         f"cannot go through {node.name} a second time, as its saved tensors are released; "
         "pass retain_graph=True the first time"
+    )
+
+
+def changed(node: Node, shape: tuple[int, ...]) -> GradientError:
+    return GradientError(
+        f"needs a tensor of shape {shape} that {node.name} saved, but it has since been changed in "
+        "place; use the form that returns a new tensor, or clone()"
     )

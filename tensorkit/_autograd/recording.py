@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tensorkit._autograd.graph import (
@@ -17,7 +17,7 @@ from tensorkit._autograd.graph import (
 )
 from tensorkit._backends.arrays import WIDENED
 from tensorkit._core.formulas import Formula
-from tensorkit._core.history import ON_GPU, TRACKED, Edge, grad_mode, hooks
+from tensorkit._core.history import ON_GPU, TRACKED, Edge, hooks
 from tensorkit._core.op import Arguments, Op
 from tensorkit._core.pointwise import Pointwise
 from tensorkit._core.reduction import Reduction
@@ -28,15 +28,15 @@ from tensorkit._ops.creation import tensor as make_tensor
 from tensorkit._ops.creation import zeros_like
 
 _RESULTS = {"result": 0, "second": 1}
-_FIRST_INEXACT, _FIRST_COMPLEX = float16._index, complex32._index
+_BOOL, _FIRST_INEXACT, _FIRST_COMPLEX = bool_._index, float16._index, complex32._index
 
 
-def _chained(grad: Tensor[Any], partial: Any) -> Tensor[Any]:
+def chained(grad: Tensor[Any], partial: Any) -> Tensor[Any]:
     if partial.__class__ is not Tensor:
         if partial == 1:
             return grad
         return grad * partial.conjugate() if partial else zeros_like(grad)
-    if partial.dtype is bool_:
+    if partial._key % ON_GPU == _BOOL:
         return grad.where(partial, 0)  # Multiplying would let NaN through.
     scaled: Tensor[Any] = grad * (
         partial.conj() if partial._key % ON_GPU >= _FIRST_COMPLEX else partial
@@ -80,7 +80,7 @@ class Call(Node):
                 raise UnsupportedError(f"cannot go through {self.name}, which has no derivative")
             values["input_shape"], values["place"] = edge[2], place
             grad = formula.function(*[values[name] for name in formula.names])
-            found.append(_chained(values["grad"], grad) if formula.is_partial else grad)
+            found.append(chained(values["grad"], grad) if formula.is_partial else grad)
         return found
 
     def _prepare(self, values: Arguments) -> None:
@@ -190,18 +190,4 @@ def record(op: Op, arguments: Arguments, result: Any) -> Any:
     return result
 
 
-def _quick_recorder(op: Op, arguments: Arguments) -> Callable[..., Any]:
-    """What follows a plan for small tensors: it takes the result, then the operands."""
-    options = {name: value for name, value in arguments.items() if name not in op.operands}
-
-    def after(result: Tensor[Any], *operands: object) -> Any:
-        if not grad_mode.enabled:
-            return result
-        given = options.copy()
-        given.update(zip(op.operands, operands, strict=True))
-        return record(op, given, result)
-
-    return after
-
-
-hooks.record, hooks.quick_recorder = record, _quick_recorder
+hooks.record = record

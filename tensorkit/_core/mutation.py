@@ -126,6 +126,7 @@ def become(target: Tensor[D], view: Tensor[D]) -> Tensor[D]:
         assert view._history.base is not None
         add_view(history_of(view._history.base), target)
     target._data = view._data
+    touch(target)
     return target
 
 

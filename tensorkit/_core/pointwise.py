@@ -167,7 +167,9 @@ class Pointwise(Op):
         if key not in table:
             result = resolution.results[0]
             is_tracked = any(getattr(operand, "_key", 0) & TRACKED for operand in operands)
-            after = hooks.quick_recorder(self, self.defaults) if is_tracked else None
+            after = (
+                hooks.quick_recorder(self, self.defaults, operands, result) if is_tracked else None
+            )
             run = self._runner(operands, resolution.compute)
             table[key] = Plan(run, storage_of(result), result._index, after)
 

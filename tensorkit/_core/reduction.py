@@ -177,7 +177,11 @@ class Reduction(Op):
         if isinstance(dim, tuple) or arguments.get("dtype") or key in self.plans:
             return
         compute, (result,) = resolution
-        after = hooks.quick_recorder(self, arguments) if tensor._key & TRACKED else None
+        after = (
+            hooks.quick_recorder(self, arguments, [tensor], result)
+            if tensor._key & TRACKED
+            else None
+        )
         kernel, last_step, along = self.declaration, self.combine.finish, self.kernel_dim(axes)
         storage, is_ready = storage_of(compute), tensor.dtype is compute and compute not in WIDENED
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 from tensorkit._autograd.graph import Gradients, Node, Saved, attach, edge_of, released
@@ -189,6 +190,17 @@ class _TakesNoContext(Protocol[_P, _R_co]):
     def forward(self) -> Callable[_P, _R_co]: ...
 
 
+class _Apply:
+    """A class method that has the signature of its class's `forward`."""
+
+    @overload
+    def __get__(self, instance: None, owner: type[_TakesContext[_P, _R]]) -> Callable[_P, _R]: ...
+    @overload
+    def __get__(self, instance: None, owner: type[_TakesNoContext[_P, _R]]) -> Callable[_P, _R]: ...
+    def __get__(self, instance: None, owner: type) -> Callable[..., object]:
+        return MethodType(_apply, owner)
+
+
 class Function:
     """The base class of a function whose derivative you write. Call it through ``apply``.
 
@@ -207,29 +219,25 @@ class Function:
     tensor(-1., dtype=float32)
     """
 
-    @overload
-    @classmethod
-    def apply(cls: _TakesContext[_P, _R], *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
-    @overload
-    @classmethod
-    def apply(cls: _TakesNoContext[_P, _R], *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
-    @classmethod
-    def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        """Run ``forward``, and record ``backward`` as its derivative."""
-        if kwargs:
-            raise ArgumentTypeError("takes its arguments by position", f"{cls.__name__}.apply")
-        ctx = FunctionCtx()
-        ctx.needs_input_grad = tuple(
-            [isinstance(a, Tensor) and grad_mode.enabled and a.requires_grad for a in args]
-        )
-        with no_grad():
-            if hasattr(cls, "setup_context"):
-                result = cls.forward(*args)
-                cls.setup_context(ctx, args, result)
-            else:
-                result = cls.forward(ctx, *args)
-        if not any(ctx.needs_input_grad):
-            return result
-        results = list(result) if isinstance(result, tuple) else [result]
-        _recorded(cls, ctx, args, results)
-        return tuple(results) if isinstance(result, tuple) else results[0]
+    apply = _Apply()
+
+
+def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Run ``forward``, and record ``backward`` as its derivative."""
+    if kwargs:
+        raise ArgumentTypeError("takes its arguments by position", f"{cls.__name__}.apply")
+    ctx = FunctionCtx()
+    ctx.needs_input_grad = tuple(
+        [isinstance(a, Tensor) and grad_mode.enabled and a.requires_grad for a in args]
+    )
+    with no_grad():
+        if hasattr(cls, "setup_context"):
+            result = cls.forward(*args)
+            cls.setup_context(ctx, args, result)
+        else:
+            result = cls.forward(ctx, *args)
+    if not any(ctx.needs_input_grad):
+        return result
+    results = list(result) if isinstance(result, tuple) else [result]
+    _recorded(cls, ctx, args, results)
+    return tuple(results) if isinstance(result, tuple) else results[0]

@@ -59,3 +59,9 @@ def test_demo_classifies_and_its_variant_does_not():
 
     assert accuracy("digits") > 85
     assert accuracy("digits_buggy") < 30
+
+
+def test_training_example_learns(tmp_path):
+    output = run(ROOT / "examples", "train_digits", tmp_path / "loss.png")
+    assert float(output.partition("%")[0]) >= 95
+    assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")

@@ -2,7 +2,6 @@
 
 import gc
 import threading
-import tracemalloc
 import weakref
 
 import pytest
@@ -46,21 +45,18 @@ def test_an_unused_graph_is_freed_at_once(no_collector):
 def test_a_training_loops_memory_stays_flat(no_collector):
     w, x = tk.ones(8, 8, requires_grad=True), tk.ones(4, 8)
 
-    def memory_after(steps):
+    def objects_after(steps):
         for _ in range(steps):
             (x[1:] @ w.T).tanh().mean().backward()
             with tk.no_grad():
                 w.sub_(w.grad, alpha=0.1)
             w.grad = None
             tk.func.grad(lambda v: (x @ v).sum())(w)
-        return tracemalloc.get_traced_memory()[0]
+        return len(gc.get_objects())
 
-    tracemalloc.start()
-    try:
-        early = memory_after(100)
-        assert memory_after(400) < early + 10_000
-    finally:
-        tracemalloc.stop()
+    gc.collect()
+    early = objects_after(100)
+    assert objects_after(400) < early + 50
 
 
 def test_grad_mode_is_per_thread():

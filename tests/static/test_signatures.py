@@ -39,3 +39,9 @@ def test_promotion_table_and_everyday_code(tmp_path, checker):
 def test_numpy_data(tmp_path, checker):
     shutil.copy(CASES / "numpy_data.py", tmp_path)
     assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []
+
+
+@pytest.mark.parametrize("checker", ["mypy", "pyright"])
+def test_gradients(tmp_path, checker):
+    shutil.copy(CASES / "gradients.py", tmp_path)
+    assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []

@@ -289,16 +289,20 @@ def _with_requires_grad(overload: Overload) -> Iterator[Overload]:
     overload = overload._replace(variant=overload.variant._replace(parameters=parameters))
     result, types = overload.returns.removeprefix("Tensor[").removesuffix("]"), overload.types
     exact = ["Bool", *[type(dtype).__name__ for dtype in members(Integer)], "_AInteger", "_AExact"]
-    if result not in (*exact, "D", "E", "_A", "_ANumber", "_AReal", "_ARealNumber"):
+    if result not in (*exact, "DType", "D", "E", "_A", "_ANumber", "_AReal", "_ARealNumber"):
         yield overload
         return
     yield overload._replace(types=types | {"requires_grad": "Literal[False]"})
     own = parameters[0].name
-    if result == "D" and not types.get(own):
+    takes_numbers = any(re.match(r"_Truth|_Whole|_Nested\[(bool|int)", t) for t in types.values())
+    if result in exact and takes_numbers and types.get("dtype") == "None":
+        # Otherwise the ints would slip into the row for floats.
+        yield Overload(overload.variant, types, REFUSED, overload.required | {"requires_grad"})
+    elif result == "D" and not types.get(own):
         yield overload._replace(types=types | {own: "_Of[Inexact]"})
     elif result == "D":
         yield overload._replace(types=types | {own: "_Of[Floating]"})
-    elif result not in exact:
+    elif result not in (*exact, "DType"):
         inexact = "_AFloating" if "Real" in result else "_AInexact"
         narrowed = {name: re.sub(rf"\b{result}\b", inexact, text) for name, text in types.items()}
         yield overload._replace(types=narrowed, returns=f"Tensor[{inexact}]")
