@@ -95,6 +95,8 @@ def _ours(value):
 def _shown(value):
     if isinstance(value, torch.Tensor):
         return f"{name_of(value.dtype)}{list(value.shape)}"
+    if isinstance(value, list | tuple):  # PyTorch can crash as it prints a tensor.
+        return f"[{', '.join(map(_shown, value[:8]))}]"
     return repr(value)[:60]
 
 

@@ -36,6 +36,6 @@ def test_promotion_table_and_everyday_code(tmp_path, checker):
 
 
 @pytest.mark.parametrize("checker", ["mypy", "pyright", "pyrefly"])
-def test_numpy_data(tmp_path, checker):
-    shutil.copy(CASES / "numpy_data.py", tmp_path)
+def test_arrays_and_lists(tmp_path, checker):
+    shutil.copy(CASES / "arrays_and_lists.py", tmp_path)
     assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []

@@ -121,8 +121,6 @@ def refusals(x: Tensor[Float32], i: Tensor[Int64], array: NDArray[np.float64]) -
 
 def indexing_and_joining(x: Tensor[Float16], i: Tensor[Int32]) -> None:
     assert_type(x[i, [0, 1]][x > 0][None, ..., [[0]]], Tensor[Float16])
-    assert_type(tk.cat([x, i]), Tensor[Float16])
-    assert_type(tk.stack((i, x, x.double())), Tensor[Float64])
     assert_type(tk.cat([x[n:] for n in range(3)]), Tensor[Float16])
     assert_type(x.to(tk.promote_types(x.dtype, tk.bfloat16)), Tensor[Float32])
     assert_type(tk.ones(2, dtype=tk.result_type(i, 0.5)), Tensor[Float32])
