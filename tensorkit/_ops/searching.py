@@ -237,7 +237,7 @@ def diff(
 def diff(
     input: Operand, n: int = 1, dim: int = -1, *, prepend: Operand, append: Operand
 ) -> Tensor[Result]: ...
-@composite(ANY, Public(Form.WITH_EXACT_OUT))
+@composite(ANY, Public(Form.WITH_OUT))
 def diff(
     input: Operand,
     n: int = 1,

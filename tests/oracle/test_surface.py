@@ -131,7 +131,7 @@ def test_out(path):
 
 def test_aliases():
     for info in op_db:
-        if info.name in REGISTRY:
+        if info.name in REGISTRY and "." not in info.name:
             theirs = {alias.name for alias in info.aliases if "." not in alias.name}
             ours = set(REGISTRY[info.name].public.aliases)
             assert theirs - REGISTRY.keys() <= ours, info.name

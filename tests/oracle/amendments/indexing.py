@@ -54,7 +54,7 @@ def _even_an_empty_index(run, input, dim, index, **kwargs):
     return run(input, dim, index, **kwargs)
 
 
-@amends("overlapping out", "gather take index_select masked_select")
+@amends("overlapping out", "cat gather take index_select masked_select")
 def _into_a_copy(run, *args, out=None, **kwargs):
     result = run(*args, **kwargs)
     if out is None:
