@@ -44,7 +44,9 @@ def lower_factor(a: Array) -> Array:
 def _decomposed(a: Array, with_vectors: bool) -> Array:
     if not np.isfinite(a).all():
         raise LinAlgError(_NOT_FINITE)
-    return _checked(_NOT_FINITE, lambda matrices: np.linalg.svd(matrices, False, with_vectors), a)
+    if with_vectors:
+        return _checked(_NOT_FINITE, lambda each: np.linalg.svd(each, full_matrices=False), a)
+    return _checked(_NOT_FINITE, lambda each: np.linalg.svd(each, compute_uv=False), a)
 
 
 def singular_values(a: Array) -> Array:
