@@ -41,18 +41,16 @@ def lower_factor(a: Array) -> Array:
     return factor
 
 
-def _decomposed(a: Array, with_vectors: bool) -> Array:
+def _decomposed(routine: Callable[[Array], Array], a: Array) -> Array:
     if not np.isfinite(a).all():
         raise LinAlgError(_NOT_FINITE)
-    if with_vectors:
-        return _checked(_NOT_FINITE, lambda each: np.linalg.svd(each, full_matrices=False), a)
-    return _checked(_NOT_FINITE, lambda each: np.linalg.svd(each, compute_uv=False), a)
+    return _checked(_NOT_FINITE, routine, a)
 
 
 def singular_values(a: Array) -> Array:
-    return _decomposed(a, with_vectors=False)
+    return _decomposed(lambda matrices: np.linalg.svd(matrices, compute_uv=False), a)
 
 
 def singular_vectors(a: Array) -> tuple[Array, Array]:
-    left, _, right = _decomposed(a, with_vectors=True)
+    left, _, right = _decomposed(lambda matrices: np.linalg.svd(matrices, full_matrices=False), a)
     return left, right

@@ -79,7 +79,7 @@ def _carried_back(terms: Operand, links: Operand, dim: int) -> Tensor[Any]:
 
 
 def _through_products(grad: Operand, input: Operand, result: Operand, dim: int) -> Tensor[Any]:
-    if may_divide_out(result):
+    if input.numel() == 0 or may_divide_out(result):
         return (grad * result.conj()).flip(dim).cumsum(dim).flip(dim) / input.conj()
     links = input.narrow(dim, 1, input.shape[dim] - 1).conj()
     return _carried_back(grad, links, dim) * product_before(input, dim).conj()

@@ -103,7 +103,7 @@ def product_of_others(input: Operand) -> Tensor[Any]:
 
 
 def _through_product(grad: Operand, input: Operand, result: Operand, dim: Axes) -> Tensor[Any]:
-    if may_divide_out(result):
+    if input.numel() == 0 or may_divide_out(result):
         return grad * (result / input).conj()
     last = tuple(range(-len(dim), 0))
     moved = input.movedim(dim, last)
