@@ -235,6 +235,25 @@ DIFFERENCES = {
         "x = T.ones(2, 3).T; x.masked_fill(x > 0, 0).is_contiguous()",
         "False",
     ),
+    "loss weight gradients": Difference(
+        "w = T.ones(1, requires_grad=True); x, y = T.ones(1, 1), T.tensor([0]); "
+        "T.autograd.grad(T.nn.functional.nll_loss(x, y, w, reduction='sum'), w)[0]",
+        "T.tensor([-1.0])",
+    ),
+    "polar gradient": Difference(
+        "r = T.tensor(-1.0, requires_grad=True); "
+        "T.autograd.grad(T.polar(r, T.tensor(0.0)).real, r)[0]",
+        "T.tensor(1.0)",
+    ),
+    "short vectors": Difference(
+        "x = T.tensor([1.0], requires_grad=True); "
+        "T.autograd.grad(T.nn.functional.cosine_similarity(x, T.tensor([4.0]), 0, 2.0), x)[0]",
+        "T.tensor([0.5])",
+    ),
+    "forward-mode ties": Difference(
+        "x = T.ones(1); T.func.jvp(T.fmax, (x, x), (x, 2 * x))[1]",
+        "T.ones(1)",
+    ),
     # Not offered.
     "high rank": Difference(
         "T.ones([1] * 65).ndim",

@@ -37,6 +37,7 @@ LongIndices: TypeAlias = Any  # The same, but only int64.
 Factor: TypeAlias = Any  # A scalar that scales an operand; no float may scale integers.
 Fill: TypeAlias = Any  # A scalar that is converted to the result's dtype.
 Constant: TypeAlias = Any  # The same, but to a checker it cannot be a 0-dim tensor.
+TensorFill: TypeAlias = Any  # As Fill, but a 0-dim tensor that a transform follows stays one.
 Weight: TypeAlias = Any  # As Fill, but half precision keeps it in 32 bits.
 
 # The dimensions of a reduction or a scan. The kernel gets them counted from the front.

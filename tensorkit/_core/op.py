@@ -209,7 +209,8 @@ class Op:
                 self._resolutions[kinds, requested] = resolution
         for parameter in self.constants:
             widest = widest_factor if parameter.role is Role.FACTOR else widest_fill
-            kind, result = type(arguments[parameter.name]), resolution.results[0]
+            value, result = arguments[parameter.name], resolution.results[0]
+            kind = SCALAR_KINDS[value.dtype._category] if isinstance(value, Tensor) else type(value)
             if SCALAR_KINDS.index(kind) > SCALAR_KINDS.index(widest(result)):
                 raise DTypeError(
                     f"cannot use a {kind.__name__} as {parameter.name} for a result of "

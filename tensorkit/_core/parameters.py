@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorkit._backends.scalars import overflow, scalar_kind
 from tensorkit._core.foreign import from_torch, is_from_torch
-from tensorkit._core.history import TRACKED, grad_mode
+from tensorkit._core.history import TRACKED, grad_mode, needs_care
 from tensorkit._core.tensor import Tensor, only_element
 from tensorkit._dtypes import classes
 from tensorkit._dtypes.classes import DType, bool_, float64, int32, int64
@@ -130,6 +130,11 @@ def as_number(name: str, value: object) -> complex:
     return only_element(value)
 
 
+def _as_tensor_fill(name: str, value: object) -> Tensor[Any] | complex:
+    is_followed = isinstance(value, Tensor) and not value.ndim and needs_care(value._key)
+    return as_tensor(name, value) if is_followed else as_number(name, value)
+
+
 def as_float(name: str, value: object) -> float:
     number = as_number(name, value)
     if isinstance(number, complex):
@@ -211,6 +216,7 @@ _VOCABULARY: dict[str, tuple[Role, str, Check | None]] = {
     "Mask": (Role.SELECTOR, "Tensor[Bool]", as_mask),
     "Factor": (Role.FACTOR, "Scalar", as_number),
     "Fill": (Role.FILL, "Scalar", as_number),
+    "TensorFill": (Role.FILL, "Scalar", _as_tensor_fill),
     "Constant": (Role.FILL, "Scalar", as_number),
     "Weight": (Role.FILL, "Scalar", as_number),
     "Axis": (Role.AXES, "int", as_int),

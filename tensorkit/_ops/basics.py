@@ -11,7 +11,7 @@ from tensorkit._backends.elementwise import copied
 from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of
 from tensorkit._backends.scalars import converter
-from tensorkit._core.annotations import Array, DTypeOperand, Fill, Operand, Result, Scalar
+from tensorkit._core.annotations import Array, DTypeOperand, Operand, Result, Scalar, TensorFill
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axis_of
 from tensorkit._core.mutation import assign
@@ -163,7 +163,7 @@ def copy_(input: Tensor[D], src: Tensor[Any], non_blocking: bool = False) -> Ten
 
 
 @composite(ANY)
-def fill_(input: Operand, value: Fill) -> Tensor[Result]:
+def fill_(input: Operand, value: TensorFill) -> Tensor[Result]:
     """Overwrite every element with one value.
 
     :param value: A scalar or a 0-dim tensor. It is converted to the dtype of ``input``.
@@ -173,7 +173,9 @@ def fill_(input: Operand, value: Fill) -> Tensor[Result]:
     """
     if isinstance(value, complex) and not input.dtype.is_complex:
         raise DTypeError(f"cannot store the complex number {value} as {input.dtype._name}")
-    assign(input, wrap(np.asarray(quiet().run(converter(input.dtype, "fit"), value))))
+    if not isinstance(value, Tensor):
+        value = wrap(np.asarray(quiet().run(converter(input.dtype, "fit"), value)))
+    assign(input, value)
     return input
 
 

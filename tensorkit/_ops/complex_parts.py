@@ -128,7 +128,7 @@ def angle(input: Array) -> Array:
 def _angle_gradient(grad: Operand, input: Operand) -> Operand:
     if not input.dtype.is_complex:
         return grad.new_zeros(grad.shape)
-    turned: Operand = grad * input * 1j / input.abs().square()
+    turned: Operand = grad * input * 1j / input.abs().square().masked_fill(input == 0, 1)
     return turned.where(input != 0, 0)
 
 

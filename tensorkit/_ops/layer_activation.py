@@ -119,8 +119,10 @@ def _elu(input: Array, alpha: float, *, out: Out = None) -> Array:
     return np.add(np.maximum(input, 0), alpha * np.expm1(np.minimum(input, 0)), out=out)
 
 
-# The clamp keeps an overflow, and so NaN, from the second derivative.
-_elu.derivative(input=lambda input, alpha: (alpha * input.clamp_max(0).exp()).where(input <= 0, 1))
+# The inner choice keeps an overflow, and so NaN, from the second derivative.
+_elu.derivative(
+    input=lambda input, alpha: (alpha * input.where(input < 0, 0).exp()).where(input <= 0, 1)
+)
 
 
 @composite(FLOATING, FUNCTIONAL)

@@ -139,7 +139,10 @@ def sgn(input: Array) -> Array:
 def _sgn_gradient(grad: Operand, input: Operand, result: Operand) -> Operand:
     if not input.dtype.is_complex:
         return grad.new_zeros(grad.shape)
-    turned: Operand = (grad - result.square() * grad.conj()) / (2 * input.abs())
+    # Forward mode would turn a division by zero into NaN, even in the branch not taken.
+    turned: Operand = (grad - result.square() * grad.conj()) / (
+        2 * input.abs().masked_fill(input == 0, 1)
+    )
     return turned.where(input != 0, 0)
 
 

@@ -11,13 +11,13 @@ from tensorkit._backends.arrays import WIDENED
 from tensorkit._core.annotations import (
     Constant,
     Factor,
-    Fill,
     Indices,
     LongIndices,
     Mask,
     Operand,
     Result,
     Scalar,
+    TensorFill,
 )
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axis_of, broadcast_shape
@@ -46,7 +46,7 @@ _COMBINE: dict[str | None, np.ufunc | None] = {
 }
 
 
-def scalar_like(input: Tensor[Any], value: complex) -> Tensor[Any]:
+def scalar_like(input: Tensor[Any], value: complex | Tensor[Any]) -> Tensor[Any]:
     return fill_(input.new_empty(()), value)
 
 
@@ -287,7 +287,12 @@ def index_copy(
 
 @composite(ANY, _IN_PLACE)
 def index_fill(
-    input: Operand, dim: int, index: LongIndices, value: Fill, *, out: Destination | None = None
+    input: Operand,
+    dim: int,
+    index: LongIndices,
+    value: TensorFill,
+    *,
+    out: Destination | None = None,
 ) -> Tensor[Result]:
     """A copy with the slices that ``index`` lists filled with one value.
 

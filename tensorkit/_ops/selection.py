@@ -15,6 +15,7 @@ from tensorkit._core.annotations import (
     Out,
     Result,
     Scalar,
+    TensorFill,
 )
 from tensorkit._core.composite import composite
 from tensorkit._core.mutation import Destination
@@ -197,8 +198,18 @@ heaviside.derivative(
 )
 
 
-@pointwise(ANY, Public(Form.PLAIN | Form.IN_PLACE))
-def masked_fill(input: Array, mask: Mask, value: Fill) -> Array:
+@pointwise(ANY)
+def _masked_fill(input: Array, mask: Mask, value: Fill) -> Array:
+    return np.where(mask, value, input)
+
+
+_masked_fill.derivative(input=lambda mask: ~mask)
+
+
+@composite(ANY, Public(Form.PLAIN | Form.IN_PLACE))
+def masked_fill(
+    input: Operand, mask: Mask, value: TensorFill, *, out: Destination | None = None
+) -> Tensor[Result]:
     """Replace the elements where ``mask`` is true with one value.
 
     :param mask: A bool tensor that broadcasts against ``input``.
@@ -207,12 +218,9 @@ def masked_fill(input: Array, mask: Mask, value: Fill) -> Array:
     >>> tk.tensor([1, 2, 3]).masked_fill(tk.tensor([True, False, True]), 0)
     tensor([0, 2, 0], dtype=int64)
     """
-    return np.where(mask, value, input)
-
-
-masked_fill.derivative(
-    input=lambda mask: ~mask,
-)
+    if isinstance(value, Tensor):
+        return _choose(mask, value.to(input.device, input.dtype), input, out=out)
+    return _masked_fill(input, mask, value, out=out)
 
 
 _CHOICE = ANY._replace(scalars="fit integers")

@@ -225,8 +225,14 @@ def acosh(input: Array, *, out: Out = None) -> Array:
     return np.arccosh(input, out=out)
 
 
+def _acosh_slope(input: Tensor[Any]) -> object:
+    if input.dtype.is_complex:  # One root would be on the wrong branch in the left half-plane.
+        return (input - 1).rsqrt() * (input + 1).rsqrt()
+    return (input.square() - 1).rsqrt()
+
+
 acosh.derivative(
-    input=lambda input: (input - 1).rsqrt() * (input + 1).rsqrt(),
+    input=_acosh_slope,
 )
 
 

@@ -32,7 +32,7 @@ def arguments_of(info, sample):
         args += (int(info.variant_test_name[-1]),)
     if info.name in ("add", "sub", "pow", "float_power", "logaddexp"):
         args = tuple(map(_without_complex_infinities, args))
-    if info.name in ("polygamma", "einsum") or (
+    if info.name in ("polygamma", "einsum", "nn.functional.embedding") or (
         info.name == "where" and args[1].dtype is torch.bool
     ):
         args = (args[1], args[0], *args[2:])  # The database puts the input first.

@@ -69,10 +69,13 @@ def _mismatch(actual, expected):
     return f"{actual[is_wrong][:3]} for {expected[is_wrong][:3]}" if is_wrong.any() else None
 
 
+def _is_differentiable(info):
+    is_in_double = torch.float64 in info.dtypes or torch.complex128 in info.dtypes
+    return info.supports_autograd and is_in_double and path_of(info) not in RANDOM
+
+
 @pytest.mark.parametrize(
-    "info",
-    [info for info in INFOS if info.supports_autograd and path_of(info) not in RANDOM],
-    ids=lambda info: info.full_name,
+    "info", list(filter(_is_differentiable, INFOS)), ids=lambda info: info.full_name
 )
 def test_gradients(info):
     path, findings = path_of(info), Findings()
@@ -80,6 +83,8 @@ def test_gradients(info):
         args, kwargs = _leaves(arguments_of(info, sample))
         if drops_at_random(path, kwargs):
             continue
+        if path == "gather" and args[2].dtype is torch.uint8:
+            continue  # The difference "refusal by dtype".
         label = label_of(path, args, kwargs)
         our_args, our_kwargs = ours(args), ours(kwargs)
         pairs = zip(_tensors((our_args, our_kwargs)), _tensors((args, kwargs)), strict=True)
