@@ -31,6 +31,7 @@ from tensorkit._errors import ArgumentTypeError, OpError, OutOfRangeError
 from tensorkit._ops.basics import clone, copy_, fill_
 from tensorkit._ops.gathering import at_least_1d, check_index_fits, check_vector, nonzero_positions
 from tensorkit._ops.positions import checked, delivered, grid_around, put_, target_of
+from tensorkit._ops.selection import masked_fill
 
 _SAME = ANY._replace(same=True)
 _SAME_REAL = _SAME._replace(common=d.Real)
@@ -46,7 +47,7 @@ _COMBINE: dict[str | None, np.ufunc | None] = {
 }
 
 
-def scalar_like(input: Tensor[Any], value: complex | Tensor[Any]) -> Tensor[Any]:
+def scalar_like(input: Tensor[Any], value: complex) -> Tensor[Any]:
     return fill_(input.new_empty(()), value)
 
 
@@ -305,6 +306,13 @@ def index_fill(
     axis = axis_of(dim, input.ndim)
     check_vector(index)
     places = checked(index, input, axis, wraps=True).reshape(-1)
+    if isinstance(value, Tensor):
+        # With a mask, a slice that is listed twice still counts once in the value's gradient.
+        listed = places.new_zeros((input.shape[axis] if input.ndim else 1,)).bool()
+        shape = [-1 if a == axis else 1 for a in range(input.ndim)]
+        return masked_fill(
+            input, index_fill(listed, 0, places, True).reshape(shape), value, out=out
+        )
     result = target_of(input, out, keep_order=True)
     put_(_with_axis_first(result, axis), [places], scalar_like(input, value))
     return result

@@ -12,11 +12,18 @@ RANDOM = """
     uniform_
 """.split()  # noqa: SIM905
 
+# These two give the text that marks the samples concerned. `test_layers.py` has the gradient that
+# `padding_idx` withholds, which finite differences would find.
+WITHHOLDS_GRADIENT = {"nn.functional.embedding": "x, 0, 3.0"}
+# They update `x`, as an in-place op does.
+WRITES = {"nn.functional.batch_norm": "True, 0.25"}
+
 # Each gives the text that marks the samples concerned, which must raise. "" marks them all.
 NO_DERIVATIVE = {
     "heaviside": "",
     "igamma": "",
     "igammac": "",
+    "nn.functional.batch_norm": "x[1], x[2]",
     "unique": "",
     "unique_consecutive": "",
 }

@@ -9,7 +9,14 @@ from tensorkit._core.composite import Composite
 from tensorkit._core.op import Op
 from tensorkit._core.structural import Structural
 from tensorkit._errors import UnsupportedError
-from tests.gradients.exceptions import CANNOT_BATCH, NO_DERIVATIVE, NOT_FUNCTIONS, RANDOM
+from tests.gradients.exceptions import (
+    CANNOT_BATCH,
+    NO_DERIVATIVE,
+    NOT_FUNCTIONS,
+    RANDOM,
+    WITHHOLDS_GRADIENT,
+    WRITES,
+)
 from tests.gradients.harness import functions_of, inner, is_inexact, noise
 from tests.on_device import OPS
 from tests.outcomes import Findings
@@ -35,6 +42,8 @@ def _require_close(findings, label, actual, expected, tolerance):
 def test_derivatives(path):
     findings = Findings()
     for f in _differentiable(path):
+        if WITHHOLDS_GRADIENT.get(path, "\0") in f.call.source:
+            continue
         u, v, every = f.direction("u"), f.direction("v"), tuple(range(len(f.point)))
 
         def along(function, direction, every=every):
@@ -70,10 +79,11 @@ def test_vmap(path):
         count = len(f.point)
         choices = {(True,) * count} | {tuple(i == j for j in range(count)) for i in range(count)}
         functions = {"vmap": f}
-        if any(map(is_inexact, f(*f.point))) and path not in NO_DERIVATIVE:
+        if any(map(is_inexact, f(*f.point))) and NO_DERIVATIVE.get(path, "\0") not in f.call.source:
             functions["vmap of grad"] = tk.func.grad(f.loss, tuple(range(count)))
         for is_mapped in sorted(choices):
             writes = f.call.entry.in_place or path.endswith(("_", "__setitem__"))
+            writes = writes or WRITES.get(path, "\0") in f.call.source
             if writes and not is_mapped[0]:
                 continue  # One tensor cannot hold a batch.
             examples = [
@@ -96,7 +106,9 @@ def test_vmap(path):
 
 
 def _primitives():
-    found = [x for x in gc.get_objects() if isinstance(x, Op) and not isinstance(x, Composite)]
+    # `isinstance` would wake the proxies of other libraries, some of which warn.
+    ops = [x for x in gc.get_objects() if issubclass(type(x), Op)]
+    found = [op for op in ops if not isinstance(op, Composite)]
     return [pytest.param(op, id=op.name) for op in sorted(found, key=lambda op: op.name)]
 
 
