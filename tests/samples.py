@@ -210,7 +210,7 @@ given("take", "x, index", "cube, -picks")
 given("masked_select", "x, mask", "cube, mask[0]")
 given("argwhere nonzero", *UNARY)
 given("nonzero", "x, as_tuple=True")
-given("scatter", "x, 1, index[:, :2], y", "x, 0, index, 2", "x, 0, index, 1j")
+given("scatter", "x, 1, index[:2, :2], y", "x, 0, index, 2", "x, 0, index, 1j")
 given("scatter_add", "x, 1, index, y", "x, 0, index[:2], y")
 given("scatter_reduce", *(f"x, 0, index, y, '{how}'" for how in ("prod", "mean", "amax")))
 given(

@@ -27,7 +27,7 @@ class Composite(Op):
             return result
         if destination is not None:
             return super().run(arguments, destination)
-        if running.levels and self._writes_to_a_copy:
+        if running.levels and self._writes_to_a_copy and isinstance(arguments["input"], Tensor):
             items = [
                 x for v in arguments.values() for x in (v if isinstance(v, tuple | list) else [v])
             ]

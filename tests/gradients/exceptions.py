@@ -13,8 +13,8 @@ RANDOM = """
 """.split()  # noqa: SIM905
 
 # These two give the text that marks the samples concerned. `test_layers.py` has the gradient that
-# `padding_idx` withholds, which finite differences would find.
-WITHHOLDS_GRADIENT = {"nn.functional.embedding": "x, 0, 3.0"}
+# `padding_idx` withholds, which finite differences would find. `view(dtype)` detaches.
+WITHHOLDS_GRADIENT = {"nn.functional.embedding": "x, 0, 3.0", "view": "second"}
 # They update `x`, as an in-place op does.
 WRITES = {"nn.functional.batch_norm": "True, 0.25"}
 

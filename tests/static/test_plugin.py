@@ -167,5 +167,6 @@ def test_work_grows_slowly_with_nesting(tmp_path):
         assert parsed(output) == []
         return int(output.rpartition("calls:")[2])
 
+    calls_checked("plus({}, b)", 1)  # Fills the cache, so that only our program is counted.
     for step in ("plus({}, b)", "tk.sin(tk.add(b, {}))", "(b + {}).exp()"):
         assert calls_checked(step, 12) <= 5 * calls_checked(step, 6)
