@@ -25,7 +25,7 @@ for suite in SUITES:
         print(report.heading(suite.name))
         scopes = timing.scopes_for(suite)
         for case in cases:
-            seconds = timing.time_case(case, scopes, options.rounds)
+            seconds = timing.time_case(case, scopes, options.rounds, suite.uses_blas)
             run["rows"].append(report.Row(suite=suite.name, case=case.name, seconds=seconds))
             print(report.line(run["rows"][-1]), flush=True)
         print(report.summary(run["rows"][-len(cases) :]))

@@ -19,6 +19,7 @@ class Suite(NamedTuple):
     cases: tuple[Case, ...]
     # Further operands, by name and shape, of normal values.
     extras: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    uses_blas: bool = False
 
 
 _SMALL = (
@@ -136,7 +137,9 @@ SUITES = (
     Suite("8 elements", (8,), _SMALL),
     Suite("4M elements", (2048, 2048), _LARGE),
     Suite("16M elements", (4096, 4096), _LARGE),
-    Suite("matrix products", (512, 512), _PRODUCTS),
-    Suite("layers", (4, 512, 768), _LAYERS, _LAYER_OPERANDS),
-    Suite("gradients", (256, 784), _GRADIENTS, (("small", (8,)), ("factor", (8,)), *_NETWORK)),
+    Suite("matrix products", (512, 512), _PRODUCTS, uses_blas=True),
+    Suite("layers", (4, 512, 768), _LAYERS, _LAYER_OPERANDS, uses_blas=True),
+    Suite(
+        "gradients", (256, 784), _GRADIENTS, (("small", (8,)), ("factor", (8,)), *_NETWORK), True
+    ),
 )

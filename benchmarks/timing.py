@@ -24,6 +24,8 @@ Scopes = Mapping[str, dict[str, object]]
 _TURN_SECONDS = 0.02
 # PyTorch's threads spin for a while after each op, which would slow whoever came next.
 _REST_SECONDS = 0.01
+# Those of NumPy's BLAS spin for much longer.
+_BLAS_REST_SECONDS = 0.2
 
 
 def scopes_for(suite: Suite) -> Scopes:
@@ -49,16 +51,18 @@ def scopes_for(suite: Suite) -> Scopes:
     return scopes
 
 
-def _interleaved(turns: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+def _interleaved(
+    turns: Mapping[str, Callable[[], float]], rounds: int, rest: float = _REST_SECONDS
+) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in turns}
     for _ in range(rounds):
         for name, turn in turns.items():
-            time.sleep(_REST_SECONDS)
+            time.sleep(rest)
             times[name].append(turn())
     return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 
-def time_case(case: Case, scopes: Scopes, rounds: int) -> dict[str, float]:
+def time_case(case: Case, scopes: Scopes, rounds: int, uses_blas: bool) -> dict[str, float]:
     """Median seconds for one call, by library. The results must agree."""
     sources = {name: case.numpy if name == "numpy" else case.source for name in LIBRARIES}
     results, rtol = [eval(sources[n], scopes[n]) for n in ("tensorkit", "torch")], 2e-3
@@ -67,12 +71,15 @@ def time_case(case: Case, scopes: Scopes, rounds: int) -> dict[str, float]:
     ours, theirs = map(np.asarray, results)
     np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=2e-3, strict=True, err_msg=case.name)
 
+    rest = _BLAS_REST_SECONDS if uses_blas else _REST_SECONDS
+
     def turn_of(name: str) -> Callable[[], float]:
+        time.sleep(rest)
         timer = timeit.Timer(sources[name], globals=scopes[name])
-        count = max(2, int(_TURN_SECONDS / min(timer.repeat(3, 1))))
+        count = max(2, int(max(_TURN_SECONDS, rest / 2) / min(timer.repeat(3, 1))))
         return lambda: timer.timeit(count) / count
 
-    return _interleaved({name: turn_of(name) for name in LIBRARIES if sources[name]}, rounds)
+    return _interleaved({name: turn_of(name) for name in LIBRARIES if sources[name]}, rounds, rest)
 
 
 def time_import(rounds: int) -> dict[str, float]:

@@ -142,3 +142,18 @@ def test_memory_is_reused_only_when_nothing_holds_it(holder):
     assert np.asarray(held).all()
     del held
     assert tk.zeros_like(others[0]).numpy().ctypes.data == address
+
+
+@pytest.mark.parametrize("storage", ["float32", "float64"])
+def test_where_keeps_every_bit(storage):
+    rng = np.random.default_rng(0)
+    a, b = rng.choice([np.nan, np.inf, -0.0, 0.0, -1.5, 1e-40], (2, 3, 5000)).astype(storage)
+    mask = rng.random(5000) < 0.5
+    for first, second in ((a, b), (a[:, :1], b), (a, -0.0)):
+        operands = (tk.from_numpy(x) if np.ndim(x) else x for x in (mask, first, second))
+        assert tk.where(*operands).numpy().tobytes() == np.where(mask, first, second).tobytes()
+
+
+def test_a_batch_of_middling_products():
+    a, b = np.random.default_rng(0).uniform(1, 2, (2, 5, 96, 96))
+    _assert_matches(tk.from_numpy(a) @ tk.from_numpy(b), np.einsum("bij,bjk->bik", a, b), "float64")

@@ -6,6 +6,7 @@ the path for small tensors run in a single frame. Ops with the same parameters s
 
 from __future__ import annotations
 
+import builtins
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -222,20 +223,22 @@ def _placeholder(parameters: Sequence[str], positional: int, keywords: int) -> C
 
 
 @cache
-def _type_names(module: str) -> dict[str, object]:
-    """What `typing.get_type_hints` needs in order to read the annotations of a module's ops."""
+def _shared_names(module: str) -> dict[str, object]:
+    """The built-ins of a module's wrappers, with the types that `typing.get_type_hints` needs."""
     names = vars(classes) | vars(annotations_module) | vars(sys.modules[module])
-    return {name: value for name, value in names.items() if name[0].isupper() or name == "d"}
+    types = {name: value for name, value in names.items() if name[0].isupper() or name == "d"}
+    return vars(builtins) | types | _SHARED
 
 
 def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
     """The function for `entry`. Its errors name `subject`."""
     op = entry.op
     parameters = entry.arrange(op.parameters)
-    scope = _type_names(op.declaration.__module__) | _SHARED
-    scope |= {f"_default_{name}": value for name, value in op.defaults.items()}
+    scope = {f"_default_{name}": value for name, value in op.defaults.items()}
     plans = getattr(op, "plans_from_right" if entry.place == "reflected" else "plans", None)
-    scope.update(_op=op, _name=subject, _plans=plans, __builtins__=__builtins__)
+    scope.update(
+        _op=op, _name=subject, _plans=plans, __builtins__=_shared_names(op.declaration.__module__)
+    )
     positional, spread, keywords = _header(entry, parameters)
 
     def first_call(given: dict[str, Any]) -> object:

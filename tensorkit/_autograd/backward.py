@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, TypeAlias, overload
 
+import numpy as np
+
 import tensorkit._autograd.small  # noqa: F401  # Importing it sets a hook.
 from tensorkit._autograd.engine import accumulate, propagate
 from tensorkit._autograd.graph import attach, edge_of
@@ -18,7 +20,7 @@ from tensorkit._core.composite import composite
 from tensorkit._core.history import BATCHED, TRACKED, Edge, history_of
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_tensor, as_tensors
-from tensorkit._core.tensor import D, E, Tensor
+from tensorkit._core.tensor import D, E, Tensor, wrap
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import ANY, INEXACT
 from tensorkit._errors import GradientError, TensorkitError, TransformError, blamed
@@ -64,6 +66,11 @@ def check_seed(place: int, output: Tensor[Any], seed: Tensor[Any]) -> Tensor[Any
     return seed
 
 
+def _one_like(output: Tensor[Any]) -> Tensor[Any]:
+    # The general way would take a tenth of the time of a short pass.
+    return ones_like(output) if output.is_cuda else wrap(np.ones_like(output._data))
+
+
 def _seeds(outputs: Sequence[Tensor[Any]], given: _Seeds) -> list[Tensor[Any]]:
     listed = (
         [None] * len(outputs) if given is None else [given] if isinstance(given, Tensor) else given
@@ -75,7 +82,7 @@ def _seeds(outputs: Sequence[Tensor[Any]], given: _Seeds) -> list[Tensor[Any]]:
         if seed is not None:
             seeds.append(check_seed(place, output, as_tensor("a gradient", seed)))
         elif output._data.size == 1 and not output.dtype.is_complex:
-            seeds.append(ones_like(output))
+            seeds.append(_one_like(output))
         else:
             raise GradientError(
                 f"needs a real output of one element, got {output.dtype._name} of shape "

@@ -26,6 +26,7 @@ from tensorkit._dtypes.classes import DType, bool_, complex32, float16
 from tensorkit._errors import UnsupportedError
 from tensorkit._ops.creation import tensor as make_tensor
 from tensorkit._ops.creation import zeros_like
+from tensorkit._ops.shape import expand
 
 _RESULTS = {"result": 0, "second": 1}
 _BOOL, _FIRST_INEXACT, _FIRST_COMPLEX = bool_._index, float16._index, complex32._index
@@ -110,7 +111,7 @@ class ReductionCall(Call):
     def pull(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
         found = super().pull(grads, wanted)
         return [
-            g if g is None or g._data.shape == self.lanes else g.expand(self.lanes) for g in found
+            g if g is None or g._data.shape == self.lanes else expand(g, self.lanes) for g in found
         ]
 
     def _prepare(self, values: Arguments) -> None:
@@ -172,6 +173,8 @@ def record(op: Op, arguments: Arguments, result: Any) -> Any:
         for name in formula.names if formula else ():
             if name in _RESULTS:
                 values[name] = Saved(outputs[_RESULTS[name]], _RESULTS[name])
+            elif name == "strides":
+                values[name] = {each: arguments[each]._data.strides for each in op.operands}
             elif name in arguments and name not in values:
                 values[name] = _saved(arguments[name])
     node.number, node.op, node.edges = next_number(), op, edges

@@ -78,8 +78,11 @@ def _compiled(op: Op, operands: dict[str, Any], dtype: DType) -> Callable[..., A
     for place, formula in enumerate(formulas):
         scope[f"formula{place}"] = formula.function
         call = f"formula{place}({', '.join(formula.names)})"
-        gradients += f"{f'chained(grad, {call})' if formula.is_partial else call} "
-        gradients += f"if wanted[{place}] else None, "
+        if formula.is_partial and set(formula.names) <= op.defaults.keys() - operands.keys():
+            call = "grad" if eval(call, scope) == 1 else f"chained(grad, {call})"
+        elif formula.is_partial:
+            call = f"chained(grad, {call})"
+        gradients += f"{call} if wanted[{place}] else None, "
     edges = "".join(map(_EDGE.format, tracked))
     pieces = {"saved": saved, "unpacked": unpacked, "restore": restore, "gradients": gradients}
     exec(

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from tensorkit._backends.arrays import WIDENED, Array, Storage, cast, dtype_of, is_exact, storage_of
+from tensorkit._backends.blas_threads import for_each_product
 from tensorkit._backends.blocks import BLOCK, Block, block_shape, cut, for_each, part_of
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.elementwise import copied
@@ -15,6 +16,8 @@ from tensorkit._backends.threads import get_num_threads
 
 # OpenBLAS keeps a product of up to this many multiplications on one thread.
 _UNTHREADED = 1 << 18
+# Below this, it shares one product among threads less well than we share a batch of them.
+_SPLITS_WELL = 1 << 24
 # A multiplication in BLAS costs about this fraction of an element of a pointwise op.
 _CHEAPER = 8
 
@@ -34,16 +37,19 @@ def _fits_float64(a: Array, b: Array) -> bool:
 def _host_product(a: Array, b: Array, shape: tuple[int, ...]) -> Array:
     result = empty(shape, a.dtype, CPU)
     each, work = shape[-2] * shape[-1] * a.shape[-1], result.size * a.shape[-1]
-    if each > _UNTHREADED or work <= _UNTHREADED:
+    if each > _SPLITS_WELL or each == work or work <= _UNTHREADED:
         return np.matmul(a, b, out=result)
 
     def multiply(block: Block) -> None:
         np.matmul(part_of(a, block), part_of(b, block), out=result[block])
 
-    # BLAS would take these small matrices one after another, so our threads share them out.
+    # BLAS would take these matrices one after another, so our threads share them out.
     batch, budget = range(len(shape) - 2), max(work // each // get_num_threads(), 1)
     blocks = cut(shape, block_shape(shape, batch, budget), batch)
-    for_each(multiply, blocks, work // _CHEAPER)
+    if each > _UNTHREADED:
+        for_each_product(multiply, blocks)
+    else:
+        for_each(multiply, blocks, work // _CHEAPER)
     return result
 
 

@@ -15,6 +15,8 @@ from tensorkit._backends.placement import device_of, empty, positions
 _RUN = 32
 # NumPy is slow to reduce rows this short, so their columns are combined instead.
 _SHORT_ROW = 8
+# From this many elements, three passes over their bits are quicker than one `np.where`.
+_WORTH_BITS = 2048
 # NumPy holds the GIL while it scans this many lanes or fewer, so those are cut into more.
 _LANES_UNDER_GIL = 500
 
@@ -112,6 +114,17 @@ def positions_along(array: Array, axis: int) -> Array:
     """Each element's index on `axis`, shaped to broadcast against `array`."""
     shape = [-1 if other == axis else 1 for other in range(array.ndim)]
     return positions(array.shape[axis], device_of(array)).reshape(shape)
+
+
+def chosen(mask: Array, a: Array, b: Array) -> Array:
+    """`np.where` for operands of one dtype. NumPy's branches, so an irregular mask slows it."""
+    if not on_host(mask) or mask.size < _WORTH_BITS or a.dtype.kind != "f":
+        return np.where(mask, a, b)
+    bits = np.dtype(f"i{a.itemsize}")
+    first, second = a.view(bits), b.view(bits)
+    result = (first ^ second) * mask
+    result ^= second
+    return result.view(a.dtype)
 
 
 def from_parts(real: Array, imag: Array) -> Array:

@@ -6,6 +6,7 @@ needs, and only those are saved for the backward pass. Besides the op's own para
     grad, second_grad    the gradients of the first and second results
     result, second       those results
     input_shape          the shape of the operand whose gradient is wanted
+    strides              those of each operand, by its name
     place, shapes        for a list of operands: which one it is, and the shapes of all
 
 A pointwise derivative that does not name `grad` is a partial derivative, to be conjugated and

@@ -38,6 +38,16 @@ class Plan(NamedTuple):
     after: Callable[..., Any] | None = None
 
 
+# Stands for every empty row of a table, until `row_of` gives that key its own.
+NO_PLANS: dict[object, Plan] = {}
+
+
+def row_of(table: list[dict[object, Plan]], key: int) -> dict[object, Plan]:
+    if table[key] is NO_PLANS:
+        table[key] = {}
+    return table[key]
+
+
 class _Probe:
     """Stands in for an array, to find out whether a kernel is a single call of a ufunc."""
 
@@ -75,8 +85,8 @@ class Pointwise(Op):
         self.is_tabled = len(required) <= 2 and required == self.operands
         # Indexed by the first tensor's key, then by the second operand's key, its scalar type or
         # None. `plans_from_right` is the same with the scalar coming first.
-        self.plans: list[dict[object, Plan]] = [{} for _ in range(KEYS)]
-        self.plans_from_right: list[dict[object, Plan]] = [{} for _ in range(KEYS)]
+        self.plans: list[dict[object, Plan]] = [NO_PLANS] * KEYS
+        self.plans_from_right: list[dict[object, Plan]] = [NO_PLANS] * KEYS
 
     @cached_property
     def _ufunc(self) -> np.ufunc | None:
@@ -158,10 +168,10 @@ class Pointwise(Op):
     def _remember(self, operands: Sequence[Any], resolution: Resolution) -> None:
         first, second = operands[0], operands[1] if len(operands) == 2 else None
         if isinstance(first, Tensor):
-            table = self.plans[first._key]
+            table = row_of(self.plans, first._key)
             key = None if second is None else getattr(second, "_key", type(second))
         elif isinstance(second, Tensor):
-            table, key = self.plans_from_right[second._key], type(first)
+            table, key = row_of(self.plans_from_right, second._key), type(first)
         else:
             return
         if key not in table:

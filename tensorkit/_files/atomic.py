@@ -7,13 +7,16 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch file that takes the place of `path` if the block succeeds."""
-    target = Path(os.path.realpath(path))  # A link stays a link.
+    target = path.resolve()  # A link stays a link.
     if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
     scratch = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from tokenize import TokenError
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -15,6 +14,9 @@ from tensorkit._backends.arrays import Array, dtype_of, storage_of
 from tensorkit._backends.layout import row_major
 from tensorkit._dtypes import classes as d
 from tensorkit._errors import ArgumentValueError, DTypeError, FileError
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _SAFETENSORS_CODES: dict[str, d.DType] = {
     "BOOL": d.bool_, "U8": d.uint8, "I8": d.int8, "I16": d.int16, "I32": d.int32, "I64": d.int64,

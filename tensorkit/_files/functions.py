@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 from tensorkit._backends.arrays import Array
 from tensorkit._backends.devices import CPU, DeviceLike
@@ -24,12 +23,17 @@ from tensorkit._errors import (
 from tensorkit._files import formats
 from tensorkit._files.atomic import replacing
 
+if TYPE_CHECKING:
+    from pathlib import Path
+
 FileName: TypeAlias = str | os.PathLike[str]
 
 
 def _as_path(f: object) -> Path:
     if not isinstance(f, str | os.PathLike):
         raise wrong_type("f", "a file's path", f)
+    from pathlib import Path  # It would add a twentieth to the time of our own import.
+
     return Path(f)
 
 

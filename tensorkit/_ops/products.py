@@ -59,9 +59,16 @@ def _batch_of_products(input: Operand, other: Operand, narrow: bool) -> Operand:
     return _product(*[x[(slice(None), *[None] * (rank - x.ndim))] for x in (input, other)])
 
 
+def _by_other(grad: Operand, input: Operand, strides: dict[str, tuple[int, ...]]) -> Operand:
+    # A layer passes its weight transposed. A gradient laid out alike needs no slow copy later.
+    if strides["other"][-2] < strides["other"][-1]:
+        return _product(grad.mT, input.conj()).mT
+    return _product(input.mH, grad)
+
+
 _product.derivative(
     input=lambda grad, other: _product(grad, other.mH),
-    other=lambda grad, input: _product(input.mH, grad),
+    other=_by_other,
 ).batching(_batch_of_products)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, overload
 
 import numpy as np
 
+from tensorkit._backends.routines import chosen
 from tensorkit._core.annotations import (
     Array,
     ArrayOrScalar,
@@ -228,7 +229,7 @@ _CHOICE = ANY._replace(scalars="fit integers")
 
 @pointwise(_CHOICE, Public(Form.EXACT_TARGET))
 def _choose(condition: Mask, input: ArrayOrScalar, other: ArrayOrScalar) -> Array:
-    return np.where(condition, input, other)
+    return chosen(condition, input, other)
 
 
 _choose.derivative(
