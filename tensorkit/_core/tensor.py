@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from typing import Any, ClassVar, NoReturn, final
 
@@ -223,6 +224,13 @@ class Tensor(TensorMethods[D]):
         # On the CPU this raises AttributeError, which is how consumers tell.
         array: Any = shared_array(self, "CUDA") if self.is_cuda else self._data
         return dict(array.__cuda_array_interface__)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Tensor[D]:
+        if not self.is_leaf:
+            raise GradientError("cannot copy a graph; use clone() or detach()", "deepcopy")
+        twin: Tensor[D] = object.__new__(Tensor)
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return twin
 
     def __getstate__(self) -> tuple[Any, ...]:
         state = moved(values_of(self, "pickling"), CPU), str(self.device)

@@ -83,6 +83,7 @@ x = leaf(1., 2.); (x * 2).backward()
 x = leaf(1., 2.); (x * 2).backward(T.ones(3))
 x = leaf(1j); (x * 2).backward()
 T.ones(1).backward()
+copy.deepcopy(leaf(1.) * 2)
 x = leaf(1.); x.grad = T.ones(2)
 y = leaf(1.) * 2; y.requires_grad = False
 x = leaf(1.); y = x * 2; y.detach_(); y.is_leaf, y.requires_grad, T.tensor([x]).requires_grad
