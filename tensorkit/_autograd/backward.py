@@ -19,7 +19,7 @@ from tensorkit._core.batched import physical_of
 from tensorkit._core.composite import composite
 from tensorkit._core.history import BATCHED, TRACKED, Edge, history_of
 from tensorkit._core.op import Form, Public
-from tensorkit._core.parameters import as_tensor, as_tensors
+from tensorkit._core.parameters import as_tensor, as_tensors, wrong_type
 from tensorkit._core.tensor import D, E, Tensor, wrap
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import ANY, INEXACT
@@ -75,6 +75,8 @@ def _seeds(outputs: Sequence[Tensor[Any]], given: _Seeds) -> list[Tensor[Any]]:
     listed = (
         [None] * len(outputs) if given is None else [given] if isinstance(given, Tensor) else given
     )
+    if not isinstance(listed, tuple | list):
+        raise wrong_type("the gradients", "a tensor or several", given)
     if len(listed) != len(outputs):
         raise GradientError(f"got {len(listed)} gradients for {len(outputs)} outputs")
     seeds = []

@@ -38,20 +38,18 @@ def pull(node, grads, wanted):
     return ({gradients})
 """
 _EDGE = "{0}._history.edge if {0}._history.base is None else edge_of({0}), "
-_SAVE = "{0}, ({0}._history or history_of({0})).version[0], "
-_CHECK = """
-    if {0}._history.version[0] != {0}_writes:
-        raise changed(node, {0}._data.shape)"""
-# Keeping the result itself would make a cycle.
-_SAVE_RESULT = "result._data, history.version, "
-_RESTORE_RESULT = """
-    if version[0]:
-        raise changed(node, array.shape)
-    result = new(Tensor)
-    result._data, result._key, result._history = array, {key}, None
+# Arrays are kept and not tensors, which may change, or come to lead back to this node.
+_SAVE = "{0}._data, (version := ({0}._history or history_of({0})).version), version[0], "
+_UNPACK = "{0}_array, {0}_version, {0}_writes, "
+_RESTORE = """
+    if {0}_version[0] != {0}_writes:
+        raise changed(node, {0}_array.shape)
+    {0} = new(Tensor)
+    {0}._data, {0}._key, {0}._history = {0}_array, {key}, None
     if grad_mode.enabled:
-        result._key, result._history = {key} | TRACKED, History(version)
-        result._history.edge = (node, 0, array.shape, {key})"""
+        {0}._history = History({0}_version)
+        {0}._history.edge = {edge}
+        {0}._key |= TRACKED * ({0}._history.edge is not None)"""
 
 
 def _compiled(op: Op, operands: dict[str, Any], dtype: DType) -> Callable[..., Any] | None:
@@ -68,13 +66,14 @@ def _compiled(op: Op, operands: dict[str, Any], dtype: DType) -> Callable[..., A
     scope = _SCOPE | op.defaults
     used = {name for formula in formulas for name in formula.names}
     saved = unpacked = restore = gradients = ""
-    for name in filter(used.__contains__, operands):
-        saved += _SAVE.format(name) if name in tensors else f"{name}, "
-        unpacked += f"{name}, {name}_writes, " if name in tensors else f"{name}, "
-        restore += _CHECK.format(name) * (name in tensors)
-    if "result" in used:
-        saved, unpacked = saved + _SAVE_RESULT, unpacked + "array, version, "
-        restore += _RESTORE_RESULT.format(key=dtype._index)
+    sources = {name: f"node.edges[{place}]" for place, name in enumerate(tracked)}
+    sources["result"] = f"(node, 0, result_array.shape, {dtype._index})"
+    for name in filter(used.__contains__, [*operands, "result"]):
+        if name in tensors or name == "result":
+            saved, unpacked = saved + _SAVE.format(name), unpacked + _UNPACK.format(name)
+            restore += _RESTORE.format(name, key=dtype._index, edge=sources.get(name))
+        else:
+            saved, unpacked = f"{saved}{name}, ", f"{unpacked}{name}, "
     for place, formula in enumerate(formulas):
         scope[f"formula{place}"] = formula.function
         call = f"formula{place}({', '.join(formula.names)})"

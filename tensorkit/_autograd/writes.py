@@ -53,7 +53,8 @@ class Write(Node):
         for step in reversed(steps_to(self.step)):
             formula = step.op.derivatives[step.op.operands[0]]
             values = step.arguments | {"grad": marks, "input_shape": step.shape}
-            marks = formula.function(*[values[name] for name in formula.names]).to(step.dtype)
+            marks = formula.function(*[values[name] for name in formula.names])
+            marks = marks.sum_to_size(step.shape).to(step.dtype)
         if not grad.dtype.is_complex:
             return grad.where(marks == 0, 0)
         return from_parts(grad.real.where(marks.real == 0, 0), grad.imag.where(marks.imag == 0, 0))
@@ -75,6 +76,13 @@ def _check_write(target: Tensor[Any]) -> None:
         raise GradientError(
             f"cannot write in place to {what} that requires grad; do it under tk.no_grad(), or "
             "use the form that returns a new tensor"
+        )
+    if base._key & TRACKED and edge_of(base)[0].is_root:
+        raise GradientError("cannot write in place to an input of a transform; clone() it first")
+    if history_of(base).has_leaf_view:
+        raise GradientError(
+            "cannot write, with gradients on, to a tensor that has a view which requires grad as "
+            "a leaf; do it under tk.no_grad(), or clone() the view before requires_grad_()"
         )
     if history_of(target).is_frozen:
         raise GradientError(
@@ -120,8 +128,12 @@ def make_leaf(tensor: Tensor[Any]) -> None:
             "call .float()"
         )
     history = history_of(tensor)
+    if history.base is not None:
+        history_of(history.base).has_leaf_view = True
     history.base, history.step, history.is_frozen = None, None, False
-    attach(tensor, Leaf())
+    # Graphs from before it was last frozen still lead to its old node.
+    history.leaf = history.leaf or Leaf()
+    attach(tensor, history.leaf)
 
 
 hooks.check_write, hooks.record_write, hooks.make_leaf = _check_write, _record_write, make_leaf

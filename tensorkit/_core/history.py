@@ -40,6 +40,9 @@ class History:
     edge: Edge | None = None
     grad: Tensor[Any] | None = None
     retains_grad = False
+    # Its node as a leaf, which outlasts `requires_grad_(False)`.
+    leaf: Any = None
+    has_leaf_view = False
     # For a view: the tensor that owns the memory, and the last step from it.
     base: Tensor[Any] | None = None
     step: Step | None = None

@@ -179,7 +179,8 @@ def assign(target: Tensor[Any], source: Tensor[Any], is_update: bool = False) ->
         whole = lowered(source.expand(target.shape), levels) if levels_of(source) else source
         assign(physical_of(target), whole, is_update)
         return
-    check_writable(array, repeats_allowed=values.ndim == 0)
+    # A value written several times to one place would get its gradient several times.
+    check_writable(array, repeats_allowed=values.ndim == 0 and not needs_care(source._key))
     is_tracked = needs_care(flags)
     if is_tracked:
         hooks.check_write(target)

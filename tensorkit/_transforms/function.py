@@ -13,6 +13,7 @@ from tensorkit._core.history import grad_mode, hooks
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import ArgumentTypeError, GradientError, TransformError
 from tensorkit._ops.creation import zeros
+from tensorkit._transforms import trees
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -64,6 +65,14 @@ class FunctionCtx:
         super().__setattr__(name, value)
 
 
+class _Opaque(Node):
+    def pull(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
+        raise GradientError(
+            f"needs to differentiate the backward of {self.name}, which is not made of recorded "
+            "ops; for a gradient that is always zero, return None"
+        )
+
+
 class _Custom(Node):
     function: Any
     ctx: FunctionCtx
@@ -85,7 +94,7 @@ class _Custom(Node):
         for level in self.levels:
             level.is_active = True
         given = [
-            raised(grad, self.levels) if grad is not None
+            raised(grad.clone(), self.levels) if grad is not None  # `backward` may write to it.
             else zeros(**result) if result and self.ctx._materializes
             else None
             for grad, result in zip(grads, self.results, strict=True)
@@ -98,7 +107,19 @@ class _Custom(Node):
             self.ctx._restore = None
             for level, was_active in zip(self.levels, were_active, strict=True):
                 level.is_active = was_active
+        if grad_mode.enabled:
+            found = [self._guarded(grad, grads) for grad in found]
         return [grad if is_wanted else None for grad, is_wanted in zip(found, wanted, strict=True)]
+
+    def _guarded(self, grad: Tensor[Any] | None, given: Gradients) -> Tensor[Any] | None:
+        """A gradient that was made outside the graph must not pass for a constant."""
+        sources = [physical_of(each) for each in given if each is not None and each.requires_grad]
+        if grad is None or not sources or grad.requires_grad:
+            return grad
+        node, whole = _Opaque(list(map(edge_of, sources))), physical_of(grad).detach()
+        node.name = self.name
+        attach(whole, node)
+        return raised(whole, levels_of(grad))
 
     def _checked(self, grads: Sequence[Any]) -> list[Tensor[Any] | None]:
         count = len(self.inputs)
@@ -137,12 +158,14 @@ def _recorded(function: Any, ctx: FunctionCtx, args: Sequence[object], results: 
     levels = ordered(level for tensor in tensors for level in levels_of(tensor))
     if levels and ctx._dirty:
         raise TransformError("cannot write to its arguments under vmap", function.__name__)
+    if not all(any(tensor is result for result in results) for tensor in ctx._dirty):
+        raise GradientError("must return each tensor that it marks dirty", function.__name__)
     tracked = [arg for arg, needs in zip(args, ctx.needs_input_grad, strict=True) if needs]
     node = _Custom([edge_of(lowered(arg, levels)) for arg in tracked if isinstance(arg, Tensor)])
     node.name, node.function, node.ctx, node.levels = function.__name__, function, ctx, levels
     shapes = [tuple(arg.shape) if isinstance(arg, Tensor) else None for arg in args]
     node.inputs = list(zip(shapes, ctx.needs_input_grad, strict=True))
-    node.outputs, node.results, own = len(results), [], {}
+    node.outputs, node.results, own, originals = len(results), [], {}, results.copy()
     for place, result in enumerate(results):
         if not isinstance(result, Tensor):
             node.results.append(None)
@@ -154,8 +177,8 @@ def _recorded(function: Any, ctx: FunctionCtx, args: Sequence[object], results: 
             results[place] = result.detach()
             continue
         is_dirty = any(result is other for other in ctx._dirty)
-        # A result that shares an argument's memory is copied, as a write to it could not be traced.
-        is_alias = any(_shares_writes(result, arg) for arg in args)
+        # A result that shares memory with another is copied, as a write could not be traced.
+        is_alias = any(_shares_writes(result, arg) for arg in (*args, *originals[:place]))
         whole = lowered(result, levels).detach()
         whole = whole.clone() if is_alias and not is_dirty else whole
         attach(whole, node, place)
@@ -178,6 +201,10 @@ def _shares_writes(result: Tensor[Any], other: object) -> bool:
         return False
     a, b = physical_of(result), physical_of(other)
     return a is b or bool(a._history and b._history and a._history.version is b._history.version)
+
+
+def _nested(items: Sequence[object]) -> list[object]:
+    return trees.leaves([item for item in items if not isinstance(item, Tensor)])
 
 
 class _TakesContext(Protocol[_P, _R_co]):
@@ -226,6 +253,12 @@ def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Run ``forward``, and record ``backward`` as its derivative."""
     if kwargs:
         raise ArgumentTypeError("takes its arguments by position", f"{cls.__name__}.apply")
+    if not hasattr(cls, "forward"):
+        raise ArgumentTypeError("needs a static method forward", cls.__name__)
+    if grad_mode.enabled and any(isinstance(x, Tensor) and x.requires_grad for x in _nested(args)):
+        raise ArgumentTypeError(
+            "needs each tensor that requires grad as an argument of its own", cls.__name__
+        )
     ctx = FunctionCtx()
     ctx.needs_input_grad = tuple(
         [isinstance(a, Tensor) and grad_mode.enabled and a.requires_grad for a in args]
@@ -239,5 +272,9 @@ def _apply(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not any(ctx.needs_input_grad):
         return result
     results = list(result) if isinstance(result, tuple) else [result]
+    if not hasattr(cls, "backward"):
+        raise ArgumentTypeError("needs a static method backward", cls.__name__)
+    if any(isinstance(leaf, Tensor) for leaf in _nested(results)):
+        raise ArgumentTypeError("must return a tensor or a flat tuple", cls.__name__)
     _recorded(cls, ctx, args, results)
     return tuple(results) if isinstance(result, tuple) else results[0]

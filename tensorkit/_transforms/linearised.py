@@ -13,10 +13,10 @@ from tensorkit._autograd.backward import check_seed
 from tensorkit._autograd.engine import propagate, reachable
 from tensorkit._autograd.graph import Node, attach, edge_of
 from tensorkit._autograd.modes import enable_grad, mode
-from tensorkit._core.batched import lowered, physical_of, raised, running
+from tensorkit._core.batched import levels_of, lowered, physical_of, raised, running
 from tensorkit._core.history import TRACKED, Edge, grad_mode
 from tensorkit._core.tensor import Tensor
-from tensorkit._errors import ArgumentTypeError, DTypeError
+from tensorkit._errors import ArgumentTypeError, DTypeError, TransformError
 from tensorkit._ops.creation import zeros_like
 from tensorkit._transforms import trees
 
@@ -64,6 +64,10 @@ class Linearised:
                     self.output, self.aux = self.output
                 self.outputs = trees.tensors_in("the function's result", self.output)
                 wholes = [lowered(tensor, self._levels) for tensor in self.outputs]
+                if any(map(levels_of, wholes)):
+                    raise TransformError(
+                        "must run in the thread of the vmap whose tensors it uses", "a derivative"
+                    )
                 self._roots = [edge_of(w) if w._key & TRACKED else None for w in wholes]
         finally:
             for node, *_ in self._targets:

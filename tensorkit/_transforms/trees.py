@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,7 +13,9 @@ from tensorkit._errors import ArgumentTypeError, ArgumentValueError
 def mapped(change: Callable[[Any], object], tree: Any) -> Any:
     """The same nest, with each leaf changed, in order."""
     if isinstance(tree, dict):
-        return {key: mapped(change, item) for key, item in tree.items()}
+        twin = copy.copy(tree)  # It keeps the class.
+        twin.update({key: mapped(change, item) for key, item in tree.items()})
+        return twin
     if not isinstance(tree, tuple | list):
         return change(tree)
     items = [mapped(change, item) for item in tree]

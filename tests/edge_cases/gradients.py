@@ -57,6 +57,10 @@ x, v = leaf(1., 2., 3.), leaf(5.); y = x * 1; y[[0, 2]] += v; y[y > 7] = 0; grad
 z, v = leaf(1 + 2j), leaf(3.); y = z * 1; y.imag.copy_(v * v); grad(y.abs().sum(), (z, v))
 x = leaf([1., 2.]); y = x * 2; y.t_(); y.squeeze_(); y[0] = 0; grad(y.square().sum(), x)
 x = leaf(1., 2.); y = x * 2; y.zero_(); grad(y.sum(), x)
+x = leaf(1., 2., 3.); y = x * 1; y.expand(4, 3)[1, 0] = 0; grad(y.sum(), x)
+x = leaf(1., 2.); y = x * 1; y[None].expand(2, 2)[0, :1].zero_(); grad(y.sum(), x)
+s = leaf(1.)[0]; (leaf(1., 2.) * 1).expand(4, 2).fill_(s).sum().backward()
+T.func.grad(lambda a: a.mul_(2).sum())(leaf(1., 2.))
 x = leaf(1., 2.); x.add_(1)
 x = leaf(1., 2.); x[0] = 3
 x = leaf(1., 2.); x[:1].mul_(2)
@@ -83,6 +87,7 @@ x = leaf(1., 2.); (x * 2).backward()
 x = leaf(1., 2.); (x * 2).backward(T.ones(3))
 x = leaf(1j); (x * 2).backward()
 T.ones(1).backward()
+x = leaf(1., 2.); z = (x * x).sum(); x.requires_grad_(False).requires_grad_(); (z + x.sum()).backward(); x.grad
 copy.deepcopy(leaf(1.) * 2)
 x = leaf(1.); x.grad = T.ones(2)
 y = leaf(1.) * 2; y.requires_grad = False

@@ -201,3 +201,50 @@ def test_a_custom_function_that_writes_or_returns_its_argument():
     assert tk.autograd.grad(y.sum(), x)[0].tolist() == y.tolist() == [1, 2]
     assert tk.autograd.grad(Doubled.apply(x, False).sum(), x)[0].tolist() == [2, 2]
     assert x.is_leaf
+
+
+def custom(forward, backward):
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type("Custom", (tk.autograd.Function,), methods).apply
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("custom(lambda c, a: ctx_dirty(c, a) * 2, None)(x * 1)", "must return each tensor"),
+        ("custom(lambda c, a: a[0], None)([x])", "as an argument of its own"),
+        ("custom(lambda c, a: [a * 2], None)(x)", "a tensor or a flat tuple"),
+        ("tk.func.jacfwd(custom(lambda c, a: a * 2, opaque))(x)", "not made of recorded ops"),
+        ("((c := tk.ones(2))[:1].requires_grad_(), c.mul_(x))", "has a view which requires grad"),
+        ("tk.autograd.grad(x.sum(), x, 1.0)", "a tensor or several"),
+    ],
+)
+def test_what_could_not_be_followed_is_refused(source, message):
+    names = {"tk": tk, "custom": custom, "x": tk.ones(2, requires_grad=True)}
+    names["ctx_dirty"] = lambda ctx, a: ctx.mark_dirty(a) or a
+    names["opaque"] = tk.no_grad()(lambda ctx, grad: grad * 2)
+    with pytest.raises(tk.TensorkitError, match=message):
+        eval(source, names)
+
+
+def test_custom_functions_cannot_spoil_other_gradients():
+    x, w = tk.ones(1, requires_grad=True), tk.ones(1, requires_grad=True)
+    ((custom(lambda c, a: a * 2, lambda c, g: g.mul_(2))(x) + w) * 3).backward()
+    assert (x.grad.item(), w.grad.item()) == (6, 3)
+    a, b = custom(lambda c, a: (a * 2,) * 2, lambda c, g, h: (g + h) * 2)(x)
+    a.mul_(3)
+    assert (b.item(), tk.autograd.grad(b, x)[0].item()) == (2, 2)
+
+
+def test_small_ops_save_values_and_not_tensors(no_collector):
+    x = tk.ones(2, requires_grad=True)
+    for _ in range(2):  # The second time is from the table.
+        y = x * 2
+        z = (y * y).sum()
+        y.detach_()
+        (slope,) = tk.autograd.grad(z, x, create_graph=True)
+        assert tk.autograd.grad(slope.sum(), x)[0].tolist() == [8, 8]
+        y = x * 2
+        reference = weakref.ref(y.add_(y.sin()))
+        del y
+        assert reference() is None
