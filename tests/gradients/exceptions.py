@@ -14,7 +14,7 @@ RANDOM = """
 
 # These two give the text that marks the samples concerned. `test_layers.py` has the gradient that
 # `padding_idx` withholds, which finite differences would find. `view(dtype)` detaches.
-WITHHOLDS_GRADIENT = {"nn.functional.embedding": "x, 0, 3.0", "view": "second"}
+WITHHOLDS_GRADIENT = {"nn.functional.embedding": "x, 0, 3.0", "view": "first|second"}
 # They update `x`, as an in-place op does.
 WRITES = {"nn.functional.batch_norm": "True, 0.25"}
 

@@ -1,6 +1,7 @@
 """Turns each sample into a smooth function of its tensors, for the checks of derivatives."""
 
 import zlib
+from functools import cache
 
 import numpy as np
 
@@ -11,13 +12,18 @@ from tests.inputs import SHAPES, Case, Scope
 STEP = 1e-6
 
 
-def noise(name, shape, dtype, low=0.15, high=0.85):
-    """Repeatable values with no ties or zeros, within the domain of most ops."""
+@cache
+def _uniform(name, shape, is_complex, low, high):
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     values = rng.uniform(low, high, shape)
-    return tk.tensor(
-        values + 1j * rng.uniform(low, high, shape) if dtype.is_complex else values
-    ).to(dtype)
+    return values + 1j * rng.uniform(low, high, shape) if is_complex else values
+
+
+def noise(name, shape, dtype, low=0.15, high=0.85):
+    """Repeatable values with no ties or zeros, within the domain of most ops."""
+    return tk.from_numpy(np.array(_uniform(name, tuple(shape), dtype.is_complex, low, high))).to(
+        dtype
+    )
 
 
 def is_inexact(value):
@@ -76,7 +82,12 @@ def _is_finite(function):
     return all(result.isfinite().all() for result in function(*function.point))
 
 
+@cache
 def functions_of(path):
+    return list(_functions_of(path))
+
+
+def _functions_of(path):
     """The plainest and the in-place form of each sample, real and complex, wherever they run."""
     seen = set()
     for call in calls_of(path):

@@ -1,6 +1,7 @@
 """Every op's derivatives against finite differences, and `vmap` of every op against a loop."""
 
 import gc
+import re
 
 import pytest
 
@@ -42,7 +43,7 @@ def _require_close(findings, label, actual, expected, tolerance):
 def test_derivatives(path):
     findings = Findings()
     for f in _differentiable(path):
-        if WITHHOLDS_GRADIENT.get(path, "\0") in f.call.source:
+        if re.search(WITHHOLDS_GRADIENT.get(path, "\0"), f.call.source):
             continue
         u, v, every = f.direction("u"), f.direction("v"), tuple(range(len(f.point)))
 

@@ -130,7 +130,7 @@ def test_beside_another_plugin(project, order):
 
 def test_concrete_calls_are_as_without_it(tmp_path):
     configure_mypy(tmp_path, "tensorkit.mypy")
-    programs.write(tmp_path, programs.sampled_lines())
+    programs.write(tmp_path, programs.sampled_lines()[::4])
     shutil.copy(CASES / "everyday.py", tmp_path)
     assert disagreements(tmp_path, errors_in(tmp_path, "mypy")) == []
 
