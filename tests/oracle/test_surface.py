@@ -175,6 +175,8 @@ def _pytorchs_signatures(path):
     function = _find(torch, f"{path}_with_indices") or _find(torch, path)  # As for `max_pool2d`.
     if inspect.isfunction(function):
         yield list(inspect.signature(function).parameters)
+    if inspect.isfunction(method := _find(torch.Tensor, path)):
+        yield ["input", *list(inspect.signature(method).parameters)[1:]]
     for schema in _schemas(path.removeprefix("nn.functional.").replace(".", "_")):
         if not any(a.is_out or "Dimname" in str(a.type) for a in schema.arguments):
             yield ["input" if a.name == "self" else a.name for a in schema.arguments]
@@ -183,7 +185,8 @@ def _pytorchs_signatures(path):
 @pytest.mark.parametrize("path", [path for path in PYTORCHS_OPS if not path.startswith("__")])
 def test_parameter_names(path):
     """Ours are those of one of PyTorch's overloads, or else of all of them together."""
-    ours = [parameter.name for parameter in REGISTRY[path].parameters]
+    # PyTorch's schemas leave out the `requires_grad` that all its factories have.
+    ours = [p.name for p in REGISTRY[path].parameters if p.name not in _NOT_COMPARED]
     theirs = [[n for n in names if n not in _NOT_COMPARED] for names in _pytorchs_signatures(path)]
     if path == "split":  # PyTorch's function and method have different names for one argument.
         assert ours.pop() in inspect.signature(torch.Tensor.split).parameters
