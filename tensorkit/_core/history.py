@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 ON_GPU = 16
 TRACKED = 32  # It requires grad.
 BATCHED = 64  # It stands for one example of a batch, under `vmap`.
-KEYS = 128
+JAGGED = 128  # Its rows differ in length.
+ON_DASK = 256  # Its array is Dask's.
+DEFERRED = 512  # `compile` has yet to compute it.
+KEYS = 1024
 
 # A node of the graph, which of its outputs, and that output's shape and key without TRACKED.
 # A plain tuple, as one is made for every tracked op. Only `_autograd` looks into the node.
