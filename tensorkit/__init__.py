@@ -23,6 +23,7 @@ from tensorkit._core.generator import manual_seed as manual_seed
 from tensorkit._core.promotion import promotion as promotion
 from tensorkit._core.size import Size as Size
 from tensorkit._core.tensor import Tensor as Tensor
+from tensorkit._dask.collection import from_dask as from_dask
 from tensorkit._dtypes import classes as _classes
 from tensorkit._dtypes.classes import BFloat16 as BFloat16
 from tensorkit._dtypes.classes import Bool as Bool

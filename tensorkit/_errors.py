@@ -89,6 +89,14 @@ class UnsupportedError(TensorkitError, NotImplementedError, TypeError):
     """One of PyTorch's calls that has no counterpart here."""
 
 
+class NotOnDaskError(UnsupportedError):
+    """A call that Dask tensors do not have."""
+
+    def __init__(self, complaint: str = "", subject: str = "", *, writes: bool = False) -> None:
+        cannot = "cannot write to or from" if writes else "does not run on"
+        super().__init__(complaint or f"{cannot} a Dask tensor; call .compute() first", subject)
+
+
 class DeviceError(TensorkitError, RuntimeError, AssertionError):
     """A device that is missing, or tensors on different devices."""
 

@@ -68,7 +68,8 @@ def check_seed(place: int, output: Tensor[Any], seed: Tensor[Any]) -> Tensor[Any
 
 def _one_like(output: Tensor[Any]) -> Tensor[Any]:
     # The general way would take a tenth of the time of a short pass.
-    return ones_like(output) if output.is_cuda else wrap(np.ones_like(output._data))
+    is_plain = output._data.__class__ is np.ndarray
+    return wrap(np.ones_like(output._data)) if is_plain else ones_like(output)
 
 
 def _seeds(outputs: Sequence[Tensor[Any]], given: _Seeds) -> list[Tensor[Any]]:

@@ -8,13 +8,22 @@ from typing import Any
 
 from tensorkit._autograd.graph import Node
 from tensorkit._backends.arrays import WIDENED
-from tensorkit._core.history import BATCHED, ON_GPU, TRACKED, Edge, grad_mode, history_of
+from tensorkit._core.history import (
+    BATCHED,
+    ON_DASK,
+    ON_GPU,
+    TRACKED,
+    Edge,
+    grad_mode,
+    history_of,
+    hooks,
+)
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes.classes import ALL
-from tensorkit._errors import TransformError
+from tensorkit._errors import NotOnDaskError, TransformError
 from tensorkit._ops.creation import empty_like
 
-_HALVES = frozenset(dtype._index + flag for dtype in WIDENED for flag in (0, ON_GPU))
+_HALVES = frozenset(dtype._index + flag for dtype in WIDENED for flag in (0, ON_GPU, ON_DASK))
 _PLAIN = ~(TRACKED | BATCHED)
 
 
@@ -28,6 +37,8 @@ def _fitted(grad: Tensor[Any], shape: tuple[int, ...], key: int) -> Tensor[Any]:
         added = grad.ndim - len(shape)
         axes = [a for a, size in enumerate(grad.shape) if a < added or size != shape[a - added]]
         grad = grad.sum(axes).reshape(shape)
+    if key & ON_DASK:
+        grad = hooks.dask.lifted(grad, shape)
     return grad.to(WIDENED.get(dtype, dtype))
 
 
@@ -57,7 +68,9 @@ def accumulate(tensor: Tensor[Any], grad: Tensor[Any]) -> None:
     if grad._key & BATCHED:
         raise TransformError("cannot fill .grad under vmap; use tk.func.grad")
     history = history_of(tensor)
-    if history.grad is None:
+    if grad._key & ON_DASK or (history.grad is not None and history.grad._key & ON_DASK):
+        history.grad = grad.clone() if history.grad is None else history.grad + grad
+    elif history.grad is None:
         is_like = grad._data.strides == tensor._data.strides and grad._data.flags.c_contiguous
         history.grad = grad.clone() if is_like else empty_like(tensor).copy_(grad)
     elif grad_mode.enabled:
@@ -126,6 +139,8 @@ def propagate(
                     node.release()
         while kept:
             accumulate(*kept.pop())
+    except NotOnDaskError:
+        raise NotOnDaskError(f"cannot go through {node.name} on Dask tensors") from None
     finally:
         grad_mode.enabled = was_enabled
     return [captured[node][i] if captured[node] else None for node, i, _, _ in targets or ()]

@@ -39,7 +39,7 @@ def _limiter() -> Callable[[], AbstractContextManager[object]]:
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     # The setting belongs to the process, so only the last caller to leave may restore it.
     global _holders
     with _lock:
@@ -60,5 +60,5 @@ def for_each_product(task: Callable[[Block], object], blocks: Sequence[Block]) -
     if len(blocks) == 1:
         task(blocks[0])
         return
-    with _one_blas_thread():
+    with one_blas_thread():
         parallel_map(task, blocks)

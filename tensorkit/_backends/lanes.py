@@ -11,6 +11,8 @@ from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from tensorkit._backends.arrays import Array, Storage, cast, stored
 from tensorkit._backends.blocks import (
     BLOCK,
@@ -26,6 +28,7 @@ from tensorkit._backends.blocks import (
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.layout import memory_order, row_major
 from tensorkit._backends.placement import empty
+from tensorkit._backends.routines import span
 from tensorkit._backends.threads import parallel_map
 
 # Whatever a kernel gives for one block: an array or a tuple. Only its own op looks inside.
@@ -107,3 +110,31 @@ def map_lanes(
     for tile in tiles:
         store(tile, reduce(combine, islice(partials, len(shares))))
     return results
+
+
+def _side_by_side(partials: Sequence[Partial], axis: int) -> Partial:
+    first = partials[0]
+    if not isinstance(first, tuple):
+        return first if isinstance(first, int) else np.concatenate(partials, axis)
+    fields = [_side_by_side(field, axis) for field in zip(*partials, strict=True)]
+    return type(first)(*fields) if hasattr(first, "_fields") else tuple(fields)
+
+
+def partial_of(stages: Stages, arrays: Sequence[Array], axes: Sequence[int]) -> Partial:
+    """The unfinished result for host arrays that hold only a stretch of each lane."""
+    first = arrays[0]
+    if first.size <= BLOCK:
+        return stages.start(arrays)
+    extents, order = _extents(first, axes, stages)
+    # Lanes are shared out first, so that partial results are small when they are combined.
+    cuttable = [axis for axis in order if extents[axis] < first.shape[axis]]
+    if not cuttable:
+        return stages.start(arrays)
+    axis = min(cuttable, key=lambda axis: axis in axes)
+    middle = -(-first.shape[axis] // extents[axis]) // 2 * extents[axis]
+    halves = [
+        partial_of(stages, [span(array, axis, *ends) for array in arrays], axes)
+        for ends in ((0, middle), (middle, None))
+    ]
+    assert stages.combine is not None
+    return stages.combine(*halves) if axis in axes else _side_by_side(halves, axis)

@@ -32,6 +32,13 @@ _pool: ThreadPoolExecutor | None = None
 _lock = threading.Lock()
 
 
+class _Local(threading.local):
+    is_alone = False
+
+
+_local = _Local()
+
+
 def _forget_pool() -> None:
     # A forked child inherits the pool and the lock, but none of the threads.
     global _pool, _lock
@@ -50,7 +57,16 @@ def get_num_threads() -> int:
     >>> tk.get_num_threads() >= 1
     True
     """
-    return _count
+    return 1 if _local.is_alone else _count
+
+
+def on_one_thread(function: Callable[..., _Result], *arguments: object) -> _Result:
+    """Call `function` with no help from the pool, where something else keeps the cores busy."""
+    was_alone, _local.is_alone = _local.is_alone, True
+    try:
+        return function(*arguments)
+    finally:
+        _local.is_alone = was_alone
 
 
 def set_num_threads(count: int, /) -> None:
@@ -90,7 +106,7 @@ def parallel_map(task: Callable[[_Item], _Result], items: Sequence[_Item]) -> li
     The caller works too and never waits for a helper that has not started, so any number of
     threads can share the pool without deadlock.
     """
-    if len(items) < 2 or _count < 2:
+    if len(items) < 2 or get_num_threads() < 2:
         return [task(item) for item in items]
     results: dict[int, _Result] = {}
     waiting = list(reversed(range(len(items))))

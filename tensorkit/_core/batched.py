@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from tensorkit._backends.placement import empty
-from tensorkit._core.history import BATCHED, TRACKED, History, history_of
+from tensorkit._core.history import BATCHED, ON_DASK, TRACKED, History, history_of
 from tensorkit._core.tensor import Tensor
-from tensorkit._errors import TransformError
+from tensorkit._errors import NotOnDaskError, TransformError
 
 Randomness: TypeAlias = Literal["error", "same", "different"]
 _counter = itertools.count()
@@ -57,6 +57,8 @@ def physical_of(tensor: Tensor[Any]) -> Tensor[Any]:
 def _batched(physical: Tensor[Any], levels: Levels) -> Tensor[Any]:
     if not levels:
         return physical
+    if physical._key & ON_DASK:
+        raise NotOnDaskError("cannot take a Dask tensor under vmap; call .compute() first")
     tensor: Tensor[Any] = object.__new__(Tensor)
     array = physical._data
     # The first example answers questions about shape and strides. Nothing may read its values.

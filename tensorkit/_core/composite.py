@@ -7,6 +7,7 @@ from functools import cached_property
 from inspect import CO_VARARGS
 from typing import Any, TypeVar
 
+from tensorkit._backends.chunked import Chunked
 from tensorkit._core.batched import batched_like, running
 from tensorkit._core.history import hooks
 from tensorkit._core.mutation import Destination
@@ -20,6 +21,8 @@ _Function = TypeVar("_Function", bound=Declaration)
 
 class Composite(Op):
     def run(self, arguments: Arguments, destination: Destination | None) -> Any:
+        if Chunked.in_use:
+            hooks.dask.screen(self, arguments)
         # The ops that it calls meet the transforms themselves.
         if self._is_factory and arguments.pop("requires_grad", False):
             result = self.run(arguments, destination)

@@ -28,6 +28,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tensorkit._core.history import ON_DASK, hooks
+
 
 class Formula(NamedTuple):
     function: Callable[..., Any]
@@ -52,6 +54,8 @@ def conjugated(value: Any) -> Any:
 
 def embedded(grad: Any, shape: tuple[int, ...], view: Callable[[Any], Any]) -> Any:
     """The gradient of a view whose elements are distinct: zeros, with `grad` in that view."""
+    if grad._key & ON_DASK:
+        return hooks.dask.embedded(grad, shape, view)
     whole = grad.new_zeros(shape)
     view(whole).copy_(grad)
     return whole

@@ -126,6 +126,7 @@ class _Hooks:
     record_write: Callable[..., None]
     make_leaf: Callable[[Tensor[Any]], None]
     draw_batched: Callable[..., Tensor[Any]]
+    dask: Any  # The functions of `_dask/collection.py`.
 
 
 hooks = _Hooks()

@@ -16,6 +16,7 @@ from tensorkit._core.batched import levels_of, lowered, physical_of
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.history import (
     BATCHED,
+    ON_DASK,
     TRACKED,
     add_view,
     flags_of,
@@ -34,6 +35,7 @@ from tensorkit._errors import (
     DeviceError,
     DTypeError,
     GradientError,
+    NotOnDaskError,
     OpError,
     TransformError,
 )
@@ -169,6 +171,8 @@ def assign(target: Tensor[Any], source: Tensor[Any], is_update: bool = False) ->
     if broadcast_shape([values.shape, array.shape]) != array.shape:
         raise OpError(f"cannot write shape {values.shape} into a tensor of shape {array.shape}")
     flags = flags_of(target) | source._key
+    if flags & ON_DASK:
+        raise NotOnDaskError(writes=True)
     if flags & BATCHED:
         levels = levels_of(target)
         if not set(levels_of(source)) <= set(levels):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._core.formulas import Formula, formula_of
-from tensorkit._core.history import BATCHED, TRACKED, grad_mode, hooks, needs_care
+from tensorkit._core.history import BATCHED, ON_DASK, TRACKED, grad_mode, hooks, needs_care
 from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import REQUIRED, REQUIRES_GRAD, Role, makes_tensors, parameters_of
 from tensorkit._core.promotion import kinds_of, promoted_by_mode
@@ -16,7 +16,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution, Rule, widest_factor, widest_fill
 from tensorkit._dtypes.terms import SCALAR_KINDS, Kind
-from tensorkit._errors import ArgumentValueError, DeviceError, DTypeError
+from tensorkit._errors import ArgumentValueError, DeviceError, DTypeError, NotOnDaskError
 
 # Declarations have every sort of signature, so the code that runs them sees their values as Any.
 Declaration: TypeAlias = Callable[..., Any]
@@ -145,10 +145,15 @@ class Op:
                 for item in value:
                     flags |= item._key
         if destination is not None:
-            if needs_care(flags | destination.flags()):
+            flags |= destination.flags()
+            if flags & ON_DASK:
+                raise NotOnDaskError(writes=True)
+            if needs_care(flags):
                 return self._run_then_write(arguments, destination)
         elif flags & BATCHED:
             return hooks.run_batched(self, arguments)
+        elif flags & ON_DASK:
+            return hooks.dask.run(self, arguments, flags)
         elif flags & TRACKED and grad_mode.enabled:
             return hooks.record(self, arguments, self.execute(arguments.copy(), None))
         return self.execute(arguments, destination)

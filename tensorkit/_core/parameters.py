@@ -14,11 +14,17 @@ import numpy as np
 
 from tensorkit._backends.scalars import overflow, scalar_kind
 from tensorkit._core.foreign import from_torch, is_from_torch
-from tensorkit._core.history import TRACKED, grad_mode, needs_care
+from tensorkit._core.history import ON_DASK, TRACKED, grad_mode, needs_care
 from tensorkit._core.tensor import Tensor, only_element
 from tensorkit._dtypes import classes
 from tensorkit._dtypes.classes import DType, bool_, float64, int32, int64
-from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DTypeError, GradientError
+from tensorkit._errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    DTypeError,
+    GradientError,
+    NotOnDaskError,
+)
 
 # Takes a parameter's name and its argument, and returns the argument in its plain form.
 Check = Callable[[str, Any], object]
@@ -123,6 +129,8 @@ def as_number(name: str, value: object) -> complex:
         raise ArgumentValueError(
             f"needs a number or a 0-dim tensor for {name}, got shape {tuple(value.shape)}"
         )
+    if value._key & ON_DASK:
+        raise NotOnDaskError(f"needs a number for {name}, not a Dask tensor; call .item() first")
     if value._key & TRACKED and grad_mode.enabled:
         raise GradientError(
             f"would read {name} as a number and lose its gradient; use tensor ops, or detach() it"
@@ -131,7 +139,8 @@ def as_number(name: str, value: object) -> complex:
 
 
 def _as_tensor_fill(name: str, value: object) -> Tensor[Any] | complex:
-    is_followed = isinstance(value, Tensor) and not value.ndim and needs_care(value._key)
+    key = value._key if isinstance(value, Tensor) and not value.ndim else 0
+    is_followed = needs_care(key) or key & ON_DASK
     return as_tensor(name, value) if is_followed else as_number(name, value)
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from tensorkit._backends.arrays import Array, widened
+from tensorkit._backends.chunked import Chunked
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.placement import moved, working_on
 from tensorkit._backends.routines import span
@@ -24,6 +27,10 @@ def _edges(array: Array) -> Array:
 
 
 def describe(array: Array, dtype: DType, device: Device) -> str:
+    if isinstance(array, Chunked):
+        count = math.prod(map(len, array.chunks))
+        blocks = f"{count} block{'s' * (count > 1)}"
+        return f"tensor(<Dask, {blocks}>, size={array.shape}, dtype={dtype._name})"
     summarised = array.size > _MAX_ELEMENTS
     with working_on(device):
         shown = widened(moved(_edges(array) if summarised else array, CPU))

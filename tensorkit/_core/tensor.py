@@ -12,9 +12,20 @@ from typing_extensions import TypeVar
 
 from tensorkit._backends import dlpack
 from tensorkit._backends.arrays import Array, dtype_of, on_host, widened
+from tensorkit._backends.chunked import Chunked
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.placement import device_of, moved, resolve_device, working_on
-from tensorkit._core.history import BATCHED, ON_GPU, TRACKED, History, grad_mode, history_of, hooks
+from tensorkit._core.collection import DaskMethods
+from tensorkit._core.history import (
+    BATCHED,
+    ON_DASK,
+    ON_GPU,
+    TRACKED,
+    History,
+    grad_mode,
+    history_of,
+    hooks,
+)
 from tensorkit._core.methods import TensorMethods
 from tensorkit._core.printing import describe
 from tensorkit._core.size import Size
@@ -24,6 +35,7 @@ from tensorkit._errors import (
     ArgumentValueError,
     DTypeError,
     GradientError,
+    NotOnDaskError,
     TransformError,
 )
 
@@ -32,7 +44,7 @@ E = TypeVar("E", bound=DType)
 
 
 @final
-class Tensor(TensorMethods[D]):
+class Tensor(TensorMethods[D], DaskMethods):
     """An n-dimensional array whose dtype is part of its type, as in ``Tensor[Float32]``.
 
     Make one with :func:`tensor`, :func:`from_numpy` or a function such as :func:`zeros`.
@@ -183,6 +195,8 @@ class Tensor(TensorMethods[D]):
                 f"{self._data.shape}",
                 "an index",
             )
+        if self._key & ON_DASK:
+            raise NotOnDaskError("cannot use a Dask tensor as an int; call .item() first")
         return int(self)
 
     def _real_element(self, caller: str) -> float:
@@ -217,7 +231,7 @@ class Tensor(TensorMethods[D]):
             )
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.device_of(self._data)
+        return dlpack.device_of(values_of(self, "DLPack") if self._key & ON_DASK else self._data)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
@@ -233,13 +247,16 @@ class Tensor(TensorMethods[D]):
         return twin
 
     def __getstate__(self) -> tuple[Any, ...]:
-        state = moved(values_of(self, "pickling"), CPU), str(self.device)
+        array = self._data if self._key & ON_DASK else moved(values_of(self, "pickling"), CPU)
+        state = array, str(self.device)
         return (*state, self.grad) if self._key & TRACKED else state
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         array, device, *grad = state
-        array = array if array.flags.writeable else array.copy()  # Protocol 5 keeps it read-only.
-        restored = wrap(moved(array, resolve_device(device)))
+        if array.__class__ is not Chunked:
+            array = array if array.flags.writeable else array.copy()  # Protocol 5 may leave it so.
+            array = moved(array, resolve_device(device))
+        restored = wrap(array)
         self._data, self._key, self._history = restored._data, restored._key, None
         if grad:
             hooks.make_leaf(self)
@@ -260,7 +277,8 @@ def wrap(array: Array) -> Tensor[Any]:
     elif on_host(array):
         tensor._data, tensor._key = np.asarray(array), dtype._index
     else:
-        tensor._data, tensor._key = array, dtype._index + ON_GPU
+        flag = ON_DASK if array.__class__ is Chunked else ON_GPU
+        tensor._data, tensor._key = array, dtype._index + flag
     return tensor
 
 
@@ -272,6 +290,8 @@ def values_of(tensor: Tensor[Any], caller: str = "") -> Array:
             "tk.where instead of a branch",
             caller,
         )
+    if tensor._key & ON_DASK:
+        raise NotOnDaskError(subject=caller)
     return tensor._data
 
 
@@ -290,5 +310,7 @@ def only_element(tensor: Tensor[Any], caller: str = "") -> complex:
         raise ArgumentValueError(
             f"needs a tensor of one element, got shape {tensor._data.shape}", caller
         )
+    if tensor._key & ON_DASK:
+        tensor = wrap(tensor._data).compute()
     value: complex = widened(moved(values_of(tensor, caller), CPU)).item()
     return value

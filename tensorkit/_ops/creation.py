@@ -6,7 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from tensorkit._backends import placement
+from tensorkit._backends import chunked, placement
 from tensorkit._backends.arrays import dtype_of, on_host, quiet, storage_of
 from tensorkit._backends.devices import CPU, DeviceLike
 from tensorkit._backends.dlpack import Exporter
@@ -25,6 +25,7 @@ from tensorkit._core.annotations import (
 )
 from tensorkit._core.batched import levels_of, lowered, raised
 from tensorkit._core.composite import composite
+from tensorkit._core.history import ON_DASK
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import wrong_type
 from tensorkit._core.tensor import D, Tensor, wrap
@@ -185,6 +186,15 @@ def full(
     return fill_(empty(size, dtype=dtype, device=device), fill_value)
 
 
+def _on_dask(size: tuple[int, ...], dtype: DType, value: complex) -> Tensor[Any]:
+    placement.check_shape(size, dtype.itemsize)
+    return wrap(chunked.constant(full((), value, dtype=dtype)._data, size))
+
+
+def _filled(new: Tensor[Any], value: complex) -> Tensor[Any]:
+    return _on_dask(new._data.shape, new.dtype, value) if new._key & ON_DASK else fill_(new, value)
+
+
 @composite(ANY, _FUNCTION)
 def empty_like(
     input: Operand, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -196,9 +206,12 @@ def empty_like(
     """
     if levels := levels_of(input):
         return raised(empty_like(lowered(input, levels), dtype=dtype, device=device), levels)
+    if input._key & ON_DASK and device is None:
+        return _on_dask(input._data.shape, dtype or input.dtype, 0)
     place, model = resolve_device(input.device if device is None else device), input._data
     storage = storage_of(dtype or input.dtype)
-    return wrap(placement.empty(model.shape, storage, place, memory_order(model)))
+    order = None if input._key & ON_DASK else memory_order(model)
+    return wrap(placement.empty(model.shape, storage, place, order))
 
 
 @composite(ANY, _FUNCTION)
@@ -210,7 +223,7 @@ def zeros_like(
     >>> tk.zeros_like(tk.tensor([1, 2]))
     tensor([0, 0], dtype=int64)
     """
-    return fill_(empty_like(input, dtype=dtype, device=device), 0)
+    return _filled(empty_like(input, dtype=dtype, device=device), 0)
 
 
 @composite(ANY, _FUNCTION)
@@ -222,7 +235,7 @@ def ones_like(
     >>> tk.ones_like(tk.tensor([1, 2]))
     tensor([1, 1], dtype=int64)
     """
-    return fill_(empty_like(input, dtype=dtype, device=device), 1)
+    return _filled(empty_like(input, dtype=dtype, device=device), 1)
 
 
 @composite(ANY, _FUNCTION)
@@ -238,7 +251,7 @@ def full_like(
     >>> tk.full_like(tk.tensor([1, 2]), 7.9)
     tensor([7, 7], dtype=int64)
     """
-    return fill_(empty_like(input, dtype=dtype, device=device), fill_value)
+    return _filled(empty_like(input, dtype=dtype, device=device), fill_value)
 
 
 @composite(ANY, _METHOD)
@@ -250,6 +263,8 @@ def new_empty(
     >>> tk.tensor([1]).new_empty(2, 3).dtype
     tensorkit.int64
     """
+    if input._key & ON_DASK and device is None:
+        return _on_dask(size, dtype or input.dtype, 0)
     levels = levels_of(input)
     shape = (*[level.size for level in levels], *size)
     return raised(
@@ -266,7 +281,7 @@ def new_zeros(
     >>> tk.tensor([1]).new_zeros(3)
     tensor([0, 0, 0], dtype=int64)
     """
-    return fill_(new_empty(input, size, dtype=dtype, device=device), 0)
+    return _filled(new_empty(input, size, dtype=dtype, device=device), 0)
 
 
 @composite(ANY, _METHOD)
@@ -278,7 +293,7 @@ def new_ones(
     >>> tk.tensor([1]).new_ones(3)
     tensor([1, 1, 1], dtype=int64)
     """
-    return fill_(new_empty(input, size, dtype=dtype, device=device), 1)
+    return _filled(new_empty(input, size, dtype=dtype, device=device), 1)
 
 
 @composite(ANY, _METHOD)
@@ -297,7 +312,7 @@ def new_full(
     >>> tk.tensor([1.0]).new_full((2,), 7)
     tensor([7., 7.], dtype=float32)
     """
-    return fill_(new_empty(input, size, dtype=dtype, device=device), fill_value)
+    return _filled(new_empty(input, size, dtype=dtype, device=device), fill_value)
 
 
 @composite(ANY, _METHOD)

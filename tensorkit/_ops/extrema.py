@@ -8,14 +8,16 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from tensorkit._backends import chunked
 from tensorkit._backends.routines import fold
 from tensorkit._core.annotations import Array, Axes, AxisOrAll, Operand, Result
 from tensorkit._core.composite import composite
+from tensorkit._core.history import ON_DASK
 from tensorkit._core.op import Form, Op, Public
 from tensorkit._core.parameters import as_int
 from tensorkit._core.reduction import Combine, reduction
 from tensorkit._core.results import MinAndMax, ValuesAndIndices
-from tensorkit._core.tensor import Tensor
+from tensorkit._core.tensor import Tensor, wrap
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rule import COMMON, Rule
 from tensorkit._dtypes.rules import REAL, REAL_WITH_INDICES
@@ -157,6 +159,8 @@ def _max_along(input: Array, dim: AxisOrAll, keepdim: bool) -> _Leader:
 def to_positions(grad: Operand, second: Operand, dim: Any, input_shape: tuple[int, ...]) -> Operand:
     """The gradient of values that were picked along one dimension, at the indices `second`."""
     axis = dim if isinstance(dim, int) else dim[0]
+    if grad._key & ON_DASK and second.shape[axis] == 1:
+        return grad.where(second == wrap(chunked.positions(input_shape or (1,), axis)), 0)
     return grad.new_zeros(input_shape or (1,)).scatter_add(axis, second, grad)
 
 

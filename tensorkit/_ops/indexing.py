@@ -77,7 +77,7 @@ def _plain_step(step: object) -> int | slice | Tensor[Any]:
         return as_unbounded_int("an index", step)
     is_int = step.ndim == 0 and isinstance(step.dtype, d.Integer) and step.dtype.is_signed
     if is_int and not levels_of(step):
-        return int(step)
+        return step.__index__()
     if step.dtype not in (d.int64, d.int32, d.bool_):
         raise IndexTypeError(
             f"needs an int64, int32 or bool tensor, got {step.dtype._name}; call .long() or .bool()"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tensorkit._core.annotations import Of, Operand, Result, Shape
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import broadcast_shape
-from tensorkit._core.history import grad_mode
+from tensorkit._core.history import ON_DASK, grad_mode
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_ints
@@ -35,6 +35,8 @@ def _trailing_dims(input: Operand, shape: Shape, **parameters: Operand | None) -
 
 def _in_result_order(input: Operand) -> Operand:
     """Contiguous, so that the result takes any `view`. As in PyTorch, channels last stay so."""
+    if input._key & ON_DASK:
+        return input
     if input.is_contiguous() or (input.ndim in (4, 5) and input.movedim(1, -1).is_contiguous()):
         return input
     return input.contiguous()

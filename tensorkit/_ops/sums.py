@@ -10,7 +10,7 @@ from tensorkit._backends.arrays import is_complex, is_exact
 from tensorkit._backends.routines import fold, log_add_exp, total
 from tensorkit._core.annotations import Array, Axes, ListedAxes, Operand, Result
 from tensorkit._core.composite import composite
-from tensorkit._core.history import grad_mode
+from tensorkit._core.history import ON_DASK, grad_mode
 from tensorkit._core.op import Form, Public
 from tensorkit._core.reduction import Combine, reduction
 from tensorkit._core.tensor import Tensor
@@ -18,7 +18,8 @@ from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import COMMON, Rule
 from tensorkit._dtypes.rules import ACCUMULATE, INEXACT, PREDICATE, TO_FLOAT
-from tensorkit._dtypes.terms import TRUTH
+from tensorkit._dtypes.terms import TRUTH, promote
+from tensorkit._errors import NotOnDaskError
 from tensorkit._ops.comparison import isclose
 from tensorkit._ops.rounding import nan_to_num
 
@@ -102,7 +103,18 @@ def product_of_others(input: Operand) -> Tensor[Any]:
     return product_before(input, -1) * product_before(input.flip(-1), -1).flip(-1)
 
 
-def _through_product(grad: Operand, input: Operand, result: Operand, dim: Axes) -> Tensor[Any]:
+def _others_by_division(input: Operand, dim: Axes) -> Any:
+    """The product of the rest of each lane with no scan, for Dask. It has no true derivative."""
+    if grad_mode.enabled:
+        raise NotOnDaskError
+    is_zero = input == 0
+    factors = input.masked_fill(is_zero, 1).to(promote(input.dtype, d.float64))
+    return (factors.prod(dim, True) / factors).where(is_zero.sum(dim, True) == is_zero, 0)
+
+
+def _through_product(grad: Operand, input: Operand, result: Operand, dim: Axes) -> Any:
+    if input._key & ON_DASK:
+        return grad * _others_by_division(input, dim).to(input.dtype).conj()
     if input.numel() == 0 or may_divide_out(result):
         return grad * (result / input).conj()
     last = tuple(range(-len(dim), 0))

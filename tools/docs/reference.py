@@ -26,6 +26,7 @@ OBJECTS = (
     *("func.hessian", "func.vmap", "vmap"),
     *("Size", "device", "finfo", "iinfo", "promotion", "get_num_threads", "set_num_threads"),
     *("Generator", "manual_seed", "linalg.LinAlgError", "save", "load"),
+    *("from_dask", "Tensor.to_dask", "Tensor.compute", "Tensor.persist"),
     *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError"),
 )
 

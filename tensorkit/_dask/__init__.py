@@ -1,0 +1,1 @@
+"""Tensors whose array is Dask's. Ops build tasks here where they would otherwise run a kernel."""
