@@ -13,6 +13,7 @@ nav:
   - dtypes.md
   - typing.md
   - gradients.md
+  - jagged.md
   - porting.md
   - interop.md
   - devices.md

@@ -10,6 +10,7 @@ from tensorkit import cuda as cuda
 from tensorkit import fft as fft
 from tensorkit import func as func
 from tensorkit import linalg as linalg
+from tensorkit import nested as nested
 from tensorkit import nn as nn
 from tensorkit._api.functions import *  # noqa: F403  # The ops, which the registry lists.
 from tensorkit._autograd.modes import enable_grad as enable_grad
@@ -20,6 +21,8 @@ from tensorkit._backends.threads import get_num_threads as get_num_threads
 from tensorkit._backends.threads import set_num_threads as set_num_threads
 from tensorkit._core.generator import Generator as Generator
 from tensorkit._core.generator import manual_seed as manual_seed
+from tensorkit._core.layouts import jagged as jagged
+from tensorkit._core.layouts import strided as strided
 from tensorkit._core.promotion import promotion as promotion
 from tensorkit._core.size import Size as Size
 from tensorkit._core.tensor import Tensor as Tensor

@@ -101,6 +101,13 @@ class DeviceError(TensorkitError, RuntimeError, AssertionError):
     """A device that is missing, or tensors on different devices."""
 
 
+def not_dense(subject: str = "") -> UnsupportedError:
+    return UnsupportedError(
+        "is not offered for a jagged tensor; use .values(), .unbind() or .to_padded_tensor()",
+        subject,
+    )
+
+
 def blamed(error: TensorkitError | MemoryError, subject: str) -> TensorkitError:
     """Make `subject` the subject of the message. The outermost call has the last word."""
     if not isinstance(error, TensorkitError):

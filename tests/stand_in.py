@@ -251,6 +251,15 @@ def _as_strided(x, shape, strides):
     return ndarray(raw.view(x.dtype), x.device.id)
 
 
+class PinnedMemoryPointer(bytearray):
+    pass
+
+
+def _empty_pinned(shape, dtype):
+    memory = PinnedMemoryPointer(np.empty(shape, dtype).nbytes)
+    return np.ndarray(shape, dtype, buffer=memory)
+
+
 @contextmanager
 def _errstate(*, linalg):
     _current.raises = linalg == "raise"
@@ -272,6 +281,7 @@ def modules(device_count=lambda: DEVICE_COUNT):
     cupy.lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=_as_strided))
     cupy.from_dlpack = lambda source: ndarray(np.from_dlpack(source), current_device())
     cupyx.errstate = _errstate
+    cupyx.empty_pinned = _empty_pinned
     cupy.asnumpy = ndarray.get
     cupyx.scipy, scipy.special = scipy, special
     vars(special).update({name: _special(name) for name in SPECIAL.split()})

@@ -69,10 +69,10 @@ def test_the_ops_example(path):
 def _other_public_objects():
     """The classes, functions and properties that are neither ops nor dtypes."""
     for name, value in vars(tk.Tensor).items():
-        if isinstance(value, property) and not name.startswith("_"):
-            yield pytest.param(value.fget, id=f"Tensor.{name}")
+        if (isinstance(value, property) or inspect.isfunction(value)) and name[0] != "_":
+            yield pytest.param(getattr(value, "fget", value), id=f"Tensor.{name}")
     ops = {_callable_of(e, e.name) for op in REGISTRY.values() for e in entries_of(op)}
-    for module in (tk, tk.autograd, tk.cuda, tk.func):
+    for module in (tk, tk.autograd, tk.cuda, tk.func, tk.nested):
         for name, value in vars(module).items():
             if name.startswith("_") or not (inspect.isclass(value) or inspect.isfunction(value)):
                 continue

@@ -18,6 +18,7 @@ from tensorkit._core.annotations import Operand, Result
 from tensorkit._core.batched import physical_of
 from tensorkit._core.composite import composite
 from tensorkit._core.history import BATCHED, TRACKED, Edge, history_of
+from tensorkit._core.jagged import rewrapped, unwrapped
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_tensor, as_tensors, wrong_type
 from tensorkit._core.tensor import D, E, Tensor, wrap
@@ -44,6 +45,7 @@ def _listed(name: str, tensors: object) -> tuple[Tensor[Any], ...]:
 
 
 def _edges(name: str, tensors: Sequence[Tensor[Any]]) -> list[Edge]:
+    tensors = list(map(unwrapped, tensors))
     for place, tensor in enumerate(tensors):
         if tensor._key & BATCHED:
             raise TransformError("cannot run on a tensor under vmap; use tk.func.grad")
@@ -57,13 +59,14 @@ def _edges(name: str, tensors: Sequence[Tensor[Any]]) -> list[Edge]:
 
 def check_seed(place: int, output: Tensor[Any], seed: Tensor[Any]) -> Tensor[Any]:
     if seed.shape != output.shape or seed.dtype.is_complex != output.dtype.is_complex:
+        lengths = "; its rows must have the same lengths" * (seed.is_nested and output.is_nested)
         raise GradientError(
             f"got a gradient of {seed.dtype._name} and shape {tuple(seed.shape)} for output "
-            f"{place}, of {output.dtype._name} and shape {tuple(output.shape)}"
+            f"{place}, of {output.dtype._name} and shape {tuple(output.shape)}{lengths}"
         )
     if seed.device is not output.device:
         raise GradientError(f"got a gradient on {seed.device} for an output on {output.device}")
-    return seed
+    return unwrapped(seed)
 
 
 def _one_like(output: Tensor[Any]) -> Tensor[Any]:
@@ -85,7 +88,7 @@ def _seeds(outputs: Sequence[Tensor[Any]], given: _Seeds) -> list[Tensor[Any]]:
         if seed is not None:
             seeds.append(check_seed(place, output, as_tensor("a gradient", seed)))
         elif output._data.size == 1 and not output.dtype.is_complex:
-            seeds.append(_one_like(output))
+            seeds.append(_one_like(unwrapped(output)))
         else:
             raise GradientError(
                 f"needs a real output of one element, got {output.dtype._name} of shape "
@@ -128,7 +131,7 @@ def backward(
     with mode(create_graph):
         for tensor, each in zip(chosen, found, strict=True):
             if each is not None:
-                accumulate(tensor, each)
+                accumulate(unwrapped(tensor), each)
 
 
 @overload
@@ -217,10 +220,12 @@ def grad(
         retains = create_graph if retain_graph is None else retain_graph
         found = propagate(roots, _seeds(ends, grad_outputs), targets, retains, create_graph)
         for place, each in enumerate(found):
-            if each is None and materialize_grads:
-                found[place] = zeros_like(starts[place])
+            if each is not None:
+                found[place] = rewrapped(each, starts[place])
+            elif materialize_grads:
+                found[place] = rewrapped(zeros_like(unwrapped(starts[place])), starts[place])
                 found[place].requires_grad = create_graph  # type: ignore[union-attr]
-            elif each is None and not allow_unused:
+            elif not allow_unused:
                 raise GradientError(
                     f"found that no output depends on input {place}; pass allow_unused=True"
                 )

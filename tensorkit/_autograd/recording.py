@@ -68,7 +68,7 @@ class Call(Node):
                 values[name] = value.restored(self)
             elif value.__class__ is list and value and value[0].__class__ is Saved:
                 values[name] = tuple([item.restored(self) for item in value])
-        values["grad"], values["second_grad"] = grads[0], grads[-1]
+        values["grad"], values["second_grad"], values["grads"] = grads[0], grads[-1], grads
         self._prepare(values)
         found: list[Tensor[Any] | None] = []
         for (formula, place), edge, is_wanted in zip(

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
+
+import numpy as np
 
 from tensorkit._backends.arrays import Array, Storage, check_gpu_storage
 from tensorkit._errors import DeviceError
@@ -69,6 +72,22 @@ def empty(shape: tuple[int, ...], storage: Storage, index: int) -> Array:
     check_gpu_storage(storage)
     with selected(index):
         return cupy.empty(shape, storage)
+
+
+def empty_pinned(shape: tuple[int, ...], storage: Storage) -> Array:
+    """An uninitialised host array in page-locked memory."""
+    require_gpus()
+    import cupyx
+
+    # As bytes, since CuPy lacks some of our dtypes. It gives no pinned memory for none of them.
+    size = math.prod(shape) * storage.itemsize
+    return cupyx.empty_pinned((max(size, 1),), "uint8")[:size].view(storage).reshape(shape)
+
+
+def is_pinned(array: object) -> bool:
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.base if isinstance(array, np.ndarray) else array.obj
+    return type(array).__name__ == "PinnedMemoryPointer"  # By name, so as not to import CuPy.
 
 
 def arange(count: int, index: int) -> Array:

@@ -4,6 +4,7 @@ Each is a function of tensor ops, which gives higher orders for free. Its parame
 needs, and only those are saved for the backward pass. Besides the op's own parameters there are:
 
     grad, second_grad    the gradients of the first and second results
+    grads                those of all the results, with None for any that has none
     result, second       those results
     input_shape          the shape of the operand whose gradient is wanted
     strides              those of each operand, by its name
@@ -39,7 +40,7 @@ class Formula(NamedTuple):
 
 def formula_of(function: Callable[..., Any]) -> Formula:
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    return Formula(function, names, "grad" not in names and "second_grad" not in names)
+    return Formula(function, names, {"grad", "second_grad", "grads"}.isdisjoint(names))
 
 
 def flat() -> int:

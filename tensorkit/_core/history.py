@@ -127,6 +127,11 @@ class _Hooks:
     make_leaf: Callable[[Tensor[Any]], None]
     draw_batched: Callable[..., Tensor[Any]]
     dask: Any  # The functions of `_dask/collection.py`.
+    # Until the first jagged tensor is made, calls need not look for one.
+    has_jagged = False
+    call_jagged: Callable[..., Any]
+    to_padded: Callable[..., Tensor[Any]]
+    pin: Callable[[Tensor[Any]], Tensor[Any]]
 
 
 hooks = _Hooks()

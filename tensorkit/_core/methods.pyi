@@ -99,7 +99,7 @@ class TensorMethods(Generic[D]):
     def is_floating_point(self) -> _bool:
         """Whether the dtype is floating."""
     is_nested: _Is_NestedAttribute
-    """Whether its rows may differ in length, which is never. PyTorch's modules ask."""
+    """Whether its rows may differ in length, as those of a jagged tensor do."""
     def is_complex(self) -> _bool:
         """Whether the dtype is complex."""
     def expect(self, dtype: E) -> Tensor[E]:

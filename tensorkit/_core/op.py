@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._core.formulas import Formula, formula_of
 from tensorkit._core.history import BATCHED, ON_DASK, TRACKED, grad_mode, hooks, needs_care
+from tensorkit._core.jagged import holds_jagged
 from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import REQUIRED, REQUIRES_GRAD, Role, makes_tensors, parameters_of
 from tensorkit._core.promotion import kinds_of, promoted_by_mode
@@ -114,6 +115,8 @@ class Op:
 
     def call(self, arguments: Arguments, destination: Destination | None) -> Any:
         """Check a user's arguments, then run."""
+        if hooks.has_jagged and holds_jagged(arguments, destination):
+            return hooks.call_jagged(self, arguments, destination)
         for name, check, optional in self._checks:
             value = arguments[name]
             if value is not None or not optional:

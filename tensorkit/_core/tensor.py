@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
-from typing import Any, ClassVar, NoReturn, final
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, final
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from typing_extensions import TypeVar
 
-from tensorkit._backends import dlpack
+from tensorkit._backends import cuda, dlpack
 from tensorkit._backends.arrays import Array, dtype_of, on_host, widened
 from tensorkit._backends.chunked import Chunked
 from tensorkit._backends.devices import CPU, Device
@@ -18,6 +18,7 @@ from tensorkit._backends.placement import device_of, moved, resolve_device, work
 from tensorkit._core.collection import DaskMethods
 from tensorkit._core.history import (
     BATCHED,
+    JAGGED,
     ON_DASK,
     ON_GPU,
     TRACKED,
@@ -26,10 +27,11 @@ from tensorkit._core.history import (
     history_of,
     hooks,
 )
+from tensorkit._core.layouts import Layout, jagged, strided
 from tensorkit._core.methods import TensorMethods
 from tensorkit._core.printing import describe
 from tensorkit._core.size import Size
-from tensorkit._dtypes.classes import ALL, DType, Exact
+from tensorkit._dtypes.classes import ALL, DType, Exact, Int64
 from tensorkit._errors import (
     ArgumentTypeError,
     ArgumentValueError,
@@ -37,7 +39,11 @@ from tensorkit._errors import (
     GradientError,
     NotOnDaskError,
     TransformError,
+    not_dense,
 )
+
+if TYPE_CHECKING:
+    from tensorkit._core.jagged import Packed
 
 D = TypeVar("D", bound=DType, default=Any)
 E = TypeVar("E", bound=DType)
@@ -119,6 +125,8 @@ class Tensor(TensorMethods[D], DaskMethods):
         >>> (tk.ones(2, requires_grad=True) * 2).requires_grad
         True
         """
+        if self._key & JAGGED:
+            return self._packed().values.requires_grad
         return bool((history_of(self).physical if self._key & BATCHED else self)._key & TRACKED)
 
     @requires_grad.setter
@@ -133,6 +141,9 @@ class Tensor(TensorMethods[D], DaskMethods):
         >>> tk.ones(2, requires_grad=True).grad is None
         True
         """
+        if self._key & JAGGED:
+            grad = self._packed().values.grad
+            return None if grad is None else self._packed().holding(grad)
         return None if self._history is None else self._history.grad
 
     @grad.setter
@@ -144,9 +155,74 @@ class Tensor(TensorMethods[D], DaskMethods):
 
         if grad is not None and (grad is self or facts(grad) != facts(self)):
             raise GradientError(f"must be None or another {facts(self)}, got {facts(grad)}", "grad")
-        history_of(self).grad = grad
+        if not self._key & JAGGED:
+            history_of(self).grad = grad
+        elif grad is None or grad.shape == self.shape:
+            self._packed().values.grad = None if grad is None else grad._packed().values
+        else:
+            raise GradientError("must have rows of the same lengths as the tensor", "grad")
+
+    @property
+    def layout(self) -> Layout:
+        """``tk.jagged`` if its rows may differ in length, and otherwise ``tk.strided``.
+
+        >>> tk.ones(2).layout
+        tensorkit.strided
+        """
+        return jagged if self._key & JAGGED else strided
+
+    def _packed(self, caller: str = "") -> Packed:
+        if not self._key & JAGGED:
+            raise ArgumentTypeError("needs a jagged tensor, got a dense one", caller)
+        packed: Any = self._data  # It stands in the array's place.
+        return packed  # type: ignore[no-any-return]
+
+    def values(self) -> Tensor[D]:
+        """A view of a jagged tensor's rows, joined along the ragged dimension.
+
+        >>> tk.nested.nested_tensor([[1, 2], [3]]).values()
+        tensor([1, 2, 3], dtype=int64)
+        """
+        return self._packed("values").values[...]
+
+    def offsets(self) -> Tensor[Int64]:
+        """Where each row of a jagged tensor starts among its values, and where the last one ends.
+
+        >>> tk.nested.nested_tensor([[1, 2], [3]]).offsets()
+        tensor([0, 2, 3], dtype=int64)
+        """
+        return wrap(moved(self._packed("offsets").rows.offsets.copy(), self.device))
+
+    def to_padded_tensor(
+        self, padding: float, output_size: Sequence[int] | None = None
+    ) -> Tensor[D]:
+        """The method form of :func:`nested.to_padded_tensor`.
+
+        >>> tk.nested.nested_tensor([[1], []]).to_padded_tensor(-1).tolist()
+        [[1], [-1]]
+        """
+        return hooks.to_padded(self, padding, output_size)
+
+    def pin_memory(self) -> Tensor[D]:
+        """A CPU tensor in page-locked memory, which a GPU reads more quickly. It needs a GPU.
+
+        >>> x = tk.ones(2)
+        >>> x.pin_memory() if tk.cuda.is_available() else x
+        tensor([1., 1.], dtype=float32)
+        """
+        return hooks.pin(self)
+
+    def is_pinned(self) -> bool:
+        """Whether the elements are in memory from :func:`Tensor.pin_memory`.
+
+        >>> tk.ones(2).is_pinned()
+        False
+        """
+        return cuda.is_pinned((self._packed().values if self._key & JAGGED else self)._data)
 
     def __repr__(self) -> str:
+        if self._key & JAGGED:
+            return self._packed().describe()
         if self._key & BATCHED:
             return f"tensor(<one of a batch>, size={self._data.shape}, dtype={self.dtype._name})"
         text = describe(self._data, self.dtype, self.device)
@@ -247,11 +323,16 @@ class Tensor(TensorMethods[D], DaskMethods):
         return twin
 
     def __getstate__(self) -> tuple[Any, ...]:
+        if self._key & JAGGED:
+            return (self._data,)
         array = self._data if self._key & ON_DASK else moved(values_of(self, "pickling"), CPU)
         state = array, str(self.device)
         return (*state, self.grad) if self._key & TRACKED else state
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
+        if len(state) == 1:
+            self._data, self._key, self._history = state[0], state[0].tensor()._key, None
+            return
         array, device, *grad = state
         if array.__class__ is not Chunked:
             array = array if array.flags.writeable else array.copy()  # Protocol 5 may leave it so.
@@ -284,6 +365,8 @@ def wrap(array: Array) -> Tensor[Any]:
 
 def values_of(tensor: Tensor[Any], caller: str = "") -> Array:
     """The array, for a use outside any op."""
+    if tensor._key & JAGGED:
+        raise not_dense(caller)
     if tensor._key & BATCHED:
         raise TransformError(
             "cannot read a tensor's values under vmap, where it stands for a whole batch; use "

@@ -5,6 +5,7 @@ from tensorkit._ops import (  # noqa: F401  # Importing a family registers its o
     creation,
     ranges,
     conversion,
+    pinning,
     basics,
     shape,
     shape_in_place,

@@ -14,6 +14,7 @@ from tensorkit._backends.scalars import converter
 from tensorkit._core.annotations import Array, DTypeOperand, Operand, Result, Scalar, TensorFill
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axis_of
+from tensorkit._core.jagged import is_jagged
 from tensorkit._core.mutation import assign
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_dtype
@@ -213,12 +214,12 @@ def is_floating_point(input: Tensor[Any]) -> bool:
 
 @composite(ANY, Public(Form.PROPERTY))
 def is_nested(input: Operand) -> bool:
-    """Whether its rows may differ in length, which is never. PyTorch's modules ask.
+    """Whether its rows may differ in length, as those of a jagged tensor do.
 
     >>> tk.ones(1).is_nested
     False
     """
-    return False
+    return is_jagged(input)
 
 
 @composite(None)

@@ -10,9 +10,10 @@ import tensorkit._vmap.rules  # noqa: F401  # Importing it sets the hooks.
 from tensorkit._autograd.backward import blaming
 from tensorkit._core.batched import Level, Randomness, levels_of, lowered, raised, running
 from tensorkit._core.dims import axis_of
+from tensorkit._core.jagged import is_jagged
 from tensorkit._core.parameters import as_int
 from tensorkit._core.tensor import Tensor
-from tensorkit._errors import ArgumentValueError
+from tensorkit._errors import ArgumentValueError, not_dense
 from tensorkit._transforms import trees
 
 _P = ParamSpec("_P")
@@ -24,11 +25,15 @@ def _batch_first(leaf: object, dim: object) -> Tensor[Any]:
     if not isinstance(leaf, Tensor) or leaf.ndim == 0:
         found = "a 0-dim tensor" if isinstance(leaf, Tensor) else type(leaf).__name__
         raise ArgumentValueError(f"cannot map over {found}; give None for it in in_dims")
+    if is_jagged(leaf):
+        raise not_dense()
     axis = axis_of(as_int("in_dims", dim), leaf.ndim)
     return leaf.movedim(axis, 0) if axis else leaf
 
 
 def _unbatched(leaf: object, dim: object, level: Level) -> object:
+    if is_jagged(leaf):
+        raise not_dense()
     if dim is None:
         if isinstance(leaf, Tensor) and level in levels_of(leaf):
             raise ArgumentValueError("got None in out_dims for a result that depends on the batch")

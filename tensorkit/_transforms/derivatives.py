@@ -11,7 +11,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, TypeAlias, TypeVar, Typ
 
 from tensorkit._autograd.backward import blaming
 from tensorkit._core.tensor import E, Tensor
-from tensorkit._errors import ArgumentValueError, DTypeError, GradientError
+from tensorkit._errors import ArgumentValueError, DTypeError, GradientError, not_dense
 from tensorkit._ops.creation import eye, ones_like
 from tensorkit._transforms import trees
 from tensorkit._transforms.batching import vmap
@@ -243,6 +243,8 @@ def _jacobian(
         with blaming("jacrev" if is_reverse else "jacfwd"):
             if any(tensor.dtype.is_complex for tensor in (*inputs, *outputs)):
                 raise DTypeError("needs real arguments and results; use view_as_real")
+            if any(tensor.is_nested for tensor in (*inputs, *outputs)):
+                raise not_dense()
             if is_reverse:
                 blocks = list(zip(*_against_bases(line.pull, outputs), strict=True))
             else:

@@ -11,7 +11,7 @@ from tensorkit._autograd.modes import no_grad
 from tensorkit._core.batched import Levels, levels_of, lowered, ordered, physical_of, raised
 from tensorkit._core.history import grad_mode, hooks
 from tensorkit._core.tensor import Tensor
-from tensorkit._errors import ArgumentTypeError, GradientError, TransformError
+from tensorkit._errors import ArgumentTypeError, GradientError, TransformError, not_dense
 from tensorkit._ops.creation import zeros
 from tensorkit._transforms import trees
 
@@ -155,6 +155,8 @@ class _Custom(Node):
 def _recorded(function: Any, ctx: FunctionCtx, args: Sequence[object], results: list[Any]) -> None:
     """Put the results into the graph, replacing any that must not be changed."""
     tensors = [x for x in (*args, *results) if isinstance(x, Tensor)]
+    if any(tensor.is_nested for tensor in (*tensors, *[t for t in ctx._to_save if t is not None])):
+        raise not_dense(function.__name__)
     levels = ordered(level for tensor in tensors for level in levels_of(tensor))
     if levels and ctx._dirty:
         raise TransformError("cannot write to its arguments under vmap", function.__name__)

@@ -7,8 +7,9 @@ from typing import Any
 
 from tensorkit._autograd.backward import grad
 from tensorkit._autograd.modes import enable_grad, no_grad
+from tensorkit._core.jagged import is_jagged
 from tensorkit._core.tensor import Tensor
-from tensorkit._errors import ArgumentValueError, GradientError
+from tensorkit._errors import ArgumentValueError, GradientError, not_dense
 from tensorkit._ops.complex_parts import view_as_real
 from tensorkit._ops.creation import zeros
 from tensorkit._ops.joining import cat
@@ -50,6 +51,8 @@ def gradcheck(
     True
     """
     args = [inputs] if isinstance(inputs, Tensor) else list(inputs)
+    if any(map(is_jagged, args)):
+        raise not_dense("gradcheck")
     checked = {i: x for i, x in enumerate(args) if isinstance(x, Tensor) and x.requires_grad}
     if not checked:
         raise ArgumentValueError("needs an input that requires grad", "gradcheck")

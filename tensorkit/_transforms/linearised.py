@@ -15,6 +15,7 @@ from tensorkit._autograd.graph import Node, attach, edge_of
 from tensorkit._autograd.modes import enable_grad, mode
 from tensorkit._core.batched import levels_of, lowered, physical_of, raised, running
 from tensorkit._core.history import TRACKED, Edge, grad_mode
+from tensorkit._core.jagged import rewrapped, unwrapped
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import ArgumentTypeError, DTypeError, TransformError
 from tensorkit._ops.creation import zeros_like
@@ -29,7 +30,7 @@ class _Origin(Node):
 
 
 def _tracked_edges(tensors: Sequence[object]) -> list[Edge]:
-    physical = [physical_of(tensor) for tensor in tensors if isinstance(tensor, Tensor)]
+    physical = [physical_of(unwrapped(t)) for t in tensors if isinstance(t, Tensor)]
     return [edge_of(tensor) for tensor in physical if tensor._key & TRACKED]
 
 
@@ -53,7 +54,7 @@ class Linearised:
         self._targets = list(map(edge_of, self._inputs))
         try:
             with enable_grad():
-                inputs = [raised(tensor, self._levels) for tensor in self._inputs]
+                inputs = self._as_primals(self._inputs)
                 self.output = function(trees.refilled(primals, inputs))
                 self.aux = None
                 if has_aux:
@@ -63,7 +64,7 @@ class Linearised:
                         )
                     self.output, self.aux = self.output
                 self.outputs = trees.tensors_in("the function's result", self.output)
-                wholes = [lowered(tensor, self._levels) for tensor in self.outputs]
+                wholes = [lowered(unwrapped(tensor), self._levels) for tensor in self.outputs]
                 if any(map(levels_of, wholes)):
                     raise TransformError(
                         "must run in the thread of the vmap whose tensors it uses", "a derivative"
@@ -77,10 +78,14 @@ class Linearised:
         if not isinstance(primal, Tensor) or primal.dtype._category < 2:
             found = primal.dtype._name if isinstance(primal, Tensor) else type(primal).__name__
             raise DTypeError(f"needs floating or complex tensors, got {found}", "a derivative")
-        whole = lowered(primal, self._levels)
+        whole = lowered(unwrapped(primal), self._levels)
         alias: Tensor[Any] = whole.detach()
         attach(alias, _Origin(_tracked_edges([whole]) if grad_mode.enabled else []))
         return alias
+
+    def _as_primals(self, wholes: Sequence[Tensor[Any]]) -> list[Tensor[Any]]:
+        pairs = zip(wholes, trees.leaves(self.primals), strict=True)
+        return [rewrapped(raised(whole, self._levels), primal) for whole, primal in pairs]
 
     def pull(self, cotangents: Sequence[Tensor[Any]], is_last: bool = False) -> list[Tensor[Any]]:
         """The gradient of each input, given that of each output."""
@@ -95,15 +100,13 @@ class Linearised:
         records = _is_wanted_outside([*self.outputs, *cotangents])
         found = propagate(roots, grads, self._targets, records or not is_last, records)
         with mode(records):
-            return [
-                raised(zeros_like(whole) if grad is None else grad, self._levels)
-                for whole, grad in zip(self._inputs, found, strict=True)
-            ]
+            pairs = zip(self._inputs, found, strict=True)
+            return self._as_primals([zeros_like(whole) if g is None else g for whole, g in pairs])
 
     def push(self, tangents: Sequence[Tensor[Any]]) -> list[Tensor[Any]]:
         """The tangent of each output. `pull` is linear, so its own derivative is its transpose."""
         is_inexact = [output.dtype._category > 1 for output in self.outputs]
-        zeros = [zeros_like(output) for output in self.outputs]
+        zeros = [rewrapped(zeros_like(unwrapped(output)), output) for output in self.outputs]
 
         def pull(cotangents: list[Tensor[Any]]) -> list[Tensor[Any]]:
             remaining = iter(cotangents)

@@ -65,3 +65,7 @@ def test_training_example_learns(tmp_path):
     output = run(ROOT / "examples", "train_digits", tmp_path / "loss.png")
     assert float(output.partition("%")[0]) >= 95
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_pooling_example_learns():
+    assert float(run(ROOT / "examples", "pool_sequences").partition("%")[0]) >= 95

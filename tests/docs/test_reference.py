@@ -25,6 +25,7 @@ def public_names():
         "func.",
         "fft.",
         "linalg.",
+        "nested.",
         "nn.functional.",
         "Tensor.",
     ):

@@ -24,6 +24,9 @@ OBJECTS = (
     *("autograd.grad", "autograd.Function", "autograd.FunctionCtx", "autograd.gradcheck"),
     *("func.grad", "func.grad_and_value", "func.vjp", "func.jvp", "func.jacrev", "func.jacfwd"),
     *("func.hessian", "func.vmap", "vmap"),
+    *("nested.nested_tensor", "nested.as_nested_tensor", "nested.nested_tensor_from_jagged"),
+    *("nested.to_padded_tensor", "Tensor.to_padded_tensor", "Tensor.values", "Tensor.offsets"),
+    *("Tensor.layout", "jagged", "strided", "Tensor.pin_memory", "Tensor.is_pinned"),
     *("Size", "device", "finfo", "iinfo", "promotion", "get_num_threads", "set_num_threads"),
     *("Generator", "manual_seed", "linalg.LinAlgError", "save", "load"),
     *("from_dask", "Tensor.to_dask", "Tensor.compute", "Tensor.persist"),
@@ -118,9 +121,9 @@ def _op_item(op: Op) -> Item:
 
 def _object_item(path: str) -> Item:
     thing = attrgetter(path)(tensorkit)
-    signature = path.replace("Tensor.", "x.") if isinstance(thing, property) else f"tk.{path}"
+    signature = path.replace("Tensor.", "x.") if path.startswith("Tensor.") else f"tk.{path}"
     if inspect.isfunction(thing) or path in ("device", "finfo", "iinfo", "Generator"):
-        parameters = inspect.signature(thing).parameters.values()
+        parameters = [p for p in inspect.signature(thing).parameters.values() if p.name != "self"]
         signature += f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
     return Item("objects", path, path, inspect.getdoc(thing) or "", signature)
 

@@ -1,0 +1,102 @@
+"""Jagged tensors against `torch.nested`: time, and memory with one very long row.
+
+`python -m benchmarks.jagged` runs these alone.
+"""
+
+from __future__ import annotations
+
+import importlib
+import timeit
+import tracemalloc
+from collections.abc import Callable
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks import report
+from benchmarks.timing import _interleaved
+from tensorkit._backends import buffers
+
+ROWS, LONGEST, FEATURES = 10_000, 64, 64
+CASES = {
+    "add (D,)": "n + bias",
+    "add (B, 1, D)": "n + per_row",
+    "ragged sum": "n.sum(1)",
+    "ragged mean": "n.mean(1)",
+    "ragged softmax": "n.softmax(1)",
+}
+_LIBRARIES = ("tensorkit", "torch")
+
+
+class Memory(TypedDict):
+    """In bytes. `peak` is the most that the call held at once, with its result."""
+
+    case: str
+    peak: int
+    values: int
+    padded: int
+
+
+def _scope(name: str, lengths: NDArray[np.int64]) -> dict[str, Any]:
+    library, rng = importlib.import_module(name), np.random.default_rng(0)
+    offsets = np.concatenate([[0], lengths.cumsum()])
+    values, bias, per_row = (
+        library.tensor(rng.standard_normal(shape, np.float32))
+        for shape in ((offsets[-1], FEATURES), (FEATURES,), (len(lengths), 1, FEATURES))
+    )
+    # Without these, PyTorch pads each row to the length of all the values.
+    bounds = {"min_seqlen": int(lengths.min()), "max_seqlen": int(lengths.max())}
+    nested = library.nested.nested_tensor_from_jagged(values, library.tensor(offsets), **bounds)
+    return {"n": nested, "bias": bias, "per_row": per_row}
+
+
+def time_jagged(rounds: int = 5) -> list[report.Row]:
+    """Median seconds for each case, by library. The results must agree."""
+    lengths = np.random.default_rng(0).integers(1, LONGEST + 1, ROWS)
+    scopes = {name: _scope(name, lengths) for name in _LIBRARIES}
+
+    def turn_of(source: str, name: str) -> Callable[[], float]:
+        return lambda: timeit.timeit(source, globals=scopes[name], number=2) / 2
+
+    rows: list[report.Row] = []
+    for case, source in CASES.items():
+        results = (eval(source, scopes[name]) for name in _LIBRARIES)
+        ours, theirs = (np.asarray(x.values() if x.is_nested else x) for x in results)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, strict=True, err_msg=case)
+        del ours, theirs
+        seconds = _interleaved({name: turn_of(source, name) for name in _LIBRARIES}, rounds)
+        rows.append({"suite": "jagged", "case": case, "seconds": seconds})
+    return rows
+
+
+def measure_memory(rows: int = ROWS, length: int = 8) -> list[Memory]:
+    """Each case on rows of one length, but for one that is 1,000 times as long."""
+    lengths = np.full(rows, length)
+    lengths[rows // 2] *= 1000
+    sizes = [int(count) * FEATURES * 4 for count in (lengths.sum(), rows * lengths.max())]
+    found: list[Memory] = []
+    for case, source in CASES.items():
+        scope = _scope("tensorkit", lengths)  # Anew, so that each case pays for its indices.
+        buffers._idle.clear()  # Memory kept from an earlier result would go uncounted.
+        tracemalloc.start()
+        try:
+            eval(source, scope)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        found.append({"case": case, "peak": peak, "values": sizes[0], "padded": sizes[1]})
+    return found
+
+
+def main() -> None:
+    rows = time_jagged()
+    print(report.heading("jagged"), *map(report.line, rows), report.summary(rows), sep="\n")
+    print(f"\n{'one long row':20}{'peak':>12}{'/ values':>10}{'/ padded':>11}")
+    for each in measure_memory():
+        peak, values, padded = each["peak"], each["values"], each["padded"]
+        print(f"{each['case']:20}{peak / 1e6:9.1f} MB{peak / values:10.2f}{peak / padded:11.4f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,197 @@
+"""Ops on jagged tensors give the values and gradients of a loop over dense rows."""
+
+import numpy as np
+import pytest
+
+import tensorkit as tk
+import tensorkit.nn.functional as F
+from tensorkit._core.op import REGISTRY, Form
+from tensorkit._core.pointwise import Pointwise
+from tensorkit._jagged import groups
+from tests import stand_in
+from tests.jagged.loop import FILLED, LENGTHS, assert_same, check, from_rows, random_lengths
+
+_ATTEND = "F.scaled_dot_product_attention"
+_Q, _K, _S = "cube.transpose(1, 2)", "twin.transpose(1, 2)", "short.transpose(1, 2)"
+_OTHERS = ("2.5", "scalar", "vector", "wide", "deep", "each", "gain", "m", "column")
+
+BROADCASTS = [
+    *(f"n {sign} {other}" for other in _OTHERS for sign in "+/"),
+    *(f"{other} {sign} n" for other in _OTHERS for sign in "-*"),
+    "column * vector", "column * each", "flat * per_row", f"{_Q} * heads", "n > each",
+    "tk.where(column > 0.5, each, n)", "tk.where(gain > 0.5, n, 0.0)",
+    "tk.addcmul(each, column, m)",
+    "n.masked_fill(column > 0.5, 2)", "n.clamp(gain / 2, vector)", "tk.max(n, each)",
+    "tk.div(n, each, rounding_mode='floor')", "F.mse_loss(n, m, reduction='none')",
+    "n.clone().mul_(each).add_(column)", "F.silu(n * 2, inplace=True)", "n.clone().copy_(each)",
+    "n.clone().zero_()", "n.clone().fill_(scalar)", "n.float().double()", "n.detach() * n",
+    "tk.ones_like(n) + n", "tk.view_as_real(tk.complex(n, m).conj())", "n.frexp()[1]",
+]  # fmt: skip
+ALONG_RAGGED = [
+    *(f"n.{name}(1)" for name in ("sum", "mean", "prod", "logsumexp", "nansum", "nanmean")),
+    *(f"n.{name}(1)" for name in ("softmax", "log_softmax", "cumsum", "cumprod", "logcumsumexp")),
+    *(f"n.{name}(1)" for name in ("cummax", "sort", "argsort", "flip", "count_nonzero")),
+    "(n > 0.5).any(1)", "(n > 0.5).all(1, True)", "n.sum(-2, keepdim=True)", "flat.mean(-1)",
+    "n.sum((1, 2))", "cube.mean((1, 3), True)", "cube.logsumexp((2, 1))", f"{_Q}.sum(2)",
+    f"{_Q}.softmax(2)", f"{_Q}.mean((1, 2))", "n.mT.cumsum(-1)", "n.norm(dim=1)", "n.roll(1, 1)",
+    "F.softmax(flat, 1)", "F.normalize(n)", "n - n.mean(1, keepdim=True)", "n.clone().cumprod_(1)",
+    "(column.softmax(1) * n).sum(1)", "n.var(1)", "n.std(1)", "tk.var_mean(n, 1, correction=0)",
+    "(n * 9).long().sum(1)", "(n > 0.5).cumsum(1)", "n.float().sum(1, dtype=tk.float64)",
+]  # fmt: skip
+NEED_ELEMENTS = [
+    *(f"n.{name}(1)" for name in ("amax", "amin", "argmax", "argmin", "max", "min", "median")),
+    "(n * 3).floor().amax(1)", "n.aminmax(dim=1)", "flat.argmax(1, True)", "cube.amin((1, 3))",
+    "(n - (n * 3).frac().detach() / 3).float().amax(1)", "n.kthvalue(1, 1)", "n.mode(1)",
+]  # fmt: skip
+ON_DENSE_DIMS = [
+    "n.sum(2)", "n.mean(-1, True)", "cube.amax((2, 3))", "n.argmax(2)", "n.var(2)", "n.max(2)",
+    "n.softmax(-1)", "n.cumsum(2)", "n.topk(2)", "n.sort()", "n.flip(2)", f"{_Q}.sum(1)",
+    f"{_Q}.sum((1, 3))", f"{_Q}.prod(1, True)", "n.split(3, 2)", "n.split([1, 3], -1)",
+    "n.chunk(2, -1)", "cube.unbind(2)", f"{_Q}.unbind(1)", "n.select(2, -1)", "n.narrow(2, 1, 2)",
+    "n.tensor_split(3, 2)", "n[..., 1]", "n[:, :, 1::2]", "cube[:, :, 0, None]", "n[:, None]",
+    f"{_Q}[:, 1]", "n.index_select(2, tk.tensor([3, 0, 3], device=n.device))", "cube.flatten(2)",
+    "n.unflatten(-1, (2, 2))", "n.mT.unflatten(1, (2, 2))", "n.unsqueeze(1)", "n.unsqueeze(-1)",
+    "column.squeeze(2)", "n[:, None].squeeze(1)", "cube.reshape(*cube.shape[:2], 4, 2)",
+    "n.view(len(n), n.size(1), 2, 2)", "column.expand(-1, -1, 3)", "column.expand_as(n)",
+    "cube.permute(0, 3, 1, 2)", "cube.movedim(1, 3)", "cube.transpose(2, 3).contiguous()",
+    "tk.cat([n, column, m], 2)", "tk.stack([n, m], 2)", "tk.stack([n, m], 1)", "F.pad(n, (1, 2))",
+]  # fmt: skip
+LAYERS = [
+    "F.linear(n, matrix, vector)", "F.linear(cube, matrix)", "n @ matrix", "n @ vector",
+    "n @ matrices", "n.bmm(matrices)", "n.mT @ m", "matrix @ n.mT", "cube @ twin.mT",
+    "F.layer_norm(n, (4,), vector, vector)", "F.layer_norm(cube, (2, 4))", "F.rms_norm(n, (4,))",
+    "F.embedding((flat * 4).long(), matrix, padding_idx=1)", "F.one_hot((flat * 4).long(), 4)",
+    "F.dropout(n, training=False)", f"{_ATTEND}(n, m, column)", f"{_ATTEND}({_Q}, {_K}, {_K})",
+    f"{_ATTEND}({_Q}, {_K}, {_Q}, is_causal=True, scale=2.0).transpose(1, 2).flatten(2)",
+    f"{_ATTEND}({_Q}, {_S}, {_S})", f"{_ATTEND}(heads, {_K}, {_K})", f"{_ATTEND}(deep, n, m)",
+    f"{_ATTEND}({_Q}, {_K}[:, :1], {_K}[:, 1:], enable_gqa=True)", f"{_ATTEND}(n, each, each)",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("source", [*BROADCASTS, *ALONG_RAGGED, *ON_DENSE_DIMS, *LAYERS])
+def test_against_a_loop(source, device):
+    check(source, LENGTHS, device.name)
+
+
+@pytest.mark.parametrize("source", NEED_ELEMENTS)
+def test_extremes_against_a_loop(source, device):
+    check(source, FILLED, device.name)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_lengths(seed):
+    sources = [*BROADCASTS, *ALONG_RAGGED, *LAYERS]
+    for source in [*sources[seed::6], "n.sum(1)", "n.softmax(1)", "n * each"]:
+        check(source, random_lengths(seed))
+    for source in NEED_ELEMENTS[seed % 2 :: 2]:
+        check(source, random_lengths(seed, least=1))
+
+
+@pytest.mark.parametrize("lengths", [(0,), (0, 0), (1,), (2, 2, 2), (1, 1, 1, 1)], ids=str)
+def test_rows_of_one_length(lengths):
+    for source in ("n * each", "n.sum(1)", "n.softmax(1)", "n.prod(1)", f"{_ATTEND}(n, m, m)"):
+        check(source, lengths)
+
+
+@pytest.mark.parametrize(
+    "source", ["n.prod(1)", "n.softmax(1)", "(n * each).sin()", f"{_ATTEND}(n, m, m)"]
+)
+def test_second_derivatives(source):
+    check(source, order=2)
+
+
+@pytest.mark.parametrize("source", ["n.sum(1)", "n.softmax(1)", "n.cumsum(1)", "n * each"])
+@pytest.mark.parametrize("dtype", [tk.bfloat16, tk.float32], ids=str)
+def test_narrow_dtypes(source, dtype, device):
+    check(source, (600, 0, 2), device.name, dtype)
+
+
+def test_in_blocks_on_threads(monkeypatch, tiny_blocks):
+    monkeypatch.setattr(groups, "BLOCK", 9)
+    for source in ("n.sum(1)", "n.softmax(1)", "n * each", "n[..., 1:].cummax(1)"):
+        check(source, (2, 1, 0, 2, 1, 5, 1, 2, 1))
+
+
+@pytest.mark.parametrize("path", [p for p, op in REGISTRY.items() if isinstance(op, Pointwise)])
+def test_every_pointwise_op(path):
+    op = REGISTRY[path]
+    others = iter(["n", "each", "column"])
+    given = [p for p in op.parameters if p.name not in op.defaults or p.name == "min"]
+    listed = [next(others) if p.name in op.operands else "1" for p in given]
+    is_exact = path.startswith("bitwise") or path in ("gcd", "lcm")
+    dtype = tk.int64 if is_exact else tk.float64
+    order = int(all(op.derivatives.get(name) for name in op.operands))
+    call = f"tk.{path}({', '.join(listed)})"
+    check(call, (2, 0, 1), dtype=dtype, order=order)
+    if Form.IN_PLACE in op.public.forms:
+        rest = ", ".join([item for item in listed if item != "n"])
+        call = f"((t := n.clone()).{path}_({rest}), t)"
+        check(call, (2, 0, 1), dtype=dtype, order=order)
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "prod", "amax", "amin", "var", "std", "logsumexp"])
+@pytest.mark.parametrize("keepdim", [False, True])
+def test_over_batch_and_ragged(name, keepdim, device):
+    values = tk.arange(1.0, 25.0, device=device.name).reshape(12, 2).sin().requires_grad_()
+    reduce, nested = getattr(tk, name), from_rows(values, LENGTHS)
+    if name == "prod":  # It takes one dimension or all.
+        pairs = [(reduce(nested), reduce(values))]
+    else:
+        joined = tk.cat(nested.unbind())[None]
+        pairs = [
+            (reduce(nested, dim, keepdim=keepdim), reduce(joined, dim, keepdim=keepdim))
+            for dim in ((0, 1), (0, 1, 2))
+        ]
+    for actual, expected in pairs:
+        assert_same(actual, expected)
+        grads = [tk.autograd.grad(x.sum(), values, retain_graph=True) for x in (actual, expected)]
+        assert_same(grads[0][0], grads[1][0])
+
+
+@pytest.mark.parametrize("poison", [np.nan, np.inf, 1e30])
+@pytest.mark.parametrize("name", ["sum", "mean", "prod", "amax", "var", "softmax", "cumsum"])
+def test_one_row_never_reaches_another(name, poison, device):
+    def others(first):
+        values = tk.tensor([first, 1, 2, 3, 4, 5, 6], device=device.name).requires_grad_()
+        nested = from_rows(values, (2, 2, 3))
+        results = [getattr(x, name)(1)[1:] for x in (nested, nested.detach())]
+        (grad,) = tk.autograd.grad(results[0].square().sum(), values)
+        return [*(result.tolist() for x in results for result in x), grad[2:].tolist()]
+
+    assert others(poison) == others(0.5)
+
+
+def test_no_rows_at_all(device):
+    values = tk.ones(0, 4, device=device.name, requires_grad=True)
+    nested = from_rows(values, [])
+    assert nested.amax(1).shape == nested.detach().mean(1).shape == (0, 4)
+    assert nested.unbind() == () and nested.to_padded_tensor(0).shape == (0, 0, 4)
+    (nested * tk.ones(0, 1, 4, device=device.name)).softmax(1).sum().backward()
+    assert values.grad.shape == (0, 4)
+
+
+def test_dropout_scales_what_it_keeps(device):
+    tk.manual_seed(0)
+    values = tk.ones(400, 2, device=device.name, requires_grad=True)
+    dropped = F.dropout(from_rows(values, (100, 0, 300)), 0.75)
+    dropped.sum().backward()
+    assert dropped.offsets().tolist() == [0, 100, 100, 400]
+    assert dropped.values().unique().tolist() == [0, 4]
+    assert 150 < dropped.count_nonzero() < 250
+    assert_same(values.grad, dropped.values())
+
+
+def test_no_loop_over_rows_and_no_copy_to_the_host(two_stand_in_gpus, monkeypatch):
+    launch, launches = stand_in._launch, []
+    monkeypatch.setattr(stand_in, "_launch", lambda *a, **k: launches.append(0) or launch(*a, **k))
+    monkeypatch.setattr("cupy.asnumpy", lambda array: pytest.fail("copied to the host"))
+
+    def count(repeats):
+        launches.clear()
+        values = tk.ones(6 * repeats, 2, device="cuda:1", requires_grad=True)
+        n = from_rows(values, (0, 1, 2, 3) * repeats)
+        h = F.scaled_dot_product_attention(n, n, n) + n.detach().sum(1, True)
+        (h.softmax(1).cumsum(1) * n.mean(1, True)).to_padded_tensor(0).sum().backward()
+        return len(launches)
+
+    assert count(2) == count(200)
