@@ -45,6 +45,11 @@ def gpu(request, monkeypatch):
     return _place(request.param, monkeypatch).name
 
 
+@pytest.fixture(params=_GPUS[1:])
+def real_gpu(request, monkeypatch):
+    return _place(request.param, monkeypatch).name
+
+
 @pytest.fixture
 def two_stand_in_gpus(monkeypatch):
     _place("stand-in", monkeypatch)

@@ -1,10 +1,12 @@
 """How a sample, and PyTorch's answer to it on the CPU, carry over to a GPU."""
 
 import re
+from types import ModuleType
 
+import tensorkit as tk
 from tensorkit._core.op import REGISTRY
 from tests.calls import FIRST_TENSORS
-from tests.outcomes import Refusal, Several, Values
+from tests.outcomes import Refusal, Several, Values, is_tensor
 from tests.samples import NEEDS_GPU, SAMPLES
 
 OPS = sorted(SAMPLES.keys() - NEEDS_GPU)
@@ -40,3 +42,26 @@ def expected_on(device, path, sample, case, answer):
     if device != "cpu" and (_holds_complex32(answer) or compares_in_it):
         return Refusal(("NotImplementedError",))
     return answer
+
+
+class LibraryOn:
+    """Stands for `T` in a program, and makes its tensors on a GPU."""
+
+    def __init__(self, device, module=tk):
+        self._device, self._module = device, module
+
+    def __getattr__(self, name):
+        found = getattr(self._module, name)
+        if isinstance(found, ModuleType):
+            return LibraryOn(self._device, found)
+        if name == "from_numpy":
+            return lambda array: found(array).to(self._device)
+        op = REGISTRY.get(f"{self._module.__name__}.{name}".removeprefix("tensorkit."))
+        if op is None or "device" not in op.defaults or name.endswith("_like"):
+            return found
+
+        def factory(*args, **options):
+            is_placed = name == "normal" and any(map(is_tensor, args))
+            return found(*args, **options if is_placed else {"device": self._device} | options)
+
+        return factory

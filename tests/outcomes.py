@@ -134,6 +134,21 @@ def without_values(value):
     return value._replace(array=None) if isinstance(value, Values) else value
 
 
+def result_of(answer):
+    is_observed = isinstance(answer, Several) and answer.fields[:1] == ("result",)
+    return answer.items[0] if is_observed else answer
+
+
+def with_slack(answer, share):
+    """For sums of terms that cancel: allows each tensor a share of its largest element, or of 1."""
+    if isinstance(answer, Several):
+        return answer._replace(items=tuple(with_slack(item, share) for item in answer.items))
+    if not isinstance(answer, Values):
+        return answer
+    sizes = np.abs(answer.array[np.isfinite(answer.array)])
+    return answer._replace(slack=share * float(sizes.max(initial=1)))
+
+
 def _close(actual, expected, dtype, slack):
     if dtype not in TOLERANCES:
         return actual == expected

@@ -19,8 +19,8 @@ FUNCTIONS = {
     "argmax": "axis keepdims", "argmin": "axis keepdims", "argsort": "axis kind", "atleast_1d": "",
     "bincount": "", "broadcast_to": "", "concatenate": "axis", "empty_like": "dtype",
     "expand_dims": "axis", "lexsort": "", "may_share_memory": "", "moveaxis": "", "nonzero": "",
-    "ones_like": "dtype", "sort": "axis", "svd": "compute_uv", "take_along_axis": "axis",
-    "where": "", "searchsorted": "side", "zeros_like": "dtype",
+    "ones_like": "dtype", "sort": "axis", "svd": "compute_uv full_matrices",
+    "take_along_axis": "axis", "where": "", "searchsorted": "side", "zeros_like": "dtype",
 }  # fmt: skip
 # CuPy's fail silently outside `cupyx.errstate(linalg="raise")`.
 _FALLIBLE = ("cholesky", "inv", "solve")
@@ -40,7 +40,9 @@ UFUNCS = """
     logical_xor maximum minimum multiply negative nextafter not_equal power remainder right_shift
     rint signbit sin sinh sqrt square subtract tan tanh trunc
 """
-SPECIAL = "digamma erf erfc erfinv gamma gammainc gammaincc gammaln i0 log1p zeta"
+LACK_COMPLEX = ("logical_and", "logical_not", "logical_or", "logical_xor")
+ATTRIBUTES = ("dtype", "itemsize", "ndim", "shape", "size", "strides", "T", "real", "imag")
+SPECIAL = "digamma erf erfc erfinv gamma gammainc gammaincc gammaln i0 i1 log1p zeta"
 FOURIER = "fftn ifftn irfftn rfftn"
 
 # These launch no kernel, so they work from any current device.
@@ -50,6 +52,7 @@ _VIEWS = {
 }  # fmt: skip
 # CuPy's bfloat16 has gaps, so little beyond copying it is allowed.
 _TAKES_BFLOAT16 = {*_VIEWS, "astype", "concatenate", "copy", "index", "nextafter", "reshape"}
+_ATOMIC = {"add": "int32 uint64 float32 float64", "maximum": "uint64"}
 
 _current = threading.local()
 
@@ -101,6 +104,7 @@ def _launch(name, function, args, kwargs, keywords="", is_view=False):
         assert all(a.device.id == device for a in arrays), f"{name} ran on the wrong device"
     if name not in _TAKES_BFLOAT16:
         assert all(a.dtype.name != "bfloat16" for a in arrays), f"{name} got bfloat16"
+    assert name not in LACK_COMPLEX or all(a.dtype.kind != "c" for a in arrays), f"complex {name}"
     with np.errstate(all="ignore"):
         result = function(*_unwrapped(args), **{k: _unwrapped(v) for k, v in kwargs.items()})
     return _wrapped(result, device)
@@ -120,7 +124,28 @@ def _fmod(a, b):
     return np.fmod(a, b, dtype=dtype if dtype.kind == "f" else np.float64).astype(dtype)
 
 
-_FORMULAS = {"floor_divide": _floor_divide, "remainder": _remainder, "fmod": _fmod}
+def _shift(ufunc):
+    """C leaves a count beyond the width undefined."""
+    return lambda a, b: ufunc(a, b % (8 * np.result_type(a, b).itemsize))
+
+
+def _search(function):
+    """Of several NaNs, this finds the last."""
+
+    def search(a, axis, keepdims):
+        last = a.shape[axis] - 1 - np.flip(a != a, axis).argmax(axis, keepdims=keepdims)
+        return np.where(
+            (a != a).any(axis, keepdims=keepdims), last, function(a, axis, keepdims=keepdims)
+        )
+
+    return search
+
+
+_FORMULAS = {
+    "floor_divide": _floor_divide, "remainder": _remainder, "fmod": _fmod,
+    "left_shift": _shift(np.left_shift), "right_shift": _shift(np.right_shift),
+    "argmax": _search(np.argmax), "argmin": _search(np.argmin),
+}  # fmt: skip
 
 
 class ndarray:
@@ -131,10 +156,9 @@ class ndarray:
         self._host, self.device = np.asarray(host), Device(device)
 
     def __getattr__(self, name):
-        if name in ("dtype", "itemsize", "ndim", "shape", "size", "strides"):
-            return getattr(self._host, name)
-        if name in ("T", "real", "imag"):
-            return _wrapped(getattr(self._host, name), self.device.id)
+        if name in ATTRIBUTES:
+            value = getattr(self._host, name)
+            return ndarray(value, self.device.id) if isinstance(value, np.ndarray) else value
         if name not in METHODS:
             raise AttributeError(name)
         method = getattr(np.ndarray, name)
@@ -158,6 +182,9 @@ class ndarray:
     def __dlpack_device__(self):
         return 2, self.device.id
 
+    def __deepcopy__(self, memo):
+        return self.copy()
+
     def get(self):
         return self._host.copy()
 
@@ -166,6 +193,9 @@ class ndarray:
 
     def __array_ufunc__(self, ufunc, method, *inputs, out=None, **kwargs):
         name = ufunc.__name__
+        if method == "at":
+            assert inputs[0].dtype.name in _ATOMIC.get(name, "").split(), f"{name}.at lacks a dtype"
+            return _launch(name, ufunc.at, inputs, kwargs)
         assert method == "__call__" and name in UFUNCS.split(), f"{name}.{method} is not offered"
         result = _launch(name, _FORMULAS.get(name, ufunc), inputs, kwargs)
         if out is None:
@@ -183,8 +213,7 @@ class ndarray:
         assert name in FUNCTIONS, f"{name} is not offered"
         assert name not in _FALLIBLE or getattr(_current, "raises", False), f"{name} is unchecked"
         assert name != "solve" or args[0].shape[:-1] == args[1].shape[:-1], "solve cannot broadcast"
-        if name == "broadcast_to":
-            function = _writable_broadcast
+        function = _writable_broadcast if name == "broadcast_to" else _FORMULAS.get(name, function)
         return _launch(name, function, args, kwargs, FUNCTIONS[name])
 
     def __getitem__(self, index):
@@ -195,6 +224,10 @@ class ndarray:
 
     def __setitem__(self, index, value):
         _launch("index", operator.setitem, (self, index, value), {})
+        if _arrays_in(index):
+            written = self._host[_unwrapped(index)]
+            meant = np.broadcast_to(_unwrapped(value), written.shape).astype(self.dtype)
+            assert written.tobytes() == meant.tobytes(), "writes to one place would race"
 
     def __matmul__(self, other):
         return _launch("matmul", np.matmul, (self, other), {})

@@ -9,7 +9,16 @@ from tests.calls import plainest
 from tests.edge_cases import EDGE_CASES, ZERO_DIM_PROMOTION
 from tests.inputs import Scope, cases_of
 from tests.on_device import OPS, expected_on, home_of, samples_on
-from tests.outcomes import Findings, Several, Values, is_tensor, mismatch, observed, outcome
+from tests.outcomes import (
+    Findings,
+    Several,
+    Values,
+    is_tensor,
+    mismatch,
+    observed,
+    outcome,
+    result_of,
+)
 from tests.programs import run_program
 from tests.samples import SAMPLES
 
@@ -21,6 +30,9 @@ _LAYOUT_OPS = ("is_contiguous", "stride", "view")
 def test_op(path, device):
     recorded, findings, home = answers.load(path), Findings(), home_of(device.name, path)
 
+    # A GPU compiles a kernel for each pair, and its ops cast their operands as `to` does.
+    all_pairs = home != "cuda:0" or path in ("to", "copy_", "view", "add")
+
     def run(scope, source):
         result = scope.run(source)
         for tensor in filter(is_tensor, result if isinstance(result, tuple) else [result]):
@@ -29,17 +41,12 @@ def test_op(path, device):
 
     for sample, text in samples_on(home, path):
         source = plainest(path, text).source
-        for case in cases_of(sample, device.dtypes, all_pairs=True):
+        for case in cases_of(sample, device.dtypes, all_pairs=all_pairs):
             scope, answer = Scope(tk, case, home), recorded[answers.key_of(sample, case)]
             actual = observed(scope, run, scope, source, refusals=tk.TensorkitError)
             expected = expected_on(home, path, sample, case, answer)
             findings.compare(f"{source} [{case}]", actual, expected)
     findings.check()
-
-
-def _result_of(answer):
-    is_observed = isinstance(answer, Several) and answer.fields[:1] == ("result",)
-    return answer.items[0] if is_observed else answer
 
 
 class ScatteredScope(Scope):
@@ -65,7 +72,7 @@ def test_op_in_blocks_and_any_layout(path, tiny_blocks):
     for sample in SAMPLES[path]:
         source = plainest(path, sample).source
         for case in cases_of(sample, ("bool", "int64", "bfloat16", "float32", "complex64")):
-            expected = _result_of(recorded[answers.key_of(sample, case)])
+            expected = result_of(recorded[answers.key_of(sample, case)])
             for kind in (Scope, ScatteredScope, TransposedScope):
                 actual = outcome(kind(tk, case).run, source, refusals=tk.TensorkitError)
                 findings.compare(f"{source} [{case}] in {kind.__name__}", actual, expected)
@@ -103,7 +110,7 @@ def test_op_at_64_dimensions(path):
         for case in cases_of(sample, ("int8", "float32", "complex32"), wild=False):
             if case.first == case.second:
                 actual = outcome(DeepScope(tk, case).run, source, refusals=tk.TensorkitError)
-                expected = _result_of(recorded[answers.key_of(sample, case)])
+                expected = result_of(recorded[answers.key_of(sample, case)])
                 findings.compare(f"{source} [{case}]", _flattened(actual), _flattened(expected))
     findings.check()
 

@@ -69,8 +69,6 @@ def test_reductions(noise, layout, dim, set_threads):
     ],
 )
 def test_a_long_float32_sum_is_accurate_on_every_axis(shape, dim, device):
-    if device.name == "cuda:1":
-        shape = tuple(min(size, 30) for size in shape)  # The stand-in adds as NumPy does.
     x = tk.full(shape, 0.1, device=device.name)
     count, tenth = int(np.prod(np.take(shape, dim))), float(np.float32(0.1))
     kept = np.ones(np.delete(shape, dim))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from itertools import zip_longest
 
@@ -66,9 +67,19 @@ _METHODS: dict[np.ufunc, str] = {
 }
 
 
+def _drifts_on_gpu(array: Array, axes: tuple[int, ...]) -> bool:
+    """Whether each of CuPy's threads would add a long run of 32-bit values, one after another."""
+    length = math.prod([array.shape[axis] for axis in axes])
+    is_tree = length == array.size and array.flags.c_contiguous
+    return array.dtype.char in "fF" and length > _RUN and not is_tree
+
+
 def fold(ufunc: np.ufunc, array: Array, axes: tuple[int, ...]) -> Array:
     """The sum, maximum or minimum over `axes`, which are kept. It is a new array."""
     if not on_host(array):
+        if ufunc is np.add and _drifts_on_gpu(array, axes):
+            wide = np.result_type(array.dtype, np.float64)
+            return array.sum(axis=axes, dtype=wide, keepdims=True).astype(array.dtype)
         return getattr(array, _METHODS[ufunc])(axis=axes, keepdims=True)
     if array.size <= _RUN or (len(axes) == array.ndim and array.flags.forc):
         return ufunc.reduce(array, axes, array.dtype, keepdims=True)
@@ -81,6 +92,16 @@ def fold(ufunc: np.ufunc, array: Array, axes: tuple[int, ...]) -> Array:
 def total(array: Array, axes: tuple[int, ...]) -> Array:
     """A sum that stays accurate along every axis."""
     return fold(np.add, array, axes)
+
+
+def first_extreme(search: Callable[..., Array], array: Array, axis: int) -> Array:
+    """`np.argmax` or `np.argmin`, with the axis kept. Of several NaNs, CuPy's finds any one."""
+    position = search(array, axis=axis, keepdims=True)
+    if on_host(array) or is_exact(array):
+        return position
+    is_nan = np.isnan(array)
+    first_nan = is_nan.argmax(axis=axis, keepdims=True)
+    return np.where(np.take_along_axis(is_nan, first_nan, axis), first_nan, position)
 
 
 def running(combine: Callable[[Array, Array], Array], array: Array, axis: int) -> Array:
@@ -168,6 +189,16 @@ def floored_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
     whole = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
     below = np.floor(whole)  # `whole` is within rounding of an integer, on either side.
     return np.where(b == 0, a / b, below + (whole - below > 0.5))
+
+
+def shifted(shift: np.ufunc, a: Array, b: Array, out: Array | None = None) -> Array:
+    """`np.left_shift` or `np.right_shift`. CuPy's are undefined beyond the width of the dtype."""
+    if on_host(a) and on_host(b):
+        return shift(a, b, out=out)
+    most = b.dtype.type(8 * b.itemsize - 1)
+    fits = (b >= 0) & (b <= most)
+    result = shift(a, np.where(fits, b, most))
+    return np.where(fits, result, shift(result, b.dtype.type(1)))
 
 
 def log_add_exp(a: Array, b: Array) -> Array:

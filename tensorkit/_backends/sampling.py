@@ -1,9 +1,10 @@
-"""Draws random host arrays. The values depend on a key alone, and never on the thread count."""
+"""Draws random arrays. The values depend on a key alone, never on the threads or the device."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,12 +15,15 @@ from tensorkit._backends.arrays import (
     Storage,
     cast,
     dtype_of,
+    is_complex,
     loaded,
+    on_host,
     storage_of,
     widened,
 )
 from tensorkit._backends.devices import CPU
-from tensorkit._backends.placement import empty
+from tensorkit._backends.placement import device_of, empty, moved
+from tensorkit._backends.routines import running
 from tensorkit._backends.threads import parallel_map
 from tensorkit._dtypes.terms import COMPLEX_TO_REAL
 
@@ -91,19 +95,51 @@ def uniform(low: float, high: float) -> Sampler:
     return _elementwise(draw)
 
 
+def _shaped(
+    noise: Callable[[Stream, int, Storage], Array],
+    noise_storage: Callable[[Storage], Storage],
+    combine: Callable[..., Array],
+    *parameters: Array,
+) -> Sampler:
+    """`combine` makes the values from noise and parameters, on the device of the parameters."""
+    if all(map(on_host, parameters)):
+        return _elementwise(
+            lambda stream, count, storage, *values: combine(
+                noise(stream, count, noise_storage(storage)), *values
+            ),
+            *parameters,
+        )
+
+    def sample(key: Key, shape: tuple[int, ...], storage: Storage) -> Array:
+        drawn = moved(
+            _elementwise(noise)(key, shape, noise_storage(storage)), device_of(parameters[0])
+        )
+        return cast(combine(drawn, *map(widened, parameters)), storage)
+
+    return sample
+
+
+def _standard_normal(stream: Stream, count: int, storage: Storage) -> Array:
+    _, wide, each = _parts(storage)
+    return _paired(stream.standard_normal(count * each, wide), each)
+
+
+def _wide(storage: Storage) -> Storage:
+    dtype = dtype_of(storage)
+    return storage_of(WIDENED[dtype]) if dtype in WIDENED else storage
+
+
 def normal(mean: Array | complex, std: Array | float) -> Sampler:
     """Each of `mean` and `std` is a number, or an array that broadcasts."""
+    is_array = [not isinstance(value, int | float | complex) for value in (mean, std)]
 
-    def draw(stream: Stream, count: int, storage: Storage, *varying: Array) -> Array:
-        _, wide, each = _parts(storage)
-        centre = varying[0] if isinstance(mean, np.ndarray) else mean
-        spread = varying[-1] if isinstance(std, np.ndarray) else std
-        values = _paired(stream.standard_normal(count * each, wide), each)
-        values *= spread if each == 1 else spread / math.sqrt(2)  # The parts share the variance.
-        values += centre
+    def combine(values: Array, *varying: Array) -> Array:
+        spread = varying[-1] if is_array[1] else std
+        values *= spread / math.sqrt(2) if is_complex(values) else spread  # Shared by the parts.
+        values += varying[0] if is_array[0] else mean
         return values
 
-    return _elementwise(draw, *[value for value in (mean, std) if isinstance(value, np.ndarray)])
+    return _shaped(_standard_normal, _wide, combine, *compress((mean, std), is_array))
 
 
 def integers(low: int, high: int, least: int, most: int) -> Sampler:
@@ -115,7 +151,12 @@ def integers(low: int, high: int, least: int, most: int) -> Sampler:
 
 def bernoulli(chance: Array | float) -> Sampler:
     # Double precision, as float32 would make every chance a multiple of 2**-24.
-    return _elementwise(lambda stream, count, _, p: stream.random(count) < p, np.asarray(chance))
+    return _shaped(
+        lambda stream, count, _: stream.random(count),
+        lambda _: np.dtype(np.float64),
+        np.less,
+        np.asarray(chance) if isinstance(chance, int | float) else chance,
+    )
 
 
 def poisson(rates: Array) -> Sampler:
@@ -126,7 +167,8 @@ def poisson(rates: Array) -> Sampler:
         counts[huge] = rate[huge] * (1 + stream.standard_normal(huge.sum()) / np.sqrt(rate[huge]))
         return counts
 
-    return _elementwise(draw, rates)
+    # How many numbers a count uses up depends on its rate, so the host must see the rates.
+    return _elementwise(draw, moved(rates, CPU))
 
 
 def permutation(key: Key, shape: tuple[int, ...], storage: Storage) -> Array:
@@ -135,9 +177,10 @@ def permutation(key: Key, shape: tuple[int, ...], storage: Storage) -> Array:
 
 def _search_rows(rows: Array, values: Array) -> Array:
     """For each value, the first place in its row that holds more. The last always does."""
-    if len(rows) == 1:
+    if rows.shape[0] == 1:
         return np.searchsorted(rows[0], values, side="right")
-    low, high = np.zeros(values.shape, np.int64), np.full(values.shape, rows.shape[1] - 1)
+    low = np.zeros_like(values, dtype=np.int64)
+    high = low + (rows.shape[1] - 1)
     for _ in range(rows.shape[1].bit_length()):
         middle = (low + high) // 2
         is_more = np.take_along_axis(rows, middle, 1) > values
@@ -150,12 +193,18 @@ def categories(weights: Array, replacement: bool) -> Sampler:
 
     def sample(key: Key, shape: tuple[int, ...], storage: Storage) -> Array:
         rows, count = widened(weights).astype(np.float64).reshape(-1, weights.shape[-1]), shape[-1]
+        device = device_of(rows)
         if replacement or count == 1:
-            totals = np.cumsum(rows / rows.max(1, keepdims=True), 1)
-            found = _search_rows(totals / totals[:, -1:], key.stream().random((len(rows), count)))
+            totals = (rows / rows.max(1, keepdims=True)).cumsum(1)
+            if device is not CPU:
+                # A parallel sum can round up or down across a weight of 0, which must not be drawn.
+                totals = running(np.maximum, np.where(rows > 0, totals, 0), 1)
+            points = moved(key.stream().random((rows.shape[0], count)), device)
+            found = _search_rows(totals / totals[:, -1:], points)
         else:
             # A race: each category arrives after an exponential time whose rate is its weight.
-            times = np.log(key.stream().standard_exponential(rows.shape)) - np.log(rows)
+            waits = moved(key.stream().standard_exponential(rows.shape), device)
+            times = np.log(waits) - np.log(rows)
             found = np.argsort(times, 1, kind="stable")[:, :count]
         return found.astype(storage, order="C").reshape(shape)
 

@@ -7,8 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorkit._backends.arrays import Array, cast, on_host, widened
-from tensorkit._backends.placement import device_of, positions
+from tensorkit._backends.arrays import Array, cast, is_complex, on_host, widened
+from tensorkit._backends.placement import device_of, empty, positions
+
+# What a GPU adds in place by itself.
+_ATOMIC = ("int32", "int64", "float32", "float64", "complex64", "complex128")
+# Beyond this many places for each index, sorting the indices beats a table of the places.
+_SPARSE = 8
 
 
 def _flat_positions(indices: Sequence[Array], lengths: Sequence[int]) -> Array:
@@ -31,20 +36,50 @@ def _combine_runs(combine: np.ufunc, keys: Array, rows: Array) -> tuple[Array, A
     return order[is_last], rows[is_last]
 
 
+def _last_alike(keys: Array, slots: int) -> Array:
+    """For each key, the last place that holds the same one."""
+    device = device_of(keys)
+    if slots > _SPARSE * keys.size:
+        order = np.argsort(keys, kind="stable")
+        return order[np.searchsorted(keys[order], keys, side="right") - 1]
+    last = empty((slots,), np.dtype(np.uint64), device)
+    last[...] = 0
+    np.maximum.at(last, keys, positions(keys.size, device).view(np.uint64))
+    return last.view(np.int64)[keys]
+
+
+def _add_atomically(target: Array, indices: Sequence[Array], values: Array) -> None:
+    if is_complex(target):
+        _add_atomically(target.real, indices, values.real)
+        _add_atomically(target.imag, indices, values.imag)
+    elif target.dtype == np.int64:  # Unsigned sums have the same bits.
+        np.add.at(target.view(np.uint64), tuple(indices), values.view(np.uint64))
+    else:
+        np.add.at(target, tuple(indices), values)
+
+
 def scatter(
     target: Array, indices: Sequence[Array], values: Array, combine: np.ufunc | None
 ) -> None:
     """`target[indices] = combine(target[indices], values)`, counting every repeat.
 
     The indices are int64, in range, not negative and of one shape. `values` has the shape of
-    `target[indices]`. With no `combine`, one of the repeats wins. Call it under `quiet`.
+    `target[indices]`. With no `combine`, the last repeat wins. Call it under `quiet`.
     """
     if values.size == 0:
         return
+    rest, rank = target.shape[len(indices) :], indices[0].ndim
     if combine is None:
+        # A GPU's threads race for a repeated place, so they must all carry the same value.
+        if not on_host(target) and indices[0].size > 1 and any(values.strides[:rank]):
+            keys = _flat_positions(indices, target.shape).reshape(-1)
+            last = _last_alike(keys, math.prod(target.shape[: len(indices)]))
+            values = values.reshape(keys.size, *rest)[last].reshape(values.shape)
         target[tuple(indices)] = values
         return
-    rest = target.shape[len(indices) :]
+    if combine is np.add and not on_host(target) and target.dtype.name in _ATOMIC:
+        _add_atomically(target, indices, values)
+        return
     keys = _flat_positions(indices, target.shape).reshape(-1)
     rows = widened(values).reshape(keys.size, math.prod(rest))
     if on_host(target) and rows.dtype == target.dtype:
@@ -54,7 +89,7 @@ def scatter(
         else:
             combine.at(target, tuple(indices), values)
         return
-    # Half precision must round once, and CuPy's `at` lacks most dtypes.
+    # Half precision must round once, and CuPy's `at` lacks the other dtypes and ops.
     chosen, totals = _combine_runs(combine, keys, rows)
     distinct = tuple([index.reshape(-1)[chosen] for index in indices])
     merged = combine(widened(target[distinct]), totals.reshape(-1, *rest))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tensorkit._backends.arrays import check_gpu_storage, quiet, storage_of
 from tensorkit._backends.devices import CPU, Device
-from tensorkit._backends.placement import check_shape, moved
+from tensorkit._backends.placement import check_shape, moved, working_on
 from tensorkit._backends.sampling import Sampler
 from tensorkit._core.batched import running
 from tensorkit._core.generator import DEFAULT, Generator
@@ -28,7 +28,7 @@ class Wanted(NamedTuple):
 def drawn(
     sampler: Sampler, wanted: Wanted, generator: object, out: Destination | None = None
 ) -> Tensor[Any]:
-    """A sample, drawn on the CPU and then moved. A refused call leaves the generator as it was."""
+    """A sample, from noise drawn on the CPU. A refused call leaves the generator as it was."""
     generator = DEFAULT if generator is None else generator
     if not isinstance(generator, Generator):
         raise wrong_type("generator", "a tk.Generator", generator)
@@ -41,7 +41,8 @@ def drawn(
         out.claim(out.tensors(1)[0], dtype, shape, device, exact=True)
 
     def draw(shape: tuple[int, ...]) -> Tensor[Any]:
-        return wrap(moved(quiet().run(sampler, generator._take(), shape, storage), device))
+        with working_on(device):
+            return wrap(moved(quiet().run(sampler, generator._take(), shape, storage), device))
 
     result = hooks.draw_batched(shape, draw) if running.levels else draw(shape)
     return result if out is None else out.deliver([result], exact=True)[0]

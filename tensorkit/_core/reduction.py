@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorkit._backends.arrays import WIDENED, Array, loaded, quiet, storage_of
+from tensorkit._backends.arrays import WIDENED, Array, loaded, on_host, quiet, storage_of
 from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.devices import CPU
 from tensorkit._backends.lanes import Partial, Stages, map_lanes
@@ -130,7 +130,7 @@ class Reduction(Op):
         return quiet().run(map_lanes, stages, arrays, axes, kept, storages, device_of(arrays[0]))
 
     def _is_lean(self, array: Array, axes: tuple[int, ...], compute: DType) -> bool:
-        if compute in WIDENED or array.dtype != storage_of(compute):
+        if compute in WIDENED or array.dtype != storage_of(compute) or not on_host(array):
             return False
         if self.combine.ordered:  # NumPy searches the last axis where it lies, and copies others.
             return array.flags.c_contiguous and array.flags.writeable and array.ndim - 1 in axes

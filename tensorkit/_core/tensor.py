@@ -14,6 +14,7 @@ from tensorkit._backends import cuda, dlpack
 from tensorkit._backends.arrays import Array, dtype_of, on_host, widened
 from tensorkit._backends.chunked import Chunked
 from tensorkit._backends.devices import CPU, Device
+from tensorkit._backends.layout import is_read_only
 from tensorkit._backends.placement import device_of, moved, resolve_device, working_on
 from tensorkit._core.collection import DaskMethods
 from tensorkit._core.history import (
@@ -319,15 +320,25 @@ class Tensor(TensorMethods[D], DaskMethods):
         if not self.is_leaf:
             raise GradientError("cannot copy a graph; use clone() or detach()", "deepcopy")
         twin: Tensor[D] = object.__new__(Tensor)
-        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        with working_on(self.device):
+            twin.__setstate__(copy.deepcopy(self._state(), memo))
         return twin
 
-    def __getstate__(self) -> tuple[Any, ...]:
+    def __copy__(self) -> Tensor[D]:
+        twin: Tensor[D] = object.__new__(Tensor)
+        twin.__setstate__(self._state())
+        return twin
+
+    def _state(self) -> tuple[Any, ...]:
         if self._key & JAGGED:
             return (self._data,)
-        array = self._data if self._key & ON_DASK else moved(values_of(self, "pickling"), CPU)
+        array = self._data if self._key & ON_DASK else values_of(self, "pickling")
         state = array, str(self.device)
         return (*state, self.grad) if self._key & TRACKED else state
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        array, *rest = self._state()
+        return moved(array, CPU) if self.is_cuda and rest else array, *rest
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         if len(state) == 1:
@@ -335,7 +346,7 @@ class Tensor(TensorMethods[D], DaskMethods):
             return
         array, device, *grad = state
         if array.__class__ is not Chunked:
-            array = array if array.flags.writeable else array.copy()  # Protocol 5 may leave it so.
+            array = array.copy() if is_read_only(array) else array  # Protocol 5 may leave it so.
             array = moved(array, resolve_device(device))
         restored = wrap(array)
         self._data, self._key, self._history = restored._data, restored._key, None

@@ -6,8 +6,7 @@ import math
 from typing import Annotated, overload
 
 from tensorkit._backends import sampling
-from tensorkit._backends.devices import CPU, DeviceLike
-from tensorkit._backends.placement import moved
+from tensorkit._backends.devices import DeviceLike
 from tensorkit._core.annotations import Array, Operand, Result, Shape
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import broadcast_shape
@@ -28,10 +27,6 @@ from tensorkit._ops.random import FRACTIONS, requested
 _METHOD = Public(Form.METHOD)
 
 
-def _on_cpu(tensor: Operand) -> Array:
-    return moved(values_of(tensor), CPU)
-
-
 def _like(tensor: Operand) -> Wanted:
     return Wanted(tuple(tensor.shape), tensor.dtype, tensor.device)
 
@@ -46,7 +41,7 @@ def _joint_shape(first: Operand, second: Operand) -> tuple[int, ...]:
 
 
 def _checked(value: object, name: str, most: float = math.inf) -> Array | float:
-    """A parameter, as a number or a host array, if it lies from 0 to `most`."""
+    """A parameter, as a number or an array, if it lies from 0 to `most`."""
     if isinstance(value, Tensor):
         ends = [end.item() for end in value.aminmax()] if value.numel() else []
     else:
@@ -55,7 +50,7 @@ def _checked(value: object, name: str, most: float = math.inf) -> Array | float:
         if not 0 <= end <= most:
             allowed = "of at least 0" if most == math.inf else f"from 0 to {most}"
             raise ArgumentValueError(f"needs {name} {allowed}, got {end}")
-    return _on_cpu(value) if isinstance(value, Tensor) else ends[0]
+    return values_of(value) if isinstance(value, Tensor) else ends[0]
 
 
 @composite(INEXACT, _METHOD)
@@ -154,7 +149,7 @@ def normal(
     if isinstance(std, Tensor):
         REAL.resolve([std.dtype])
         wanted = wanted._replace(shape=_joint_shape(mean, std))
-    return drawn(sampling.normal(_on_cpu(mean), _checked(std, "std")), wanted, generator, out)
+    return drawn(sampling.normal(values_of(mean), _checked(std, "std")), wanted, generator, out)
 
 
 @overload

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from tensorkit._backends import chunked
-from tensorkit._backends.routines import fold
+from tensorkit._backends.routines import first_extreme, fold
 from tensorkit._core.annotations import Array, Axes, AxisOrAll, Operand, Result
 from tensorkit._core.composite import composite
 from tensorkit._core.history import ON_DASK
@@ -110,7 +110,7 @@ def _find(search: Callable[..., Array], array: Array, axes: tuple[int, ...]) -> 
     lanes, axis = array, axes[0]
     if len(axes) > 1:
         lanes, axis = array.reshape(*[1] * (array.ndim - 1), -1), array.ndim - 1
-    position = search(lanes, axis=axis, keepdims=True)
+    position = first_extreme(search, lanes, axis)
     length = math.prod(array.shape[axis] for axis in axes)
     return _Leader(np.take_along_axis(lanes, position, axis), position, length)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from tensorkit._backends.routines import shifted
 from tensorkit._core.annotations import (
     Array,
     ArrayOrScalar,
@@ -107,7 +108,7 @@ def bitwise_left_shift(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out =
     >>> tk.tensor([1, -3]) << 2
     tensor([  4, -12], dtype=int64)
     """
-    return np.left_shift(input, other, out=out)
+    return shifted(np.left_shift, input, other, out)
 
 
 @pointwise(INTEGER, Public(Form.WITH_IN_PLACE, operator="rshift"))
@@ -119,4 +120,4 @@ def bitwise_right_shift(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out 
     >>> tk.tensor([9, -9]) >> 2
     tensor([ 2, -3], dtype=int64)
     """
-    return np.right_shift(input, other, out=out)
+    return shifted(np.right_shift, input, other, out)

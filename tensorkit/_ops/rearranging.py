@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorkit._backends.devices import CPU
 from tensorkit._backends.elementwise import copied
-from tensorkit._backends.placement import check_shape, device_of, moved
+from tensorkit._backends.placement import check_shape, device_of, positions
 from tensorkit._core.annotations import Array, Operand, Result, Sizes
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axes_of, real_axis_of
@@ -128,10 +128,15 @@ def tile(input: Tensor[D], dims: Sizes) -> Tensor[D]:
 @structural()
 def _repeated_positions(counts: Array) -> Array:
     """Each position, as many times as its count says."""
-    on_cpu = moved(counts, CPU)  # The host must know the total in any case.
-    _check_counts(int(on_cpu.min(initial=0)))
-    check_shape((int(on_cpu.sum(dtype=np.float64)),), 2 * counts.itemsize)  # It cannot wrap.
-    return moved(np.arange(len(on_cpu), dtype=counts.dtype).repeat(on_cpu), device_of(counts))
+    if counts.size == 0:
+        return counts.copy()
+    _check_counts(int(counts.min()))
+    total, device = int(counts.sum(dtype=np.float64)), device_of(counts)  # A float cannot wrap.
+    check_shape((total,), 2 * counts.itemsize)
+    if device is CPU:
+        return np.arange(counts.size, dtype=counts.dtype).repeat(counts)
+    found = np.searchsorted(counts.cumsum(dtype=np.int64), positions(total, device), side="right")
+    return found.astype(counts.dtype, copy=False)
 
 
 _repeated_positions.derivative(counts=None).batching(None)

@@ -8,6 +8,7 @@ import numpy as np
 import tensorkit as tk
 from tests.calls import FIXED_TENSORS, calls_of
 from tests.inputs import SHAPES, Case, Scope
+from tests.outcomes import name_of
 
 STEP = 1e-6
 
@@ -50,7 +51,8 @@ class Function:
         return f"{self.call.source} [{self.case.first}]"
 
     def __call__(self, *tensors):
-        scope = Scope(tk, self.case)
+        dtype = name_of(tensors[0].dtype) if tensors else self.case.first
+        scope = Scope(tk, Case(dtype, dtype), str(tensors[0].device) if tensors else "cpu")
         # Copies can be written to. The operands are returned too if the call wrote to them.
         scope.update({name: x.clone() for name, x in zip(self.names, tensors, strict=True)})
         result = scope.run(self.call.source)
@@ -62,7 +64,9 @@ class Function:
     def loss(self, *tensors):
         """The results as one scalar, by uneven weights."""
         results = enumerate(filter(is_inexact, self(*tensors)))
-        return sum(inner(noise(f"weight {i}", r.shape, r.dtype, -1, 2), r) for i, r in results)
+        return sum(
+            inner(noise(f"weight {i}", r.shape, r.dtype, -1, 2).to(r.device), r) for i, r in results
+        )
 
     def direction(self, name):
         return tuple(

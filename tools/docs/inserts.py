@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.report import Row, Run, duration, mean_text, ratio
 from tensorkit._dtypes.rules import ANY
 from tensorkit._dtypes.terms import SCALAR_KINDS
-from tools.docs import pictures
+from tools.docs import pictures, support
 from tools.docs.dtype_tables import pair_table
 
 _RESULTS = Path(__file__).parents[2] / "benchmarks" / "results.json"
@@ -52,6 +52,7 @@ _INSERTS: dict[str, Callable[[], str]] = {
     "lattice": pictures.lattice,
     "promotion table": lambda: pair_table(ANY),
     "scalar table": lambda: pair_table(ANY, SCALAR_KINDS),
+    "support table": support.table,
     "benchmark machine": lambda: f"{_run()['machine']}.",
     "benchmark summary": _summary,
     "benchmark charts": _charts,
