@@ -197,7 +197,7 @@ def shifted(shift: np.ufunc, a: Array, b: Array, out: Array | None = None) -> Ar
         return shift(a, b, out=out)
     most = b.dtype.type(8 * b.itemsize - 1)
     fits = (b >= 0) & (b <= most)
-    result = shift(a, np.where(fits, b, most))
+    result = shift(a, b * fits + most * ~fits)
     return np.where(fits, result, shift(result, b.dtype.type(1)))
 
 

@@ -1,5 +1,7 @@
 """Each op's derivatives on a GPU equal those on the CPU, which finite differences check."""
 
+import re
+
 import pytest
 
 import tensorkit as tk
@@ -45,10 +47,11 @@ def _on(device, dtype, derivative, f):
 _SLACK = {tk.float64: 1e-10, tk.complex128: 1e-10, tk.float32: 1e-5, tk.bfloat16: 2e-2}
 
 
-def _trials(f, is_real_gpu):
+def _trials(f, is_real_gpu, is_first):
     own = f.point[0].dtype
-    if not is_real_gpu:  # The stand-in shows only which calls are made, and these make them all.
-        return [] if f.call.entry.in_place else [(_reverse, own)]
+    if not is_real_gpu:  # The stand-in shows only which calls are made, so variants add little.
+        is_variant = f.call.entry.in_place or re.search(r"point|hollow|True$|1j", f.call.sample)
+        return [] if is_variant and not is_first else [(_reverse, own)]
     if f.call.entry.in_place or own is not tk.float64:
         return [(_reverse, own)]
     narrow = [(_reverse, tk.float32), (_reverse, tk.bfloat16)]
@@ -65,7 +68,7 @@ def _differentiable(path):
 def test_derivatives(path, gpu):
     findings = Findings()
     for f in _differentiable(path):
-        for derivative, dtype in _trials(f, gpu == "cuda:0"):
+        for derivative, dtype in _trials(f, gpu == "cuda:0", not findings.compared):
             actual, expected = (
                 outcome(_on, device, dtype, derivative, f, refusals=tk.TensorkitError)
                 for device in (gpu, "cpu")

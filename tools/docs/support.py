@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from tensorkit._core.op import REGISTRY, Op
+from tensorkit._dask import support as dask
 
 # How ops depart from the CPU on a GPU. tests/gpu/test_support.py finds both lists by running them.
 # Each of these would make complex32 from float16.
@@ -15,19 +16,33 @@ REFUSE_FLOAT16 = """
 COPY_TO_HOST = "cpu poisson tolist"
 
 
-def _listed(ops: Iterable[Op], paths: str) -> str:
-    return ", ".join(f"`{op.path}`" for op in ops if op.path in paths.split())
+def _listed(ops: Iterable[Op]) -> str:
+    return ", ".join(f"`{op.path.removeprefix('nn.functional.')}`" for op in ops)
 
 
 def _on_cuda(ops: Sequence[Op]) -> str:
-    notes = {
-        "refused if the result is complex32": _listed(ops, REFUSE_FLOAT16),
-        "copies its input to the host": _listed(ops, COPY_TO_HOST),
+    notes = {"not to complex32": REFUSE_FLOAT16, "copy to the host": COPY_TO_HOST}
+    named = {
+        note: _listed(op for op in ops if op.path in paths.split()) for note, paths in notes.items()
     }
-    return "; ".join(["all", *[f"{names}: {note}" for note, names in notes.items() if names]])
+    return "; ".join(["all", *[f"{note}: {names}" for note, names in named.items() if names]])
 
 
-_BACKENDS: dict[str, Callable[[Sequence[Op]], str]] = {"CUDA": _on_cuda}
+def _on_dask(ops: Sequence[Op]) -> str:
+    taken, refused = ([op for op in ops if dask.supports(op) is kind] for kind in (True, False))
+    if not taken or not refused:
+        summary = "all" if taken else "none"
+    elif len(taken) < len(refused):
+        summary = f"only {_listed(taken)}"
+    else:
+        summary = f"all but {_listed(refused)}"
+    limited = [op for op in taken if op.path in dask.LIMITS]
+    return "; ".join(
+        [summary, *[f"{_listed([op])} refuses {dask.LIMITS[op.path]}" for op in limited]]
+    )
+
+
+_BACKENDS: dict[str, Callable[[Sequence[Op]], str]] = {"CUDA": _on_cuda, "Dask": _on_dask}
 
 
 def table() -> str:
