@@ -17,6 +17,7 @@ nav:
   - porting.md
   - interop.md
   - devices.md
+  - dask.md
   - performance.md
   - architecture.md
 

@@ -23,12 +23,15 @@ class Run(TypedDict):
     rows: list[Row]
 
 
-def machine(threads: int) -> str:
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    processor = model[1] if model else platform.machine()
+    return model[1] if model else platform.machine()
+
+
+def machine(threads: int) -> str:
     return (
-        f"{processor}, {threads} threads on {os.cpu_count()} cores, Python "
+        f"{processor()}, {threads} threads on {os.cpu_count()} cores, Python "
         f"{platform.python_version()}, NumPy {version('numpy')}, PyTorch {version('torch')}"
     )
 

@@ -130,8 +130,12 @@ def propagate(
                 if node in captured:
                     captured[node] = sums
             if True in wanted:
+                try:
+                    pulled = node.pull(sums, wanted)
+                except NotOnDaskError:
+                    raise NotOnDaskError(f"cannot go through {node.name} on Dask tensors") from None
                 place, edges = 0, node.edges
-                for found in node.pull(sums, wanted):  # `zip` costs as much as a small op.
+                for found in pulled:  # `zip` costs as much as a small op.
                     if found is not None:
                         send(edges[place], found)
                     place += 1  # noqa: SIM113
@@ -139,8 +143,6 @@ def propagate(
                     node.release()
         while kept:
             accumulate(*kept.pop())
-    except NotOnDaskError:
-        raise NotOnDaskError(f"cannot go through {node.name} on Dask tensors") from None
     finally:
         grad_mode.enabled = was_enabled
     return [captured[node][i] if captured[node] else None for node, i, _, _ in targets or ()]

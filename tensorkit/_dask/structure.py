@@ -13,7 +13,7 @@ from tensorkit._backends.chunked import Chunked
 from tensorkit._backends.chunked_graphs import Steps
 from tensorkit._backends.devices import CPU
 from tensorkit._core.dims import axes_of, axis_of, broadcast_shape
-from tensorkit._core.history import ON_DASK, history_of
+from tensorkit._core.history import BATCHED, ON_DASK, history_of
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._core.parameters import as_int
@@ -167,6 +167,8 @@ def lifted(grad: Tensor[Any], size: tuple[int, ...]) -> Tensor[Any]:
     """A gradient for a Dask tensor of this shape, which must be lazy before it is broadcast."""
     if grad._key & ON_DASK:
         return grad
+    if grad._key & BATCHED:
+        raise NotOnDaskError("cannot send a batch of gradients to a Dask tensor")
     array = grad._data
     return replaced(grad, Chunked(chunked.recut(array, chunked.chunks_for(size, array.itemsize))))
 

@@ -109,6 +109,7 @@ def test_later_writes_elsewhere_do_not_reach_it():
         *("tk.save(x, path)", "plain.copy_(x)", "plain.add_(x)", "tk.sin(plain, out=x)"),
         *("plain[x[0, 0].long()]", "plain[x > 0]", "plain.add(1, alpha=x[0, 0])"),
         *("tk.vmap(tk.sin)(x)", "tk.vmap(lambda row: row + x)(plain)", "x.normal_()"),
+        "tk.func.jacrev(tk.sin)(x)",
     ],
 )
 def test_nothing_is_pulled_or_written(source, tmp_path):

@@ -9,15 +9,18 @@ import numpy as np
 import pytest
 
 distributed = pytest.importorskip("distributed")
+zarr = pytest.importorskip("zarr")
 
 import dask
 import dask.array as da
 
 import tensorkit as tk
+from examples import standardise
 from tensorkit._backends import chunked
 from tensorkit._core.tensor import wrap
 from tests.on_dask.harness import is_lazy, lazy
 from tests.outcomes import Findings, described
+from tests.static.checkers import ROOT, run
 
 UNEVEN = ((1, 17, 5, 30, 7), (9, 1, 14))
 PROGRAMS = [
@@ -115,3 +118,18 @@ def test_the_answer_survives_the_death_of_a_worker(client, tmp_path):
     assert future.result(timeout=120).allclose(program(values), rtol=1e-12, atol=1e-12)
     runs = [path.name.split("-")[0] for path in tmp_path.iterdir() if path != release]
     assert len(runs) > len(set(runs)) == 24, "no lost block was computed again"
+
+
+def test_the_example_runs_against_a_scheduler_and_a_store(client):
+    with standardise.readings(blocks=2) as store:
+        options = "--store", store, "--scheduler", client.scheduler.address
+        output = run(ROOT / "examples", "standardise", *options)
+        values = zarr.open_array(store)[:].astype(np.float64)
+    scores = (values - values.mean(0)) / values.std(0)
+    assert f"leaves {np.mean(scores.clip(-3, 3) ** 2):.2%} of the variance" in output
+    assert not os.path.exists(store)
+
+
+def test_the_example_is_twice_as_large_as_its_cluster():
+    elements = standardise.BLOCKS * standardise.BLOCK_ROWS * standardise.COLUMNS
+    assert elements * 4 >= 2 * standardise.WORKERS * standardise.WORKER_BYTES

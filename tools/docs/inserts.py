@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks import cluster_report
 from benchmarks.report import Row, Run, duration, mean_text, ratio
 from tensorkit._dtypes.rules import ANY
 from tensorkit._dtypes.terms import SCALAR_KINDS
@@ -48,6 +49,11 @@ def _charts() -> str:
     )
 
 
+def _cluster() -> str:
+    saved = _RESULTS.with_name("cluster.json").read_text(encoding="utf-8")
+    return cluster_report.table(json.loads(saved))
+
+
 _INSERTS: dict[str, Callable[[], str]] = {
     "lattice": pictures.lattice,
     "promotion table": lambda: pair_table(ANY),
@@ -56,6 +62,7 @@ _INSERTS: dict[str, Callable[[], str]] = {
     "benchmark machine": lambda: f"{_run()['machine']}.",
     "benchmark summary": _summary,
     "benchmark charts": _charts,
+    "cluster benchmark": _cluster,
 }
 
 
