@@ -40,6 +40,11 @@ class Rows:
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.offsets)
 
+    @cached_property
+    def distinct(self) -> int:
+        """How many different lengths there are."""
+        return len(np.unique(self.lengths))
+
     def __eq__(self, other: object) -> bool:
         return other is self or (
             isinstance(other, Rows) and np.array_equal(self.offsets, other.offsets)

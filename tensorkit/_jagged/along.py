@@ -13,8 +13,9 @@ from tensorkit._core.op import Arguments, Op
 from tensorkit._core.parameters import as_ints
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import OutOfRangeError, UnsupportedError, not_dense
+from tensorkit._jagged.batches import Masks, Tensors, by_rows
 from tensorkit._jagged.elementwise import elementwise
-from tensorkit._jagged.groups import by_rows
+from tensorkit._jagged.neutral import fill_for, on_padded
 from tensorkit._jagged.rules import listed, needs_dense, only_first, rule, shaped_as
 
 # These say where they found a value, and a place among the packed values would mean nothing.
@@ -39,10 +40,15 @@ def as_one_row(op: Op, arguments: Arguments, packed: Packed, dims: Sequence[int]
 
 def _row_by_row(op: Op, arguments: Arguments, packed: Packed, keeps_rows: bool) -> Any:
     name, samples = op.parameters[0].name, list[Any]()
+    is_alone = _dims_of(op, arguments, packed.ndim) == (packed.dim,)
 
-    def on_batch(batch: Tensor[Any]) -> Sequence[Tensor[Any]]:
+    def on_batch(batches: Tensors, masks: Masks) -> Tensors:
+        (batch,), (padding,) = batches, masks
+        own = arguments | {name: batch}
         try:
-            result = op.run(arguments | {name: batch}, None)
+            result = (
+                op.run(own, None) if padding is None else on_padded(op, own, packed.dim, padding)
+            )
         except OutOfRangeError:
             if batch.shape[packed.dim]:
                 raise
@@ -51,7 +57,8 @@ def _row_by_row(op: Op, arguments: Arguments, packed: Packed, keeps_rows: bool) 
         samples[:] = [result]
         return listed(result)
 
-    results = by_rows(on_batch, [arguments[name]], packed if keeps_rows else None)
+    fill = fill_for(op, arguments, packed) if is_alone else None
+    results = by_rows(on_batch, [arguments[name]], packed if keeps_rows else None, fill)
     return shaped_as(samples[0], results)
 
 

@@ -31,7 +31,8 @@ from tensorkit._errors import (
     blamed,
     not_dense,
 )
-from tensorkit._jagged.groups import joined, owners_of
+from tensorkit._jagged.batches import joined
+from tensorkit._jagged.grouping import owners_of
 from tensorkit._ops.creation import tensor as make_tensor
 
 _P = ParamSpec("_P")

@@ -9,7 +9,7 @@ from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Arguments, Op
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import OpError, not_dense
-from tensorkit._jagged.groups import repeated
+from tensorkit._jagged.batches import repeated
 from tensorkit._jagged.rules import check_rows, held, listed, only_first, rule, shaped_as
 
 

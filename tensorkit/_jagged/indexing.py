@@ -12,7 +12,7 @@ from tensorkit._core.parameters import as_unbounded_int
 from tensorkit._core.tensor import Tensor, wrap
 from tensorkit._dtypes.classes import Integer
 from tensorkit._errors import OutOfRangeError, UnsupportedError
-from tensorkit._jagged.groups import owners_of
+from tensorkit._jagged.grouping import owners_of
 from tensorkit._jagged.rules import needs_dense, rule
 
 

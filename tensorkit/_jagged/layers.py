@@ -9,7 +9,7 @@ from tensorkit._core.op import Arguments, Op
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import OpError, UnsupportedError
 from tensorkit._jagged.along import as_one_row
-from tensorkit._jagged.groups import by_rows
+from tensorkit._jagged.batches import Masks, Tensors, by_rows
 from tensorkit._jagged.rules import check_count, check_rows, needs_dense, only_first, rule
 
 
@@ -52,7 +52,7 @@ def _padded(op: Op, arguments: Arguments) -> Any:
 
 
 def _in_batches(op: Op, arguments: Arguments, names: list[str], model: Packed | None) -> Any:
-    """Run the op on rows of equal length. A dense operand has an entry for each row, or one."""
+    """Run the op on groups of rows. A dense operand has an entry for each row, or one."""
     tensors = [arguments[name] for name in names]
     first = packed_of(next(filter(is_jagged, tensors)))
     if any(tensor.ndim != first.ndim for tensor in tensors):
@@ -64,10 +64,13 @@ def _in_batches(op: Op, arguments: Arguments, names: list[str], model: Packed | 
     for tensor in tensors:
         check_count(count, len(tensor))
 
-    def on_batch(*batches: Tensor[Any]) -> list[Tensor[Any]]:
-        return [op.run(arguments | dict(zip(names, batches, strict=True)), None)]
+    def on_batch(batches: Tensors, masks: Masks) -> Tensors:
+        own = arguments | dict(zip(names, batches, strict=True))
+        if "key" in names and (padding := masks[names.index("key")]) is not None:
+            own["attn_mask"] = ~padding.mT
+        return [op.run(own, None)]
 
-    return by_rows(on_batch, tensors, model)[0]
+    return by_rows(on_batch, tensors, model, fill=0)[0]
 
 
 @rule("matmul bmm")

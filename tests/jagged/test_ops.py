@@ -7,7 +7,7 @@ import tensorkit as tk
 import tensorkit.nn.functional as F
 from tensorkit._core.op import REGISTRY, Form
 from tensorkit._core.pointwise import Pointwise
-from tensorkit._jagged import groups
+from tensorkit._jagged import batches, grouping
 from tests import stand_in
 from tests.jagged.loop import FILLED, LENGTHS, assert_same, check, from_rows, random_lengths
 
@@ -78,6 +78,36 @@ def test_extremes_against_a_loop(source, device):
     check(source, FILLED, device.name)
 
 
+@pytest.fixture
+def padded(monkeypatch):
+    """Rows of nearly equal length share a group, as they do where there are many lengths."""
+    monkeypatch.setattr(grouping, "_FEW_GROUPS", 0)
+
+
+@pytest.mark.parametrize("source", [*ALONG_RAGGED, *NEED_ELEMENTS, *LAYERS[4:7], *LAYERS[-8:]])
+def test_in_padded_groups(source, padded, device):
+    check(source, (5, 3, 8, 1, 4, 6, *[0] * (source not in NEED_ELEMENTS)), device.name)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "(n - inf).amax(1)", "(n + inf).amin(1)", "(n - inf).max(1)", "(n - inf).argmax(1)",
+        "(n - inf).logsumexp(1)", "(n - inf).softmax(1)", "(n * 0 + 0.1).std(1)", "(n * 0).prod(1)",
+        "(n * -99).to(tk.int8).amax(1)", "(n * 255).byte().argmin(1)", "(n > 2).amax(1)",
+        "n.var(1, False, True)", "n.std(1, correction=3)", "n.long().mean(1, dtype=tk.float32)",
+        "n.half().mean(1, dtype=tk.float64)", "(n * 1j).mean(1)", "(n * each).mul(n).sum(1)",
+    ],
+)  # fmt: skip
+def test_padding_does_not_show(source, padded):
+    check(source, (5, 3, 8, 1, 4, 6), inf=np.inf)
+
+
+@pytest.mark.parametrize("name", ["prod", "softmax", "log_softmax", "logsumexp", "cumsum", "var"])
+def test_second_derivatives_in_padded_groups(name, padded):
+    check(f"(n * each).{name}(1).square()", (5, 3, 4, 6), order=2)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_any_lengths(seed):
     sources = [*BROADCASTS, *ALONG_RAGGED, *LAYERS]
@@ -100,14 +130,16 @@ def test_second_derivatives(source):
     check(source, order=2)
 
 
-@pytest.mark.parametrize("source", ["n.sum(1)", "n.softmax(1)", "n.cumsum(1)", "n * each"])
+@pytest.mark.parametrize(
+    "source", ["n.sum(1)", "n.mean(1)", "n.softmax(1)", "n.cumsum(1)", "n * each"]
+)
 @pytest.mark.parametrize("dtype", [tk.bfloat16, tk.float32], ids=str)
-def test_narrow_dtypes(source, dtype, device):
-    check(source, (600, 0, 2), device.name, dtype)
+def test_narrow_dtypes(source, dtype, device, padded):
+    check(source, (600, 0, 2, 520), device.name, dtype)
 
 
 def test_in_blocks_on_threads(monkeypatch, tiny_blocks):
-    monkeypatch.setattr(groups, "BLOCK", 9)
+    monkeypatch.setattr(batches, "BLOCK", 9)
     for source in ("n.sum(1)", "n.softmax(1)", "n * each", "n[..., 1:].cummax(1)"):
         check(source, (2, 1, 0, 2, 1, 5, 1, 2, 1))
 
@@ -150,14 +182,17 @@ def test_over_batch_and_ragged(name, keepdim, device):
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf, 1e30])
 @pytest.mark.parametrize("name", ["sum", "mean", "prod", "amax", "var", "softmax", "cumsum"])
-def test_one_row_never_reaches_another(name, poison, device):
-    def others(first):
-        values = tk.tensor([first, 1, 2, 3, 4, 5, 6], device=device.name).requires_grad_()
-        nested = from_rows(values, (2, 2, 3))
-        results = [getattr(x, name)(1)[1:] for x in (nested, nested.detach())]
+def test_one_row_never_reaches_another(name, poison, device, monkeypatch):
+    def others(outer):
+        row = [outer] * 4  # Padding is read from the first or the last value, and then replaced.
+        values = tk.tensor([*row, *range(1, 8), *row], device=device.name).requires_grad_()
+        nested = from_rows(values, (4, 3, 4, 4))
+        results = [getattr(x, name)(1)[1:3] for x in (nested, nested.detach())]
         (grad,) = tk.autograd.grad(results[0].square().sum(), values)
-        return [*(result.tolist() for x in results for result in x), grad[2:].tolist()]
+        return [*(result.tolist() for x in results for result in x), grad[4:-4].tolist()]
 
+    assert others(poison) == others(0.5)
+    monkeypatch.setattr(grouping, "_FEW_GROUPS", 0)
     assert others(poison) == others(0.5)
 
 
@@ -186,12 +221,13 @@ def test_no_loop_over_rows_and_no_copy_to_the_host(two_stand_in_gpus, monkeypatc
     monkeypatch.setattr(stand_in, "_launch", lambda *a, **k: launches.append(0) or launch(*a, **k))
     monkeypatch.setattr("cupy.asnumpy", lambda array: pytest.fail("copied to the host"))
 
-    def count(repeats):
+    def count(lengths):
         launches.clear()
-        values = tk.ones(6 * repeats, 2, device="cuda:1", requires_grad=True)
-        n = from_rows(values, (0, 1, 2, 3) * repeats)
+        values = tk.ones(sum(lengths), 2, device="cuda:1", requires_grad=True)
+        n = from_rows(values, lengths)
         h = F.scaled_dot_product_attention(n, n, n) + n.detach().sum(1, True)
         (h.softmax(1).cumsum(1) * n.mean(1, True)).to_padded_tensor(0).sum().backward()
         return len(launches)
 
-    assert count(2) == count(200)
+    assert count([0, 1, 2, 3] * 2) == count([0, 1, 2, 3] * 200)
+    assert count(range(33, 46)) == count(range(33, 65))

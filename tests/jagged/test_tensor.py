@@ -10,6 +10,7 @@ import pytest
 
 import tensorkit as tk
 import tensorkit.nn.functional as F
+from tensorkit._jagged import grouping
 from tensorkit.nested import as_nested_tensor, nested_tensor, nested_tensor_from_jagged
 from tests.jagged.loop import assert_same, from_rows
 
@@ -132,15 +133,17 @@ def test_a_write_to_saved_values_is_caught():
         result.sum().backward()
 
 
-def test_transforms(device):
-    n = nested_tensor(ROWS, dtype=tk.float64, device=device.name)
+@pytest.mark.parametrize("few_groups", [0, 99], ids=["padded", "exact"])
+def test_transforms(device, few_groups, monkeypatch):
+    monkeypatch.setattr(grouping, "_FEW_GROUPS", few_groups)
+    n = nested_tensor([[1, 2, 0, -1], *ROWS[1:]], dtype=tk.float64, device=device.name)
     scales = tk.arange(1.0, 5.0, dtype=tk.float64, device=device.name)[:, None] / 9
 
     def pooled(rows, scales):
         return ((rows * scales).softmax(1) * rows).sum(1).square().sum()
 
     def looped(values, scales):
-        pairs = zip(values.split([2, 0, 1, 3]), scales, strict=True)
+        pairs = zip(values.split([4, 0, 1, 3]), scales, strict=True)
         return sum(((row * s).softmax(0) * row).sum().square() for row, s in pairs)
 
     ours, theirs = (
