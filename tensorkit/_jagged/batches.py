@@ -155,6 +155,8 @@ def by_rows(
     length = packs[0].rows.count if model is None else model.rows.total + has_spare
     dims = [packed_of(operand).dim if is_jagged(operand) else 1 for operand in operands]
 
+    first = list(map(is_jagged, operands)).index(True)
+
     def on_group(pieces: Tensors, indices: Places) -> Tensors:
         batches = [_moved(piece, 1, dim) for piece, dim in zip(pieces, dims, strict=True)]
         masks: Masks = [None] * len(batches)
@@ -162,7 +164,12 @@ def by_rows(
             masks = list(map(_padding_of, batches, indices, dims))
             pairs = zip(batches, masks, strict=True)
             batches = [x if mask is None else x.masked_fill(mask, fill) for x, mask in pairs]
-        return [x if model is None else _moved(x, model.dim, 1) for x in function(batches, masks)]
+        results = function(batches, masks)
+        if model is None:
+            return results
+        if batches[0].is_cuda and (own := masks[first]) is not None:
+            results = [x.masked_fill(own, False) for x in results]  # They all write to one place.
+        return [_moved(x, model.dim, 1) for x in results]
 
     remaining = iter(groups.places)
     places = [next(remaining) if is_jagged(x) else groups.members for x in operands]

@@ -23,11 +23,16 @@ _TAKE_SHAPES = ("reshape", "view", "expand", "broadcast_to")
 
 def _without_ragged_sizes(value: object, own: Tensor[Any]) -> object:
     """Sizes that were taken from `own.shape`, with -1 for the ragged one."""
-    if isinstance(value, tuple | list):
-        return tuple([_without_ragged_sizes(item, own) for item in value])
-    if isinstance(value, RaggedSize) and value not in own.shape:
-        raise OpError("got the ragged size of a tensor with other lengths")
-    return -1 if isinstance(value, RaggedSize) else value
+    if not isinstance(value, tuple | list):
+        return value
+    for dim, size in enumerate(value):
+        if isinstance(size, RaggedSize) and size not in own.shape:
+            raise OpError("got the ragged size of a tensor with other lengths")
+        if isinstance(size, RaggedSize) and dim != packed_of(own).dim:
+            raise OpError(f"cannot move the ragged dimension to {dim}; use transpose or unsqueeze")
+    return tuple(
+        [-1 if isinstance(x, RaggedSize) else _without_ragged_sizes(x, own) for x in value]
+    )
 
 
 def _written(op: Op, result: Any, destination: Destination) -> Any:

@@ -116,6 +116,11 @@ def _read(op: Op, arguments: Arguments) -> Tensor[Any]:
     return found if rest is None or all(map(_is_whole, rest)) else found[rest]
 
 
+@rule("tolist")
+def _listed(op: Op, arguments: Arguments) -> list[Any]:
+    return [row.tolist() for row in arguments["input"].detach().cpu()]
+
+
 @rule("__setitem__")
 def _write(op: Op, arguments: Arguments) -> None:
     found, rest = _selected(arguments["input"], arguments["index"], is_write=True)

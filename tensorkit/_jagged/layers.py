@@ -93,7 +93,7 @@ def _multiplied(op: Op, arguments: Arguments) -> Any:
             return _in_batches(op, arguments, names, None)
         if not any(is_summed) and len(packs) == 1 and ends[0] >= -2:
             return _in_batches(op, arguments, names, packs[0])
-        if len(packs) == 2 and max(ends) < -2:
+        if len(packs) == 2 and max(ends) < -2 and op.name == "matmul":
             check_rows(*packs)
             return packs[0].holding(unwrapped(left).matmul(unwrapped(right)))
     raise UnsupportedError(

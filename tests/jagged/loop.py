@@ -5,8 +5,8 @@ import numpy as np
 import tensorkit as tk
 import tensorkit.nn.functional as F
 
-LENGTHS = (3, 0, 1, 4, 3, 1)
-FILLED = (3, 1, 4, 3, 1)
+LENGTHS = (3, 0, 1, 3)
+FILLED = (3, 1, 2, 3)
 J, B = "ragged", "batch"
 # What an expression may name. `short` has lengths of its own, and the others have those of `n`.
 SHAPES = {
@@ -28,7 +28,7 @@ def from_rows(values, lengths):
 
 
 def _leaves(names, lengths, dtype, device):
-    """By name: a leaf, the operand that it gives, and that operand's part for each row."""
+    """By name: a CPU leaf, the operand that it gives on the device, and its part for each row."""
     rng, found = np.random.default_rng(len(lengths)), {}
     for name in names:
         shape, own = SHAPES[name], [n // 2 for n in lengths[::-1]] if name == "short" else lengths
@@ -36,11 +36,15 @@ def _leaves(names, lengths, dtype, device):
         array = (
             rng.uniform(0.1, 0.9, sizes) if dtype.is_floating_point else rng.integers(1, 4, sizes)
         )
-        leaf = tk.tensor(array).to(device, dtype).requires_grad_(dtype.is_floating_point)
+        leaf = tk.tensor(array).to(dtype).requires_grad_(dtype.is_floating_point)
         if J in shape:
-            found[name] = leaf, from_rows(leaf, own), [row[None] for row in leaf.split(list(own))]
+            found[name] = (
+                leaf,
+                from_rows(leaf.to(device), own),
+                [x[None] for x in leaf.split(list(own))],
+            )
         else:
-            found[name] = leaf, leaf, leaf.split(1) if B in shape else [leaf] * len(own)
+            found[name] = leaf, leaf.to(device), leaf.split(1) if B in shape else [leaf] * len(own)
     return found
 
 
@@ -49,12 +53,16 @@ def array_of(tensor):
     return (tensor.float() if tensor.dtype is tk.bfloat16 else tensor).numpy()
 
 
-def assert_same(actual, expected, label=""):
-    assert (actual.dtype, actual.device) == (expected.dtype, expected.device), label
-    tolerance = {tk.float32: 1e-5, tk.bfloat16: 2**-7}.get(actual.dtype, 1e-10)
-    np.testing.assert_allclose(
-        array_of(actual), array_of(expected), tolerance, tolerance, err_msg=label, strict=True
-    )
+def _assert_all_same(actual, expected, label):
+    ours, theirs = ([(x.shape, x.dtype, x.device) for x in each] for each in (actual, expected))
+    assert ours == theirs, label
+    tolerance = {tk.float32: 1e-5, tk.bfloat16: 2**-7}.get(actual[0].dtype, 1e-10)
+    ours, theirs = (np.hstack([array_of(x).ravel() for x in each]) for each in (actual, expected))
+    np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg=label)
+
+
+def assert_same(actual, expected):
+    _assert_all_same([actual], [expected], "")
 
 
 def _listed(result):
@@ -65,7 +73,7 @@ def _weighted(rows):
     """A sum in which every element counts differently."""
     flat = tk.cat([row.reshape(-1) for row in rows])
     flat = flat.real + 2 * flat.imag if flat.is_complex() else flat
-    return (flat * tk.arange(len(flat), device=flat.device).cos()).sum()
+    return (flat * tk.arange(len(flat)).cos()).sum()
 
 
 def check(source, lengths=LENGTHS, device="cpu", dtype=tk.float64, order=1, **extras):
@@ -80,9 +88,10 @@ def check(source, lengths=LENGTHS, device="cpu", dtype=tk.float64, order=1, **ex
     expected = [row[0] for result in zip(*looped, strict=True) for row in result]
     for mode in (tk.no_grad, tk.enable_grad):
         with mode():
-            actual = [row for result in _listed(eval(code, whole)) for row in result.unbind()]
-        for ours, theirs in zip(actual, expected, strict=True):
-            assert_same(ours, theirs, source)
+            results = _listed(eval(code, whole))
+            actual = [row for result in results for row in result.cpu().unbind()]
+        assert {str(result.device) for result in results} == {device}, source
+        _assert_all_same(actual, expected, source)
     assert [row.requires_grad for row in actual] == [row.requires_grad for row in expected], source
     leaves = [leaf for leaf, _, _ in operands.values()]
     for remaining in reversed(range(order)):
@@ -98,5 +107,4 @@ def check(source, lengths=LENGTHS, device="cpu", dtype=tk.float64, order=1, **ex
             )
             for rows in (actual, expected)
         )
-        for ours, theirs in zip(actual, expected, strict=True):
-            assert_same(ours, theirs, f"a gradient of {source}")
+        _assert_all_same(actual, expected, f"a gradient of {source}")

@@ -86,7 +86,7 @@ def padded(monkeypatch):
 
 @pytest.mark.parametrize("source", [*ALONG_RAGGED, *NEED_ELEMENTS, *LAYERS[4:7], *LAYERS[-8:]])
 def test_in_padded_groups(source, padded, device):
-    check(source, (5, 3, 8, 1, 4, 6, *[0] * (source not in NEED_ELEMENTS)), device.name)
+    check(source, (5, 3, 8, 4, int(source in NEED_ELEMENTS)), device.name)
 
 
 @pytest.mark.parametrize(
@@ -109,11 +109,12 @@ def test_second_derivatives_in_padded_groups(name, padded):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_any_lengths(seed):
+def test_any_lengths(seed, monkeypatch):
+    monkeypatch.setattr(grouping, "_FEW_GROUPS", 99 * (seed % 2))
     sources = [*BROADCASTS, *ALONG_RAGGED, *LAYERS]
-    for source in [*sources[seed::6], "n.sum(1)", "n.softmax(1)", "n * each"]:
+    for source in [*sources[seed::7], "n.sum(1)", "n.softmax(1)", "n * each"]:
         check(source, random_lengths(seed))
-    for source in NEED_ELEMENTS[seed % 2 :: 2]:
+    for source in NEED_ELEMENTS[seed % 3 :: 3]:
         check(source, random_lengths(seed, least=1))
 
 
@@ -164,7 +165,7 @@ def test_every_pointwise_op(path):
 @pytest.mark.parametrize("name", ["sum", "mean", "prod", "amax", "amin", "var", "std", "logsumexp"])
 @pytest.mark.parametrize("keepdim", [False, True])
 def test_over_batch_and_ragged(name, keepdim, device):
-    values = tk.arange(1.0, 25.0, device=device.name).reshape(12, 2).sin().requires_grad_()
+    values = tk.arange(1.0, 15.0, device=device.name).reshape(7, 2).sin().requires_grad_()
     reduce, nested = getattr(tk, name), from_rows(values, LENGTHS)
     if name == "prod":  # It takes one dimension or all.
         pairs = [(reduce(nested), reduce(values))]

@@ -54,6 +54,7 @@ n.reshape(3, 2) | reshape must keep the batch and the ragged dimension
 n.reshape(2, -1) | reshape cannot give shape
 n.mT.reshape(2, 1, -1, 2) | reshape cannot give shape
 n.reshape(nest([2, 1]).shape) | reshape got the ragged size of a tensor with other lengths
+n.reshape(2, -1, n.size(1)) | reshape cannot move the ragged dimension to 2
 tk.zeros(n.shape) | zeros needs an int for size, got RaggedSize
 tk.cat([n, n], 1) | cat cannot work on dimension 1
 tk.cat([n, nest([2, 1])], 2) | row 0 has lengths 1 and 2
@@ -151,6 +152,20 @@ def test_save_and_custom_functions_refuse_it(tmp_path):
     with pytest.raises(tk.TensorkitError, match="save is not offered"):
         tk.save({"n": nest([1, 2])}, tmp_path / "n.safetensors")
     assert not list(tmp_path.iterdir())
+
+
+def test_dask_tensors_do_not_mix_with_it():
+    n, lazy = nest([1, 2]), tk.from_dask(tk.ones(2, 1, 2).to_dask())
+    for call in (
+        lambda: n + lazy,
+        lambda: n * lazy[0],
+        lambda: n @ lazy.mT,
+        lambda: from_rows(lazy, [1, 1]),
+        lambda: tk.nested.nested_tensor([lazy]),
+        lambda: n.to_dask(),
+    ):
+        with pytest.raises(tk.TensorkitError, match=r"Dask|jagged"):
+            call()
 
 
 def test_every_rule_is_of_an_op():

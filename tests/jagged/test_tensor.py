@@ -27,7 +27,7 @@ def test_parts(device):
     assert (n.layout, n.dtype, len(n), n.dim(), n.numel()) == (tk.jagged, tk.float32, 4, 2, 6)
     assert {str(x.device) for x in (n, n.values(), n.offsets(), n[0])} == {device.name}
     assert n.values().tolist() == [1, 2, 3, 4, 5, 6] and n.offsets().tolist() == [0, 2, 2, 3, 6]
-    assert rows_of(n) == [row.tolist() for row in n] == rows_of(n.cpu()) == ROWS
+    assert rows_of(n) == [row.tolist() for row in n] == rows_of(n.cpu()) == n.tolist() == ROWS
     assert n.to_padded_tensor(-1).tolist() == [[1, 2, -1], [-1, -1, -1], [3, -1, -1], [4, 5, 6]]
     assert n.to(tk.float32) is n and n.to(tk.int8).dtype is tk.int8 and n.new_ones(2).shape == (2,)
     assert n.equal(n.clone()) and n.allclose(n + 1e-7) and not n.equal(from_rows(n.values(), [6]))
