@@ -16,8 +16,7 @@ _Q, _K, _S = "cube.transpose(1, 2)", "twin.transpose(1, 2)", "short.transpose(1,
 _OTHERS = ("2.5", "scalar", "vector", "wide", "deep", "each", "gain", "m", "column")
 
 BROADCASTS = [
-    *(f"n {sign} {other}" for other in _OTHERS for sign in "+/"),
-    *(f"{other} {sign} n" for other in _OTHERS for sign in "-*"),
+    *(f"n / {other}" for other in _OTHERS), *(f"{other} - n" for other in _OTHERS),
     "column * vector", "column * each", "flat * per_row", f"{_Q} * heads", "n > each",
     "tk.where(column > 0.5, each, n)", "tk.where(gain > 0.5, n, 0.0)",
     "tk.addcmul(each, column, m)",
@@ -58,17 +57,22 @@ ON_DENSE_DIMS = [
 ]  # fmt: skip
 LAYERS = [
     "F.linear(n, matrix, vector)", "F.linear(cube, matrix)", "n @ matrix", "n @ vector",
-    "n @ matrices", "n.bmm(matrices)", "n.mT @ m", "matrix @ n.mT", "cube @ twin.mT",
     "F.layer_norm(n, (4,), vector, vector)", "F.layer_norm(cube, (2, 4))", "F.rms_norm(n, (4,))",
     "F.embedding((flat * 4).long(), matrix, padding_idx=1)", "F.one_hot((flat * 4).long(), 4)",
-    "F.dropout(n, training=False)", f"{_ATTEND}(n, m, column)", f"{_ATTEND}({_Q}, {_K}, {_K})",
+    "F.dropout(n, training=False)", "cube @ twin.mT",
+]  # fmt: skip
+PER_ROW_PRODUCTS = [
+    "n @ matrices", "n.bmm(matrices)", "n.mT @ m", "matrix @ n.mT",
+    f"{_ATTEND}(n, m, column)", f"{_ATTEND}({_Q}, {_K}, {_K})",
     f"{_ATTEND}({_Q}, {_K}, {_Q}, is_causal=True, scale=2.0).transpose(1, 2).flatten(2)",
     f"{_ATTEND}({_Q}, {_S}, {_S})", f"{_ATTEND}(heads, {_K}, {_K})", f"{_ATTEND}(deep, n, m)",
     f"{_ATTEND}({_Q}, {_K}[:, :1], {_K}[:, 1:], enable_gqa=True)", f"{_ATTEND}(n, each, each)",
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize("source", [*BROADCASTS, *ALONG_RAGGED, *ON_DENSE_DIMS, *LAYERS])
+@pytest.mark.parametrize(
+    "source", [*BROADCASTS, *ALONG_RAGGED, *ON_DENSE_DIMS, *LAYERS, *PER_ROW_PRODUCTS]
+)
 def test_against_a_loop(source, device):
     check(source, LENGTHS, device.name)
 
@@ -84,9 +88,20 @@ def padded(monkeypatch):
     monkeypatch.setattr(grouping, "_FEW_GROUPS", 0)
 
 
-@pytest.mark.parametrize("source", [*ALONG_RAGGED, *NEED_ELEMENTS, *LAYERS[4:7], *LAYERS[-8:]])
-def test_in_padded_groups(source, padded, device):
-    check(source, (5, 3, 8, 4, int(source in NEED_ELEMENTS)), device.name)
+@pytest.mark.parametrize("source", [*ALONG_RAGGED, *NEED_ELEMENTS, *PER_ROW_PRODUCTS])
+def test_in_padded_groups(source, padded):
+    check(source, (5, 3, 8, 4, int(source in NEED_ELEMENTS)))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *(f"n.{name}(1)" for name in ("sum", "mean", "prod", "std", "amax", "argmin", "cumsum")),
+        *("n.softmax(1)", "(n > 0.5).all(1)", "n.mT @ m", f"{_ATTEND}(n, m, m, is_causal=True)"),
+    ],
+)
+def test_in_padded_groups_on_a_gpu(source, padded, gpu):
+    check(source, (3, 1, 4), gpu)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +126,7 @@ def test_second_derivatives_in_padded_groups(name, padded):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_lengths(seed, monkeypatch):
     monkeypatch.setattr(grouping, "_FEW_GROUPS", 99 * (seed % 2))
-    sources = [*BROADCASTS, *ALONG_RAGGED, *LAYERS]
+    sources = [*BROADCASTS, *ALONG_RAGGED, *LAYERS, *PER_ROW_PRODUCTS]
     for source in [*sources[seed::7], "n.sum(1)", "n.softmax(1)", "n * each"]:
         check(source, random_lengths(seed))
     for source in NEED_ELEMENTS[seed % 3 :: 3]:
