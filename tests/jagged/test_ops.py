@@ -8,6 +8,8 @@ import tensorkit.nn.functional as F
 from tensorkit._core.op import REGISTRY, Form
 from tensorkit._core.pointwise import Pointwise
 from tensorkit._jagged import batches, grouping
+from tensorkit._jagged.elementwise import elementwise
+from tensorkit._jagged.rules import RULES
 from tests import stand_in
 from tests.jagged.loop import FILLED, LENGTHS, assert_same, check, from_rows, random_lengths
 
@@ -175,6 +177,30 @@ def test_every_pointwise_op(path):
         rest = ", ".join([item for item in listed if item != "n"])
         call = f"((t := n.clone()).{path}_({rest}), t)"
         check(call, (2, 0, 1), dtype=dtype, order=order)
+
+
+_ARGUMENTS = {
+    "div": "x, 3", "where": "x > 0.5, x, 0", "masked_fill": "x, x > 0.5, 2", "copy_": "x, x * 2",
+    "fill_": "x, 2", "full_like": "x, 2", "randint_like": "x, 9", "expect": "x, tk.float32",
+    "imag": "x * 1j", "view_as_real": "x * 1j", "cuda": "x, 1",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("path", [p for p, rule in RULES.items() if rule is elementwise])
+def test_every_other_op_on_each_element(path, two_stand_in_gpus):
+    def run(x):
+        tk.manual_seed(0)
+        owner = "tk" if Form.FUNCTION in REGISTRY[path].public.forms else "tk.Tensor"
+        call = f"{owner}.{path}({_ARGUMENTS.get(path, 'x')})"
+        result = eval(call + ".zero_()" * (path == "empty_like"))
+        return result is x, result if isinstance(result, tuple) else [result]
+
+    values = tk.linspace(0.1, 0.9, 6).reshape(3, 2).clone()
+    actual, expected = run(tk.nested.nested_tensor(values.split([1, 0, 2]))), run(values)
+    assert actual[0] == expected[0]
+    for ours, theirs in zip(actual[1], expected[1], strict=True):
+        assert ours.offsets().tolist() == [0, 1, 1, 3]
+        assert (ours.dtype, ours.values().tolist()) == (theirs.dtype, theirs.tolist())
 
 
 @pytest.mark.parametrize("name", ["sum", "mean", "prod", "amax", "amin", "var", "std", "logsumexp"])
