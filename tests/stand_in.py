@@ -8,6 +8,7 @@ look it up in CuPy and add it here. `oracle/test_stand_in.py` compares it with t
 import operator
 import threading
 from contextlib import contextmanager
+from functools import partial
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
@@ -52,6 +53,8 @@ _VIEWS = {
 }  # fmt: skip
 # CuPy's bfloat16 has gaps, so little beyond copying it is allowed.
 _TAKES_BFLOAT16 = {*_VIEWS, "astype", "concatenate", "copy", "index", "nextafter", "reshape"}
+# Whatever the layout of their operands, these give a contiguous result.
+_ROW_MAJOR = {*UFUNCS.split(), *SPECIAL.split(), "all", "any", "max", "min", "prod", "sum", "where"}
 _ATOMIC = {"add": "int32 uint64 float32 float64", "maximum": "uint64"}
 
 _current = threading.local()
@@ -107,6 +110,8 @@ def _launch(name, function, args, kwargs, keywords="", is_view=False):
     assert name not in LACK_COMPLEX or all(a.dtype.kind != "c" for a in arrays), f"complex {name}"
     with np.errstate(all="ignore"):
         result = function(*_unwrapped(args), **{k: _unwrapped(v) for k, v in kwargs.items()})
+    if name in _ROW_MAJOR and isinstance(result, np.ndarray):
+        result = np.asarray(result, order="C")
     return _wrapped(result, device)
 
 
@@ -194,8 +199,8 @@ class ndarray:
     def __array_ufunc__(self, ufunc, method, *inputs, out=None, **kwargs):
         name = ufunc.__name__
         if method == "at":
-            assert inputs[0].dtype.name in _ATOMIC.get(name, "").split(), f"{name}.at lacks a dtype"
-            return _launch(name, ufunc.at, inputs, kwargs)
+            assert isinstance(inputs[1], ndarray), "NumPy hands CuPy only one index array"
+            return _at(ufunc, *inputs)
         assert method == "__call__" and name in UFUNCS.split(), f"{name}.{method} is not offered"
         result = _launch(name, _FORMULAS.get(name, ufunc), inputs, kwargs)
         if out is None:
@@ -218,6 +223,9 @@ class ndarray:
 
     def __getitem__(self, index):
         is_view = not _arrays_in(index)
+        for step in np.index_exp[index]:
+            parts = (step.start, step.stop, step.step) if isinstance(step, slice) else ()
+            assert all(abs(part or 0) < 2**63 for part in parts), "CuPy's slices overflow"
         if is_view and not any(step is ... for step in np.index_exp[index]):
             index = (*np.index_exp[index], ...)  # Even one element is a view.
         return _launch("index", operator.getitem, (self, index), {}, is_view=is_view)
@@ -237,6 +245,11 @@ class ndarray:
 
     def __int__(self):
         return int(self._host)
+
+
+def _at(ufunc, target, indices, values):
+    assert target.dtype.name in _ATOMIC[ufunc.__name__].split(), "CuPy's `at` lacks this dtype"
+    _launch("at", ufunc.at, (target, indices, values), {})
 
 
 def _writable_broadcast(array, shape):
@@ -315,6 +328,7 @@ def modules(device_count=lambda: DEVICE_COUNT):
     cupy.from_dlpack = lambda source: ndarray(np.from_dlpack(source), current_device())
     cupyx.errstate = _errstate
     cupyx.empty_pinned = _empty_pinned
+    cupy.add = SimpleNamespace(at=partial(_at, np.add))
     cupy.asnumpy = ndarray.get
     cupyx.scipy, scipy.special = scipy, special
     vars(special).update({name: _special(name) for name in SPECIAL.split()})

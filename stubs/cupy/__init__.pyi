@@ -7,6 +7,11 @@ from numpy.typing import DTypeLike, NDArray
 
 class ndarray: ...
 
+class ufunc:
+    def at(self, a: object, indices: object, b: object = None) -> None: ...
+
+add: ufunc
+
 def arange(
     start: int, stop: int | None = None, step: int = 1, dtype: DTypeLike | None = None
 ) -> ndarray: ...

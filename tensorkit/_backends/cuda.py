@@ -127,6 +127,13 @@ def as_strided(array: Any, shape: Sequence[int], strides: Sequence[int]) -> Arra
     return cupy.lib.stride_tricks.as_strided(array, shape, strides)
 
 
+def add_at(target: Array, indices: tuple[Array, ...], values: Array) -> None:
+    """`np.add.at`, which does not hand a tuple of indices over to CuPy."""
+    import cupy
+
+    cupy.add.at(target, indices, values)
+
+
 def fourier(name: str) -> Any:
     import cupyx.scipy.fft
 

@@ -26,6 +26,15 @@ from tensorkit._backends.threads import get_num_threads
 Compute: TypeAlias = Callable[[Sequence[Array], Array | None], Array]
 
 
+def _keeping_layout(compute: Compute, arrays: Sequence[Array], shape: tuple[int, ...]) -> Array:
+    """The result, laid out like the first operand of its shape. CuPy's are all row-major."""
+    order = next((memory_order(array) for array in arrays if array.shape == shape), [])
+    if order == sorted(order):
+        return compute(arrays, None)
+    turned = [array[(None,) * (len(shape) - array.ndim)].transpose(order) for array in arrays]
+    return compute(turned, None).transpose([order.index(axis) for axis in range(len(shape))])
+
+
 def map_elements(
     compute: Compute,
     arrays: Sequence[Array],
@@ -46,6 +55,8 @@ def map_elements(
             out[...] = cast(stored(result, storage), out.dtype)
 
     elements = math.prod(shape)
+    if target is None and device is not CPU:
+        return stored(_keeping_layout(compute, arrays, shape), storage)
     if elements <= BLOCK or device is not CPU:
         if target is None:
             return stored(compute(arrays, None), storage)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tensorkit._backends import cuda
 from tensorkit._backends.arrays import Array, cast, is_complex, on_host, widened
 from tensorkit._backends.placement import device_of, empty, positions
 
@@ -53,9 +54,9 @@ def _add_atomically(target: Array, indices: Sequence[Array], values: Array) -> N
         _add_atomically(target.real, indices, values.real)
         _add_atomically(target.imag, indices, values.imag)
     elif target.dtype == np.int64:  # Unsigned sums have the same bits.
-        np.add.at(target.view(np.uint64), tuple(indices), values.view(np.uint64))
+        cuda.add_at(target.view(np.uint64), tuple(indices), values.view(np.uint64))
     else:
-        np.add.at(target, tuple(indices), values)
+        cuda.add_at(target, tuple(indices), values)
 
 
 def scatter(

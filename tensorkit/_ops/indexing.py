@@ -111,8 +111,16 @@ def _expanded_steps(index: object, shape: Sequence[int]) -> list[Any]:
     return steps
 
 
+def _within_64_bits(step: slice) -> slice:
+    """The same slice of any array. NumPy clips its ends so, and CuPy does not."""
+    parts = (step.start, step.stop, step.step)
+    return slice(*[part and max(-(2**62), min(part, 2**62)) for part in parts])
+
+
 @structural()
 def _sliced(input: Array, steps: tuple[int | slice | None, ...]) -> Array:
+    if input.__class__ is not np.ndarray:
+        steps = tuple([_within_64_bits(s) if isinstance(s, slice) else s for s in steps])
     return input[(*steps, ...)]  # With an ellipsis, even one element is a view.
 
 

@@ -10,7 +10,7 @@ from tests.gradients.harness import functions_of, inner, is_inexact
 from tests.on_device import OPS, home_of
 from tests.outcomes import Findings, outcome, with_slack
 
-_FUNCTIONS = [
+FUNCTIONS = [
     p for p in OPS if p not in (*NOT_FUNCTIONS, *RANDOM, "chalf") and home_of("cuda", p) != "cpu"
 ]
 
@@ -58,16 +58,16 @@ def _trials(f, is_real_gpu, is_first):
     return [(derivative, own) for derivative in (_reverse, _forward, _second, _batched)] + narrow
 
 
-def _differentiable(path):
+def differentiable(path):
     for f in functions_of(path):
         if "'cpu'" not in f.call.source and any(map(is_inexact, f(*f.point))):
             yield f
 
 
-@pytest.mark.parametrize("path", [path for path in _FUNCTIONS if any(_differentiable(path))])
+@pytest.mark.parametrize("path", [path for path in FUNCTIONS if any(differentiable(path))])
 def test_derivatives(path, gpu):
     findings = Findings()
-    for f in _differentiable(path):
+    for f in differentiable(path):
         for derivative, dtype in _trials(f, gpu == "cuda:0", not findings.compared):
             actual, expected = (
                 outcome(_on, device, dtype, derivative, f, refusals=tk.TensorkitError)

@@ -26,7 +26,9 @@ class _ScatteredScope(Scope):
         return self[name]
 
 
-@pytest.mark.parametrize("path", [p for p in [*_NOT_POINTWISE, "add"] if p not in _LAYOUT_OPS])
+@pytest.mark.parametrize(
+    "path", [p for p in [*_NOT_POINTWISE, "add", "clamp"] if p not in _LAYOUT_OPS]
+)
 def test_any_layout(path, real_gpu):
     recorded, findings, home = answers.load(path), Findings(), home_of(real_gpu, path)
     for sample, text in samples_on(home, path):
