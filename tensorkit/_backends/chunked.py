@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import accumulate, pairwise, product
 from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar
@@ -31,6 +32,12 @@ def dask(module: str = "array") -> Any:
         raise OpError("needs Dask; install tensorkit with the extra `dask`") from error
 
 
+def _check_storage(storage: Storage) -> None:
+    # A worker cannot read such a block from another, and asks for it again without end.
+    if storage.name == "complex32":
+        raise DTypeError("cannot hold complex32 on Dask, as workers cannot send it; use complex64")
+
+
 class Tiling(tuple[int, ...]):
     """A shape that remembers its blocks. The graph saves shapes, so gradients get those blocks."""
 
@@ -44,6 +51,7 @@ class Chunked:
     in_use: ClassVar[bool] = False
 
     def __init__(self, array: DaskArray) -> None:
+        _check_storage(array.dtype)
         Chunked.in_use = True
         if 0 in array.shape:
             array = dask().from_array(np.empty(array.shape, array.dtype), -1)
@@ -95,10 +103,21 @@ def chunks_for(shape: tuple[int, ...], itemsize: int) -> Chunks:
     return bounded(tuple([(length,) for length in shape]), range(len(shape)), itemsize)
 
 
+def moving_blocks(storage: Storage) -> AbstractContextManager[object]:
+    """For a call of Dask that may cut blocks anew. Its peer-to-peer method fails on bfloat16."""
+    settings = {"array.rechunk.method": "tasks"} if storage.name == "bfloat16" else {}
+    setting: AbstractContextManager[object] = dask("config").set(settings)
+    return setting
+
+
 def recut(array: Array, chunks: Chunks) -> DaskArray:
     """A Dask array in these blocks. A NumPy array is copied, as it may change before it is read."""
     if isinstance(array, Chunked):
-        return array.array if array.chunks == chunks else array.array.rechunk(chunks)
+        if array.chunks == chunks:
+            return array.array
+        with moving_blocks(array.dtype):
+            return array.array.rechunk(chunks)
+    _check_storage(array.dtype)
     distinct = array[*[slice(None if stride else 1) for stride in array.strides], ...]
     if distinct.size < array.size:  # What `expand` repeats is sent once.
         return stretched(distinct, chunks)

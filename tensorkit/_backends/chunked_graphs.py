@@ -21,6 +21,7 @@ from tensorkit._backends.chunked import (
     chunks_for,
     dask,
     from_tasks,
+    moving_blocks,
     per_block,
     recut,
     run_task,
@@ -100,10 +101,11 @@ def reshaped(array: Chunked, shape: tuple[int, ...]) -> Chunked:
     if [n for n in shape if n != 1] == [n for n in array.shape if n != 1]:
         bare = array.array[tuple([0 if n == 1 else slice(None) for n in array.shape])]
         return Chunked(bare[tuple([None if n == 1 else slice(None) for n in shape])])
-    try:
-        return Chunked(array.array.reshape(shape))
-    except NotImplementedError:  # Dask only merges or splits whole axes.
-        return Chunked(array.array.reshape(-1).reshape(shape))
+    with moving_blocks(array.dtype):
+        try:
+            return Chunked(array.array.reshape(shape))
+        except NotImplementedError:  # Dask only merges or splits whole axes.
+            return Chunked(array.array.reshape(-1).reshape(shape))
 
 
 def expanded(array: Chunked, shape: tuple[int, ...]) -> Chunked:

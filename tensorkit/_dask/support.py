@@ -16,7 +16,7 @@ _NAMES = """
     backward detach_ grad_fn is_leaf requires_grad_ retain_grad
     dim element_size expect has_dtype is_complex is_floating_point is_nested is_tensor numel
     broadcast_shapes can_cast promote_types result_type size item equal allclose
-    to type_as cpu bool byte char short int long half bfloat16 float double chalf cfloat cdouble
+    to type_as cpu bool byte char short int long half bfloat16 float double cfloat cdouble
     tensor as_tensor empty_like zeros_like ones_like full_like
     new_empty new_zeros new_ones new_full new_tensor
     conj conj_physical div frexp masked_fill round where

@@ -108,6 +108,8 @@ def check_op(findings, path, cases, on_cpu=(), most=None):
             scope["out"] = tk.empty(0)
             if _is_within(path, call):
                 expected = outcome(Scope(tk, case).run, call.source, refusals=tk.TensorkitError)
+                if "dtype='complex32'" in repr(expected):
+                    expected = Refusal(("NotImplementedError",))
                 expected = without_values(expected) if "empty" in path else expected
                 findings.compare(label, _lazy_outcome(path, call.source, scope), expected)
                 continue

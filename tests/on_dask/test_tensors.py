@@ -137,6 +137,13 @@ def test_blocks_do_not_outgrow_the_chunk_size():
     assert made[0].compute().equal(plain.outer(plain)) and made[1].equal(made[0])
 
 
+def test_complex32_is_refused():
+    half, plain = lazy(tk.ones(2).half()), tk.ones(2).chalf()
+    for make in (lambda: half * 1j, lambda: half.double() + plain, plain.to_dask):
+        with pytest.raises(tk.TensorkitError, match="cannot hold complex32 on Dask"):
+            make()
+
+
 def test_half_precision_is_rounded_once():
     ones = lazy(tk.ones(2000, dtype=tk.bfloat16), 257)
     assert ones.sum().item() == (ones @ ones).item() == 2000

@@ -27,6 +27,7 @@ PROGRAMS = [
     *("(x * 2 + w).sigmoid()", "x.sum(0)", "x.mean()", "x.amax(1)", "x.argmax()", "x.var(0)"),
     *("x.max(0).values", "x.logsumexp(0)", "x.softmax(1)", "x.T @ x", "x @ w", "x[3::4, 2:]"),
     *("x.reshape(8, -1)", "tk.cat([x, w[None]])", "x.bfloat16().sum(0)", "(x > 0).sum()"),
+    *("x.bfloat16().persist()[:24].T + x[:24].half()", "x.bfloat16().persist().T.flatten()"),
 ]
 
 
@@ -59,6 +60,14 @@ def test_results_and_gradients_on_uneven_blocks(client, source):
     found = dask.compute(*_results(source, lazy(_data(60, 24), UNEVEN)))
     findings.compare(source, described(found), described(_results(source, _data(60, 24))))
     findings.check()
+
+
+@pytest.mark.parametrize("dtype", [tk.float16, tk.bfloat16], ids=str)
+def test_a_reshape_may_shuffle_blocks_between_workers(client, dtype):
+    values = _data(60, 24).to(dtype)
+    with dask.config.set({"array.rechunk.method": "p2p"}):  # Dask picks it for large graphs.
+        future = client.compute(lazy(values, UNEVEN).flatten())
+    assert future.result(timeout=60).equal(values.flatten())
 
 
 def test_persist_leaves_the_blocks_with_the_workers(client):

@@ -42,7 +42,8 @@ def test_arrays_and_lists(tmp_path, checker):
 
 
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
-def test_gradients_and_jagged_tensors(tmp_path, checker):
+def test_gradients_and_other_kinds_of_tensor(tmp_path, checker):
     shutil.copy(CASES / "gradients.py", tmp_path)
     shutil.copy(CASES / "jagged.py", tmp_path)
+    shutil.copy(CASES / "on_dask.py", tmp_path)
     assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []
