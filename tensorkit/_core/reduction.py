@@ -79,8 +79,12 @@ class Reduction(Op):
         shape = broadcast_shape([tensor._data.shape for tensor in self.tensors(arguments)])
         return shape or (1,), self._axes(arguments["dim"], len(shape))
 
-    def execute(self, arguments: Arguments, destination: Destination | None) -> Any:
-        resolution, device = self.resolve(arguments, destination), self.device(arguments)
+    def execute(
+        self, arguments: Arguments, destination: Destination | None, wide: Resolution | None = None
+    ) -> Any:
+        """`wide` replaces the call's own dtypes, for a result that is only part of a larger one."""
+        resolution, device = wide or self.resolve(arguments, destination), self.device(arguments)
+        may_plan = self.is_tabled and destination is None and wide is None
         names = [name for name in self.operands if arguments[name] is not None]
         arrays = [arguments[name]._data for name in names]
         shape = broadcast_shape([array.shape for array in arrays])
@@ -97,7 +101,7 @@ class Reduction(Op):
             else:
                 arrays = [a if a.shape == lanes else np.broadcast_to(a, lanes) for a in arrays]
                 results = self._reduce(arguments, names, arrays, axes, kept, resolution)
-        if self.is_tabled and device is CPU and 0 < len(shape) <= _MAX_RANK and destination is None:
+        if may_plan and device is CPU and 0 < len(shape) <= _MAX_RANK:
             self._remember(arguments, axes, dropped, resolution)
         tensors = [wrap(result.squeeze(dropped if shape else 0)) for result in results]
         return self.finish(tensors, destination)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,11 +20,19 @@ from tensorkit._core.op import Arguments, Op
 from tensorkit._core.promotion import Mode, current_mode, promotion
 from tensorkit._core.reduction import Reduction
 from tensorkit._core.tensor import Tensor, wrap
+from tensorkit._dtypes.classes import DType, float64
 from tensorkit._dtypes.rule import Resolution
+from tensorkit._dtypes.terms import promote
 from tensorkit._errors import TensorkitError, blamed
-from tensorkit._ops import extrema, scan, sums
+from tensorkit._ops import scan, statistics, sums
 
-_FOLDS: dict[object, Op] = {np.add: sums.sum, np.maximum: extrema.amax, np.minimum: extrema.amin}
+
+def _arrays_of(results: Tensor[Any] | tuple[Tensor[Any], ...]) -> list[Array]:
+    return [tensor._data for tensor in (results if isinstance(results, tuple) else [results])]
+
+
+def _kept(shape: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
+    return tuple([1 if axis in axes else length for axis, length in enumerate(shape)])
 
 
 class Call(NamedTuple):
@@ -47,7 +55,7 @@ class Call(NamedTuple):
                 found = self.op.execute(self.others | tensors, None)
         except TensorkitError as error:
             raise blamed(error, self.name.strip("_")) from None
-        return [tensor._data for tensor in (found if isinstance(found, tuple) else [found])]
+        return _arrays_of(found)
 
     def result(self, *arrays: Array) -> Array:
         return self.results(*arrays)[0]
@@ -85,8 +93,7 @@ def mapped(op: Op, arguments: Arguments) -> Tensor[Any]:
 
 def _whole_lanes(call: Call, axes: Sequence[int], *blocks: Array) -> list[Array]:
     shape = np.broadcast_shapes(*[block.shape for block in blocks])
-    kept = [1 if axis in axes else length for axis, length in enumerate(shape)]
-    return [result.reshape(kept) for result in call.results(*blocks)]
+    return [result.reshape(_kept(shape, axes)) for result in call.results(*blocks)]
 
 
 class _Pieces(NamedTuple):
@@ -104,13 +111,25 @@ class _Pieces(NamedTuple):
         )
 
     def start(self, *blocks: Array) -> Partial:
-        combine, compute = self.call.op.combine, self.resolution.compute
-        if not combine.is_fold or compute in WIDENED:
-            return partial_of(self._stages(), np.broadcast_arrays(*blocks), self.axes)
-        fold = _FOLDS[combine.merge]
-        options = {"dtype": compute} if fold.takes_dtype else {}
-        arguments = {"input": wrap(blocks[0]), "dim": self.axes, "keepdim": True, **options}
-        return fold.execute(arguments, None)._data
+        """By the op itself where its result gives the partial one, as that is the fastest way."""
+        op, (compute, results) = self.call.op, self.resolution
+        shape = np.broadcast_shapes(*[block.shape for block in blocks])
+
+        def run(op: Reduction, dtypes: Iterable[DType], **options: object) -> tuple[Array, ...]:
+            tensors = dict(zip(self.call.tensors, map(wrap, blocks), strict=True))
+            wide = Resolution(compute, tuple(dtypes))
+            found = op.execute(self.call.others | tensors | options, None, wide)
+            return tuple([x.reshape(_kept(shape, self.axes)) for x in _arrays_of(found)])
+
+        if op is statistics._spread_and_mean:
+            doubles = [promote(dtype, float64) for dtype in results]
+            variance, mean = run(op, doubles, correction=0, root=False)
+            length = math.prod([shape[axis] for axis in self.axes])
+            return statistics._Moments(length, mean, variance * length)
+        if op is sums.mean or op.combine.finish is None:
+            found = run(sums.sum if op is sums.mean else op, [WIDENED.get(d, d) for d in results])
+            return found if len(found) > 1 else found[0]
+        return partial_of(self._stages(), np.broadcast_arrays(*blocks), self.axes)
 
     def merge(self, a: Partial, b: Partial) -> Partial:
         return self.call.op.combine.merge(a, b)
@@ -129,7 +148,7 @@ def reduced(op: Reduction, arguments: Arguments) -> Any:
     samples, axes = _rehearsed(call, arrays), op.lanes_and_axes(arguments)[1] if shape else ()
     gone = () if op.keeps_lanes else axes
     if samples[0].ndim == len(shape):
-        wanted = tuple([1 if axis in gone else length for axis, length in enumerate(shape)])
+        wanted = _kept(shape, gone)
     else:
         wanted = tuple([length for axis, length in enumerate(shape) if axis not in gone])
     if op.combine.ordered and len(axes) > 1:  # Positions count through the flattened tensor.

@@ -14,6 +14,7 @@ from dask.tokenize import tokenize
 
 import tensorkit as tk
 from tensorkit._backends import chunked, chunked_graphs
+from tensorkit._core.op import REGISTRY
 from tests.on_dask.harness import computing_forbidden, is_lazy, lazy
 from tests.programs import output_of
 
@@ -148,6 +149,20 @@ def test_half_precision_is_rounded_once():
     ones = lazy(tk.ones(2000, dtype=tk.bfloat16), 257)
     assert ones.sum().item() == (ones @ ones).item() == 2000
     assert ones.mean().item() == 1
+
+
+def test_partial_results_leave_no_plan_for_small_tensors(forget_plans):
+    forget_plans(REGISTRY["sum"])
+    ones = tk.ones(4, 4).half()
+    lazy(ones).sum(0).compute()
+    assert ones.sum(0).dtype is tk.float16
+
+
+def test_large_blocks():
+    x = tk.randn(600, 1000, generator=tk.Generator().manual_seed(0)) + 1e4
+    for source in ("var(0)", "std()", "logsumexp(0)", "mean(0)", "half().amax(0)", "argmax(0)"):
+        found, expected = (eval(f"x.{source}", {"x": each}) for each in (lazy(x, (250, -1)), x))
+        assert found.dtype is expected.dtype and found.allclose(expected, rtol=1e-6), source
 
 
 def test_variance_survives_a_large_offset():
