@@ -19,6 +19,7 @@ from tensorkit._autograd.modes import no_grad as no_grad
 from tensorkit._backends.devices import device as device
 from tensorkit._backends.threads import get_num_threads as get_num_threads
 from tensorkit._backends.threads import set_num_threads as set_num_threads
+from tensorkit._compile.function import compile as compile
 from tensorkit._core.generator import Generator as Generator
 from tensorkit._core.generator import manual_seed as manual_seed
 from tensorkit._core.layouts import jagged as jagged

@@ -22,7 +22,8 @@ from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.scalars import scalar_kind
 from tensorkit._core import annotations as annotations_module
 from tensorkit._core.foreign import is_foreign_array
-from tensorkit._core.history import TRACKED, grad_mode
+from tensorkit._core.history import TRACKED, grad_mode, traces
+from tensorkit._core.loops import WORTH_A_LOOP
 from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import REQUIRED, Parameter, Role
 from tensorkit._core.pointwise import Pointwise
@@ -57,6 +58,7 @@ _SHARED = {
     "_sizes": _sizes,
     "_mode": current_mode,
     "_grad_mode": grad_mode,
+    "_traces": traces,
     "_ndarray": np.ndarray,
     "_new": object.__new__,
     "_quiet": quiet,
@@ -104,9 +106,9 @@ _ALONG_DIM = """
 # Any failure is left for the full path to explain.
 _RUN_PLAN = """
         if _plan is not None:
-            _run, _storage, _key, _after = _plan
+            _run, _storage, _key, _after, _looped = _plan
             try:
-                _result = _quietly(_run, {operands})
+                _result = _quietly(_run if _a.size < {worth} else _looped, {operands})
             except Exception:
                 pass
             else:
@@ -150,7 +152,8 @@ def _small_path(entry: Entry, parameters: Sequence[Parameter], local: dict[str, 
     else:
         lookup, passed = _TWO_OPERANDS.format(*operands, block=BLOCK), "_a, _b"
 
-    conditions = [f"{operands[0]}.__class__ is _Tensor"] if entry.place == "function" else []
+    conditions = ["not _traces"]  # `compile` must see every call.
+    conditions += [f"{operands[0]}.__class__ is _Tensor"] if entry.place == "function" else []
     conditions += ["out is None"] if entry.takes_out else []
     conditions += [
         f"{p.name} is _default_{p.name}"
@@ -161,8 +164,10 @@ def _small_path(entry: Entry, parameters: Sequence[Parameter], local: dict[str, 
     ending = _WRITE_BACK.format(operands[0], owns=owns, tracked=TRACKED)
     if not entry.in_place:
         ending = _RETURN_NEW.format(", ".join([local[name] for name in op.operands]))
-    test = " and ".join(conditions) or "True"
-    return f"\n    if {test}:{lookup}{_RUN_PLAN.format(operands=passed)}{ending}"
+    test = " and ".join(conditions)
+    return (
+        f"\n    if {test}:{lookup}{_RUN_PLAN.format(operands=passed, worth=WORTH_A_LOOP)}{ending}"
+    )
 
 
 def _local_names(entry: Entry, parameters: Sequence[Parameter]) -> dict[str, str]:

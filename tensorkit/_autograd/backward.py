@@ -17,7 +17,7 @@ from tensorkit._autograd.writes import make_leaf
 from tensorkit._core.annotations import Operand, Result
 from tensorkit._core.batched import physical_of
 from tensorkit._core.composite import composite
-from tensorkit._core.history import BATCHED, TRACKED, Edge, history_of
+from tensorkit._core.history import BATCHED, TRACKED, Edge, history_of, settle
 from tensorkit._core.jagged import rewrapped, unwrapped
 from tensorkit._core.op import Form, Public
 from tensorkit._core.parameters import as_tensor, as_tensors, wrong_type
@@ -245,6 +245,7 @@ def detach_(input: Tensor[D]) -> Tensor[D]:
     False
     """
     _refuse_batched(input)
+    settle(input, changes=True)
     history = history_of(input)
     if history.base is not None:
         raise GradientError("cannot detach a view in place; use detach()")

@@ -27,7 +27,7 @@ _HALVES = frozenset(dtype._index + flag for dtype in WIDENED for flag in (0, ON_
 _PLAIN = ~(TRACKED | BATCHED)
 
 
-def _fitted(grad: Tensor[Any], shape: tuple[int, ...], key: int) -> Tensor[Any]:
+def fitted_gradient(grad: Tensor[Any], shape: tuple[int, ...], key: int) -> Tensor[Any]:
     """The one place that undoes broadcasting and promotion. Half precision stays in 32 bits."""
     dtype = ALL[key % ON_GPU]
     if grad.dtype.is_complex and not dtype.is_complex:
@@ -97,9 +97,9 @@ def propagate(
     def send(edge: Edge, grad: Tensor[Any]) -> None:
         node, output, shape, key = edge
         if key in _HALVES:
-            keys[node, output], grad = key, _fitted(grad, shape, key)
+            keys[node, output], grad = key, fitted_gradient(grad, shape, key)
         elif grad._key & _PLAIN != key or grad._data.shape != shape:
-            grad = _fitted(grad, shape, key)
+            grad = fitted_gradient(grad, shape, key)
         sums = arrived.get(node)
         if sums is None:
             sums = arrived[node] = [None] * node.outputs

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from tensorkit._backends.arrays import Array
-from tensorkit._core.history import TRACKED, Edge, History, Step, grad_mode, history_of
+from tensorkit._core.history import TRACKED, Edge, History, Step, grad_mode, history_of, settle
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import GradientError
 
@@ -49,6 +49,7 @@ class Leaf(Node):
 
 
 def attach(tensor: Tensor[Any], node: Node, output: int = 0) -> None:
+    settle(tensor, changes=True)
     history, key = history_of(tensor), tensor._key & ~TRACKED
     if history.retains_grad or node.__class__ is Leaf:
         if history.edge and history.edge[0].keepers:
@@ -77,6 +78,7 @@ def replayed(tensor: Tensor[Any], last: Step | None) -> Tensor[Any]:
 
 def edge_of(tensor: Tensor[Any]) -> Edge:
     """Where a tracked tensor comes from. After a write to its base, a view is taken again."""
+    settle(tensor)
     history = history_of(tensor)
     if history.base is not None and history.epoch != history_of(history.base).epoch:
         history.epoch = history_of(history.base).epoch
@@ -96,6 +98,7 @@ class Saved:
     __slots__ = ("array", "edge", "key", "output", "version", "writes")
 
     def __init__(self, tensor: Tensor[Any], output: int | None = None) -> None:
+        settle(tensor)
         self.array: Array = tensor._data
         self.key, self.output = tensor._key & ~TRACKED, output
         self.edge = edge_of(tensor) if output is None and tensor._key & TRACKED else None

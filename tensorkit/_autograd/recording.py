@@ -193,4 +193,22 @@ def record(op: Op, arguments: Arguments, result: Any) -> Any:
     return result
 
 
+def pulled_back(
+    op: Op, arguments: Arguments, results: Gradients, grads: Gradients, names: Sequence[str]
+) -> Gradients:
+    """The gradients of these operands of a call that is not in the graph."""
+    node = object.__new__(ReductionCall if isinstance(op, Reduction) else Call)
+    node.op, node.formulas = op, [(op.derivatives.get(name), 0) for name in names]
+    node.edges = [(None, 0, arguments[name]._data.shape, 0) for name in names]
+    node.values = arguments | dict(zip(_RESULTS, results, strict=False))
+    if isinstance(op, Pointwise | Reduction):
+        compute = op.resolve(arguments, None).compute
+        node.working = WIDENED.get(compute, compute)
+        used = {name for formula, _ in node.formulas if formula for name in formula.names}
+        node.values = {name: value for name, value in node.values.items() if name in used}
+    if isinstance(node, ReductionCall) and isinstance(op, Reduction):
+        node.lanes, node.axes = op.lanes_and_axes(arguments)
+    return node.pull(grads, [True] * len(names))
+
+
 hooks.record = record

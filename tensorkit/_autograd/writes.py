@@ -16,7 +16,7 @@ from tensorkit._autograd.graph import (
     steps_to,
 )
 from tensorkit._autograd.recording import Call
-from tensorkit._core.history import TRACKED, Step, history_of, hooks
+from tensorkit._core.history import TRACKED, Step, history_of, hooks, settle
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import DTypeError, GradientError
 from tensorkit._ops.complex_parts import complex as from_parts
@@ -127,6 +127,7 @@ def make_leaf(tensor: Tensor[Any]) -> None:
             f"needs a floating or complex tensor for requires_grad, got {tensor.dtype._name}; "
             "call .float()"
         )
+    settle(tensor, changes=True)
     history = history_of(tensor)
     if history.base is not None:
         history_of(history.base).has_leaf_view = True

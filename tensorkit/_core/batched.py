@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from tensorkit._backends.placement import empty
-from tensorkit._core.history import BATCHED, ON_DASK, TRACKED, History, history_of
+from tensorkit._core.history import BATCHED, ON_DASK, TRACKED, History, history_of, settle, traces
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import NotOnDaskError, TransformError
 
@@ -62,7 +62,8 @@ def _batched(physical: Tensor[Any], levels: Levels) -> Tensor[Any]:
     tensor: Tensor[Any] = object.__new__(Tensor)
     array = physical._data
     # The first example answers questions about shape and strides. Nothing may read its values.
-    if 0 in array.shape[: len(levels)]:
+    is_deferred = traces and hasattr(type(array), "is_deferred")
+    if is_deferred or 0 in array.shape[: len(levels)]:
         tensor._data = empty(array.shape[len(levels) :], array.dtype, physical.device)
     else:
         tensor._data = array[(0,) * len(levels) + (...,)]
@@ -74,6 +75,8 @@ def _batched(physical: Tensor[Any], levels: Levels) -> Tensor[Any]:
 
 def example_of(tensor: Tensor[Any]) -> Tensor[Any]:
     """A plain tensor of the same shape, for an op to check its arguments on."""
+    if not tensor._key & BATCHED:
+        settle(tensor)
     plain: Tensor[Any] = object.__new__(Tensor)
     plain._data, plain._key, plain._history = tensor._data, tensor._key & ~(BATCHED | TRACKED), None
     return plain

@@ -10,7 +10,7 @@ from tensorkit._backends.placement import check_shape, moved, working_on
 from tensorkit._backends.sampling import Sampler
 from tensorkit._core.batched import running
 from tensorkit._core.generator import DEFAULT, Generator
-from tensorkit._core.history import hooks
+from tensorkit._core.history import hooks, settle
 from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import wrong_type
 from tensorkit._core.tensor import Tensor, wrap
@@ -29,6 +29,7 @@ def drawn(
     sampler: Sampler, wanted: Wanted, generator: object, out: Destination | None = None
 ) -> Tensor[Any]:
     """A sample, from noise drawn on the CPU. A refused call leaves the generator as it was."""
+    settle(None)
     generator = DEFAULT if generator is None else generator
     if not isinstance(generator, Generator):
         raise wrong_type("generator", "a tk.Generator", generator)

@@ -20,8 +20,7 @@ TRACKED = 32  # It requires grad.
 BATCHED = 64  # It stands for one example of a batch, under `vmap`.
 JAGGED = 128  # Its rows differ in length.
 ON_DASK = 256  # Its array is Dask's.
-DEFERRED = 512  # `compile` has yet to compute it.
-KEYS = 1024
+KEYS = 512
 
 # A node of the graph, which of its outputs, and that output's shape and key without TRACKED.
 # A plain tuple, as one is made for every tracked op. Only `_autograd` looks into the node.
@@ -57,6 +56,8 @@ class History:
     # Under `vmap`: the whole batch, with a leading dimension for each level.
     physical: Any = None
     levels: tuple[Any, ...] = ()
+    # For a view that `compile` has yet to take: the tensor to take it from.
+    viewed: Tensor[Any] | None = None
 
     def __init__(self, version: list[int]) -> None:
         # The number of writes so far, in a cell that all aliases share.
@@ -116,14 +117,29 @@ def needs_care(flags: int) -> bool:
     return bool(flags & BATCHED or (flags & TRACKED and grad_mode.enabled))
 
 
+# One entry for each compiled function that is running, in any thread.
+traces: list[object] = []
+
+
+def settle(tensor: Tensor[Any] | None, changes: bool = False) -> None:
+    """Call it before using a tensor outside an op, or with None before any other effect.
+
+    `compile` then computes the tensor, and if it `changes`, all that is waiting to read it.
+    """
+    if traces:
+        hooks.settle(tensor, changes)
+
+
 class _Hooks:
     # Each takes an op and its arguments.
     run_batched: Callable[..., Any]
     record: Callable[..., Any]
+    run_traced: Callable[..., Any]
     quick_recorder: Callable[..., Any]
     # Each takes a target and what is written to it.
     check_write: Callable[..., None]
     record_write: Callable[..., None]
+    settle: Callable[[Tensor[Any] | None, bool], None]
     make_leaf: Callable[[Tensor[Any]], None]
     draw_batched: Callable[..., Tensor[Any]]
     dask: Any  # The functions of `_dask/collection.py`.

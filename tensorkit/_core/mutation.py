@@ -24,6 +24,7 @@ from tensorkit._core.history import (
     history_of,
     hooks,
     needs_care,
+    settle,
     touch,
 )
 from tensorkit._core.parameters import as_tensor
@@ -83,6 +84,9 @@ class Destination(NamedTuple):
     ) -> Sequence[Tensor[Any]]:
         """Copy finished results to their targets, and return the targets."""
         targets = self.tensors(len(results))
+        for target, result in zip(targets, results, strict=True):
+            settle(result)
+            settle(target, changes=True)
         if (
             not self.in_place
             and grad_mode.enabled
@@ -113,6 +117,8 @@ class Destination(NamedTuple):
 
 def become(target: Tensor[D], view: Tensor[D]) -> Tensor[D]:
     """Give `target` the shape, strides and history of a view of it."""
+    settle(view)
+    settle(target, changes=True)
     if target._key & BATCHED:
         become(physical_of(target), physical_of(view))
     elif view is not target and view._history is not None and view._history.base is not None:
@@ -167,6 +173,8 @@ def assign(target: Tensor[Any], source: Tensor[Any], is_update: bool = False) ->
 
     `is_update` says that `source` was computed from `target`, so its history replaces the old one.
     """
+    settle(source)
+    settle(target, changes=True)
     array, values, device = target._data, source._data, target.device
     if broadcast_shape([values.shape, array.shape]) != array.shape:
         raise OpError(f"cannot write shape {values.shape} into a tensor of shape {array.shape}")

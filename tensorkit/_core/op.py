@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._core.formulas import Formula, formula_of
-from tensorkit._core.history import BATCHED, ON_DASK, TRACKED, grad_mode, hooks, needs_care
+from tensorkit._core.history import BATCHED, ON_DASK, TRACKED, grad_mode, hooks, needs_care, traces
 from tensorkit._core.jagged import holds_jagged
 from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import REQUIRED, REQUIRES_GRAD, Role, makes_tensors, parameters_of
@@ -96,10 +96,13 @@ class Op:
         self.tensor_names = [*self.operands, *self.selectors]
         self.derivatives: dict[str, Formula | None] = {}
         self.batching_rule: Formula | None = None
+        self.scalar_form: Formula | None = None
         self.declares_batching = False
         # Whether its result shares memory but is outside the graph.
         self.detaches = False
         self.constants = [p for p in self.parameters if p.role in (Role.FACTOR, Role.FILL)]
+        numbers = [p.name for p in self.parameters if p.declared == "float" or p in self.constants]
+        self.numeric_names = {*self.operands, *numbers}
         self.takes_dtype = rule is not None and "dtype" in self.defaults
         self.exact_target = Form.EXACT_TARGET in public.forms
         # The named tuple that holds several results.
@@ -134,6 +137,18 @@ class Op:
         self.batching_rule, self.declares_batching = rule and formula_of(rule), True
         return self
 
+    def expression(self, function: Callable[..., Any]) -> Self:
+        """Declare what a generated loop does to each element. See `_codegen/expressions.py`.
+
+        Name the operands in the order of the declaration. A view names `result_shape`.
+        """
+        self.scalar_form = formula_of(function)
+        return self
+
+    def expression_values(self, arguments: Arguments, resolution: Resolution) -> Arguments:
+        """The arguments, with all but the tensors as a kernel gets them. Call it under `quiet`."""
+        return arguments
+
     def tensors(self, arguments: Arguments) -> list[Tensor[Any]]:
         return [x for x in _given(arguments, self.tensor_names) if x.__class__ is Tensor]
 
@@ -147,6 +162,10 @@ class Op:
             elif value.__class__ is tuple:
                 for item in value:
                     flags |= item._key
+        if traces and (destination is not None or not flags & BATCHED):
+            result = hooks.run_traced(self, arguments, destination)
+            if result is not NotImplemented:
+                return result
         if destination is not None:
             flags |= destination.flags()
             if flags & ON_DASK:

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
+from tensorkit._backends import generated
 from tensorkit._backends.arrays import WIDENED, Array, Storage, loaded, quiet, storage_of
 from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.elementwise import map_elements
 from tensorkit._backends.placement import working_on
 from tensorkit._backends.scalars import converter
+from tensorkit._core import loops
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.history import KEYS, TRACKED, hooks, touch
 from tensorkit._core.mutation import Destination, safe_to_read
@@ -35,7 +37,9 @@ class Plan(NamedTuple):
     storage: Storage
     key: int
     # For operands that require grad: takes the result and them, and records the call.
-    after: Callable[..., Any] | None = None
+    after: Callable[..., Any] | None
+    # Takes the place of `run` from `WORTH_A_LOOP` elements.
+    looped: Callable[..., Array]
 
 
 # Stands for every empty row of a table, until `row_of` gives that key its own.
@@ -46,6 +50,19 @@ def row_of(table: list[dict[object, Plan]], key: int) -> dict[object, Plan]:
     if table[key] is NO_PLANS:
         table[key] = {}
     return table[key]
+
+
+_PLAIN_UFUNCS = {
+    np.add, np.subtract, np.multiply, np.divide, np.negative, np.absolute, np.square, np.sqrt,
+    np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal, np.bitwise_and,
+    np.bitwise_or, np.bitwise_xor, np.invert, np.logical_not, np.logical_and, np.logical_or,
+    np.logical_xor, np.floor, np.ceil, np.trunc, np.maximum, np.minimum, np.isnan, np.isinf,
+    np.isfinite,
+}  # fmt: skip
+
+
+def _common_shape(*arrays: Array) -> tuple[int, ...]:
+    return broadcast_shape([array.shape for array in arrays])
 
 
 class _Probe:
@@ -101,6 +118,17 @@ class Pointwise(Op):
             and all(arguments[p.name] == p.default for p in self.constants)
         )
 
+    def _gains(self, arguments: Arguments, compute: DType, elements: int, device: Device) -> bool:
+        """Whether to try a generated loop. In the cache, NumPy's plain arithmetic is as quick."""
+        if self.scalar_form is None or not generated.is_enabled:
+            return False
+        is_plain = self._ufunc in _PLAIN_UFUNCS
+        is_cached = device is CPU and elements <= BLOCK
+        return not (is_plain and is_cached and self._is_lean(arguments, compute))
+
+    def expression_values(self, arguments: Arguments, resolution: Resolution) -> Arguments:
+        return arguments | self._fixed_arguments(arguments, resolution.compute)
+
     def execute(self, arguments: Arguments, destination: Destination | None) -> Tensor[Any]:
         resolution, device = self.resolve(arguments, destination), self.device(arguments)
         if self.is_tabled and device is CPU and current_mode() == "standard":
@@ -138,17 +166,26 @@ class Pointwise(Op):
                 operands["out"] = out
             return self.declaration(**fixed, **operands)
 
-        is_lean = math.prod(shape) > BLOCK and self._is_lean(arguments, compute)
-        execute = partial(map_elements, kernel, is_lean=is_lean)
+        elements = math.prod(shape)
+
+        def execute(arrays: Sequence[Array], target: Array | None = None) -> Array:
+            if elements >= loops.WORTH_A_LOOP and self._gains(arguments, compute, elements, device):
+                values = fixed | dict(zip(names, map(wrap, arrays), strict=True))
+                if found := loops.loop_for(self, values, resolution, device, shape, target):
+                    made = found[0](*found[1:])
+                    return made[0] if target is None else target
+            is_lean = elements > BLOCK and self._is_lean(arguments, compute)
+            result = storage_of(result_dtype)
+            return map_elements(kernel, arrays, shape, result, device, target, is_lean)
+
         if destination is not None:
             (tensor,) = destination.tensors(1)
             target = destination.claim(tensor, result_dtype, shape, device, self.exact_target)
             if target is not None:
-                arrays = [safe_to_read(array, target) for array in arrays]
-                execute(arrays, shape, storage_of(result_dtype), device, target)
+                execute([safe_to_read(array, target) for array in arrays], target)
                 touch(tensor)
                 return tensor
-        result = wrap(execute(arrays, shape, storage_of(result_dtype), device))
+        result = wrap(execute(arrays))
         return result if destination is None else destination.deliver([result], False)[0]
 
     def _fixed_arguments(self, arguments: Arguments, compute: DType) -> Arguments:
@@ -181,7 +218,10 @@ class Pointwise(Op):
                 hooks.quick_recorder(self, self.defaults, operands, result) if is_tracked else None
             )
             run = self._runner(operands, resolution.compute)
-            table[key] = Plan(run, storage_of(result), result._index, after)
+            arguments, looped = self.defaults | dict(zip(self.operands, operands, strict=True)), run
+            if self._gains(arguments, resolution.compute, BLOCK, CPU):
+                looped = loops.skipping_checks(self, self.defaults, resolution, _common_shape, run)
+            table[key] = Plan(run, storage_of(result), result._index, after, looped)
 
     def _runner(self, operands: Sequence[Any], compute: DType) -> Callable[..., Array]:
         """The kernel, wrapped in no more than these operands need."""

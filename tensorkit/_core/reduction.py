@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorkit._backends import generated
 from tensorkit._backends.arrays import WIDENED, Array, loaded, on_host, quiet, storage_of
 from tensorkit._backends.blocks import BLOCK
-from tensorkit._backends.devices import CPU
+from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.lanes import Partial, Stages, map_lanes
 from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of, empty, working_on
+from tensorkit._core import loops
 from tensorkit._core.dims import axes_of, axis_of, broadcast_shape
 from tensorkit._core.history import TRACKED, hooks
 from tensorkit._core.mutation import Destination
@@ -98,6 +100,8 @@ class Reduction(Op):
         with working_on(device):
             if 0 in kept:
                 results = [empty(kept, storage_of(dtype), device) for dtype in resolution.results]
+            elif found := self._loop(arguments, resolution, device, lanes, kept):
+                results = found[0](*found[1:])[: len(resolution.results)]
             else:
                 arrays = [a if a.shape == lanes else np.broadcast_to(a, lanes) for a in arrays]
                 results = self._reduce(arguments, names, arrays, axes, kept, resolution)
@@ -105,6 +109,26 @@ class Reduction(Op):
             self._remember(arguments, axes, dropped, resolution)
         tensors = [wrap(result.squeeze(dropped if shape else 0)) for result in results]
         return self.finish(tensors, destination)
+
+    def expression_values(self, arguments: Arguments, resolution: Resolution) -> Arguments:
+        return arguments | {"dim": self.lanes_and_axes(arguments)[1]}
+
+    def _loop(
+        self,
+        arguments: Arguments,
+        resolution: Resolution,
+        device: Device,
+        lanes: tuple[int, ...],
+        kept: tuple[int, ...],
+    ) -> loops.Found | None:
+        if (
+            math.prod(lanes) < loops.WORTH_A_LOOP
+            or not self.scalar_form
+            or not generated.is_enabled
+        ):
+            return None
+        values = self.expression_values(arguments, resolution)
+        return quiet().run(loops.loop_for, self, values, resolution, device, kept)
 
     def _reduce(
         self,
@@ -197,13 +221,21 @@ class Reduction(Op):
 
         if self.combine.is_fold and is_ready and not last_step and tensor.ndim == len(dropped) == 1:
             assert isinstance(self.combine.merge, np.ufunc)
-            fold = self.combine.merge.reduce
             # NumPy would widen the sum of small integers, but those are never ready.
-            self.plans[key] = Plan(fold, storage_of(result), result._index, after)
-            return
-        # NumPy's results follow the input's layout, which shows from two dimensions up.
-        runner = run if tensor.ndim - len(dropped) < 2 else lambda array: row_major(run(array))
-        self.plans[key] = Plan(runner, storage_of(result), result._index, after)
+            runner: Callable[[Array], Array] = self.combine.merge.reduce
+        else:
+            # NumPy's results follow the input's layout, which shows from two dimensions up.
+            runner = run if tensor.ndim - len(dropped) < 2 else lambda array: row_major(run(array))
+
+        def shape_of(array: Array) -> tuple[int, ...]:
+            sizes = [(a, n) for a, n in enumerate(array.shape) if a not in dropped]
+            return tuple([1 if a in axes and not self.keeps_lanes else n for a, n in sizes])
+
+        looped = runner
+        if self.scalar_form and generated.is_enabled:
+            options = {name: x for name, x in arguments.items() if name not in self.operands}
+            looped = loops.skipping_checks(self, options, resolution, shape_of, runner)
+        self.plans[key] = Plan(runner, storage_of(result), result._index, after, looped)
 
 
 class Scan(Reduction):

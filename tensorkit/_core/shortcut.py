@@ -30,7 +30,7 @@ class Shortcut(Composite):
         is_plain = self.is_tabled and keys == {dtype._index}
         if is_plain and isinstance(dtype, Inexact) and dtype not in WIDENED:
             key = dtype._index
-            self.plans[key][key] = Plan(self.kernel, storage_of(dtype), key)
+            self.plans[key][key] = Plan(self.kernel, storage_of(dtype), key, None, self.kernel)
         return result
 
 

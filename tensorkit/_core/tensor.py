@@ -27,6 +27,7 @@ from tensorkit._core.history import (
     grad_mode,
     history_of,
     hooks,
+    settle,
 )
 from tensorkit._core.layouts import Layout, jagged, strided
 from tensorkit._core.methods import TensorMethods
@@ -145,6 +146,7 @@ class Tensor(TensorMethods[D], DaskMethods):
         if self._key & JAGGED:
             grad = self._packed().values.grad
             return None if grad is None else self._packed().holding(grad)
+        settle(None)
         return None if self._history is None else self._history.grad
 
     @grad.setter
@@ -154,6 +156,7 @@ class Tensor(TensorMethods[D], DaskMethods):
                 return type(x).__name__
             return f"{x.dtype._name} of shape {tuple(x.shape)} on {x.device}"
 
+        settle(None)
         if grad is not None and (grad is self or facts(grad) != facts(self)):
             raise GradientError(f"must be None or another {facts(self)}, got {facts(grad)}", "grad")
         if not self._key & JAGGED:
@@ -226,6 +229,7 @@ class Tensor(TensorMethods[D], DaskMethods):
             return self._packed().describe()
         if self._key & BATCHED:
             return f"tensor(<one of a batch>, size={self._data.shape}, dtype={self.dtype._name})"
+        settle(self)
         text = describe(self._data, self.dtype, self.device)
         return f"{text[:-1]}, requires_grad=True)" if self._key & TRACKED else text
 
@@ -337,6 +341,7 @@ class Tensor(TensorMethods[D], DaskMethods):
         return (*state, self.grad) if self._key & TRACKED else state
 
     def __getstate__(self) -> tuple[Any, ...]:
+        settle(self)
         array, *rest = self._state()
         return moved(array, CPU) if self.is_cuda and rest else array, *rest
 
@@ -386,6 +391,7 @@ def values_of(tensor: Tensor[Any], caller: str = "") -> Array:
         )
     if tensor._key & ON_DASK:
         raise NotOnDaskError(subject=caller)
+    settle(tensor)
     return tensor._data
 
 
@@ -395,7 +401,9 @@ def shared_array(tensor: Tensor[Any], caller: str = "") -> Array:
         raise GradientError(
             "cannot share a tensor that requires grad; call .detach() first", caller
         )
-    return values_of(tensor, caller)
+    array = values_of(tensor, caller)
+    settle(tensor, changes=True)
+    return array
 
 
 def only_element(tensor: Tensor[Any], caller: str = "") -> complex:
@@ -404,6 +412,7 @@ def only_element(tensor: Tensor[Any], caller: str = "") -> complex:
         raise ArgumentValueError(
             f"needs a tensor of one element, got shape {tensor._data.shape}", caller
         )
+    settle(tensor)
     if tensor._key & ON_DASK:
         tensor = wrap(tensor._data).compute()
     value: complex = widened(moved(values_of(tensor, caller), CPU)).item()

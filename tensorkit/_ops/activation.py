@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tensorkit._backends.routines import special
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import (
     Array,
     Operand,
@@ -43,6 +44,7 @@ def relu(input: Array, *, out: Out = None) -> Array:
 relu.derivative(
     input=lambda result: ~(result <= 0),
 )
+relu.expression(lambda input: e.maximum(input, 0))
 
 
 @pointwise(TO_FLOAT)
@@ -60,6 +62,7 @@ def sigmoid(input: Array, *, out: Out = None) -> Array:
 sigmoid.derivative(
     input=lambda result: result * (1 - result),
 )
+sigmoid.expression(lambda input: e.sigmoid(input))
 
 
 @pointwise(REAL_TO_FLOAT)
@@ -98,6 +101,7 @@ def _silu(input: Array, *, out: Out = None) -> Array:
 _silu.derivative(
     input=lambda input: input.sigmoid() * (1 + input * (1 - input.sigmoid())),
 )
+_silu.expression(lambda input: input * e.sigmoid(input))
 
 
 @composite(INEXACT, Public(Form.FUNCTION, module="nn.functional"))
@@ -145,3 +149,14 @@ def _gelu_slope(input: Operand, approximate: str) -> Any:
 gelu.derivative(
     input=_gelu_slope,
 )
+
+
+def _gelu_of_element(input: e.Expr, approximate: str) -> e.Expr:
+    if approximate == "tanh":  # (1 + tanh(u)) / 2 is the sigmoid of 2u, which cancels nowhere.
+        return input * e.sigmoid(
+            math.sqrt(8 / math.pi) * (input + 0.044715 * input * input * input)
+        )
+    return 0.5 * input * (1 + e.call("erf", input * math.sqrt(0.5)))
+
+
+gelu.expression(_gelu_of_element)

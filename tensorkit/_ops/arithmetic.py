@@ -9,6 +9,7 @@ import numpy as np
 from tensorkit._backends.arrays import cast, is_exact, widened
 from tensorkit._backends.routines import floored_quotient, floored_remainder, truncated_remainder
 from tensorkit._backends.scalars import converter
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import (
     Array,
     ArrayOrScalar,
@@ -72,6 +73,7 @@ add.derivative(
     input=lambda: 1,
     other=lambda alpha: alpha,
 )
+add.expression(lambda input, other, alpha: input + e.scaled(other, alpha))
 
 
 @pointwise(
@@ -95,6 +97,7 @@ sub.derivative(
     input=lambda: 1,
     other=lambda alpha: -alpha,
 )
+sub.expression(lambda input, other, alpha: input - e.scaled(other, alpha))
 
 
 @pointwise(_RING, Public(Form.WITH_IN_PLACE, ("multiply",), operator="mul"))
@@ -113,6 +116,7 @@ mul.derivative(
     input=lambda other: other,
     other=lambda input: input,
 )
+mul.expression(lambda input, other: input * other)
 
 
 @pointwise(_QUOTIENT, Public(Form.WITH_IN_PLACE, operator="truediv"))
@@ -131,6 +135,7 @@ true_divide.derivative(
     input=lambda grad, other: grad / conjugated(other),
     other=lambda input, other: -(input / other) / other,
 )
+true_divide.expression(lambda input, other: input / other)
 
 
 @pointwise(_ROUNDED_QUOTIENT, Public(Form.WITH_IN_PLACE, operator="floordiv"), guard=_check_divisor)
@@ -277,6 +282,9 @@ addcmul.derivative(
     tensor1=lambda tensor2, value: value * tensor2,
     tensor2=lambda tensor1, value: value * tensor1,
 )
+addcmul.expression(
+    lambda input, tensor1, tensor2, value: input + e.scaled(tensor1, value) * tensor2
+)
 
 
 @pointwise(INEXACT._replace(among=(1, 2)), Public(Form.WITH_IN_PLACE))
@@ -302,6 +310,9 @@ addcdiv.derivative(
     tensor1=lambda tensor2, value: value / tensor2,
     tensor2=lambda tensor1, tensor2, value: -value * tensor1 / tensor2 / tensor2,
 )
+addcdiv.expression(
+    lambda input, tensor1, tensor2, value: input + e.scaled(tensor1, value) / tensor2
+)
 
 
 @pointwise(Rule(COMMON, common=d.Inexact, same=True, scalars="wide"), Public(Form.WITH_IN_PLACE))
@@ -325,4 +336,9 @@ lerp.derivative(
     input=lambda weight: 1 - weight,
     end=lambda weight: weight,
     weight=lambda input, end: end - input,
+)
+lerp.expression(
+    lambda input, end, weight: e.where(
+        abs(weight) < 0.5, input + weight * (end - input), end - (end - input) * (1 - weight)
+    )
 )

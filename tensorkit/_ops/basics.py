@@ -133,6 +133,7 @@ def clone(input: Array) -> Array:
     return copied(input, input.dtype, device_of(input))
 
 
+clone.expression(lambda input: input)
 clone.derivative(input=lambda grad: grad).batching(lambda input: clone(input))
 
 
@@ -146,6 +147,7 @@ def detach(input: Array) -> Array:
     return input.view()
 
 
+detach.expression(lambda input, result_shape: input)
 detach.batching(lambda input: detach(input)).detaches = True
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tensorkit._backends.arrays import is_exact
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import (
     Array,
     ArrayOrScalar,
@@ -29,6 +30,9 @@ def eq(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     return np.equal(input, other, out=out)
 
 
+eq.expression(lambda input, other: input.eq(other))
+
+
 @pointwise(PREDICATE, Public(Form.WITH_IN_PLACE, ("not_equal",), operator="ne"))
 def ne(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     """Whether each element of ``input`` differs from that of ``other``.
@@ -37,6 +41,9 @@ def ne(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     tensor([ True, False,  True], dtype=bool)
     """
     return np.not_equal(input, other, out=out)
+
+
+ne.expression(lambda input, other: input.ne(other))
 
 
 @pointwise(REAL_PREDICATE, Public(Form.WITH_IN_PLACE, ("less",), operator="lt"))
@@ -49,6 +56,9 @@ def lt(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     return np.less(input, other, out=out)
 
 
+lt.expression(lambda input, other: input < other)
+
+
 @pointwise(REAL_PREDICATE, Public(Form.WITH_IN_PLACE, ("less_equal",), operator="le"))
 def le(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     """Whether each element of ``input`` is at most that of ``other``.
@@ -57,6 +67,9 @@ def le(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     tensor([ True,  True, False], dtype=bool)
     """
     return np.less_equal(input, other, out=out)
+
+
+le.expression(lambda input, other: input <= other)
 
 
 @pointwise(REAL_PREDICATE, Public(Form.WITH_IN_PLACE, ("greater",), operator="gt"))
@@ -69,6 +82,9 @@ def gt(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     return np.greater(input, other, out=out)
 
 
+gt.expression(lambda input, other: input > other)
+
+
 @pointwise(REAL_PREDICATE, Public(Form.WITH_IN_PLACE, ("greater_equal",), operator="ge"))
 def ge(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     """Whether each element of ``input`` is at least that of ``other``.
@@ -77,6 +93,9 @@ def ge(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     tensor([False,  True,  True], dtype=bool)
     """
     return np.greater_equal(input, other, out=out)
+
+
+ge.expression(lambda input, other: input >= other)
 
 
 @pointwise(PREDICATE._replace(same=True), Public(Form.PLAIN))
@@ -113,6 +132,9 @@ def isfinite(input: Array, *, out: Out = None) -> Array:
     return np.isfinite(input, out=out)
 
 
+isfinite.expression(lambda input: e.is_finite(input))
+
+
 @pointwise(PREDICATE, Public(Form.PLAIN))
 def isinf(input: Array, *, out: Out = None) -> Array:
     """Whether each element is infinite, with either sign or in either part.
@@ -121,6 +143,9 @@ def isinf(input: Array, *, out: Out = None) -> Array:
     tensor([False,  True,  True, False], dtype=bool)
     """
     return np.isinf(input, out=out)
+
+
+isinf.expression(lambda input: ~(e.is_finite(input) | e.is_nan(input)))
 
 
 @pointwise(REAL_PREDICATE, Public(Form.WITH_EXACT_OUT))
@@ -133,6 +158,9 @@ def isposinf(input: Array, *, out: Out = None) -> Array:
     return np.equal(input, np.inf, out=out)
 
 
+isposinf.expression(lambda input: ~e.is_finite(input) & (input > 0))
+
+
 @pointwise(REAL_PREDICATE, Public(Form.WITH_EXACT_OUT))
 def isneginf(input: Array, *, out: Out = None) -> Array:
     """Whether each element is negative infinity.
@@ -143,6 +171,9 @@ def isneginf(input: Array, *, out: Out = None) -> Array:
     return np.equal(input, -np.inf, out=out)
 
 
+isneginf.expression(lambda input: ~e.is_finite(input) & (input < 0))
+
+
 @pointwise(PREDICATE, Public(Form.PLAIN))
 def isnan(input: Array, *, out: Out = None) -> Array:
     """Whether each element is NaN, in either part.
@@ -151,6 +182,9 @@ def isnan(input: Array, *, out: Out = None) -> Array:
     tensor([False, False, False,  True], dtype=bool)
     """
     return np.isnan(input, out=out)
+
+
+isnan.expression(lambda input: e.is_nan(input))
 
 
 @pointwise(PREDICATE, Public(Form.PLAIN))

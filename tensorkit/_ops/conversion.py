@@ -8,6 +8,8 @@ from tensorkit._backends.arrays import storage_of, widened
 from tensorkit._backends.devices import CPU, Device, DeviceLike
 from tensorkit._backends.elementwise import copied
 from tensorkit._backends.placement import moved, resolve_device
+from tensorkit._codegen import expressions as e
+from tensorkit._core import loops
 from tensorkit._core.annotations import Array, Element, NumPyArray, Operand, Result
 from tensorkit._core.composite import composite
 from tensorkit._core.foreign import from_torch
@@ -29,7 +31,10 @@ def _converted(input: Array, dtype: DType, device: Device, copy: bool, source: D
     storage = storage_of(dtype)
     must_copy = input.dtype != storage or (copy and source is device)
     if must_copy and (source is CPU or device is not CPU):
-        input = copied(input, storage, source)  # Half precision is cheaper to send once converted.
+        # Half precision is cheaper to send once converted.
+        is_large = input.size >= loops.WORTH_A_LOOP and input.dtype != storage
+        quick = loops.converted_by_loop(input, dtype, source) if is_large else None
+        input = copied(input, storage, source) if quick is None else quick
     input = moved(input, device)
     return input if input.dtype == storage else copied(input, storage, device)
 
@@ -37,6 +42,15 @@ def _converted(input: Array, dtype: DType, device: Device, copy: bool, source: D
 _converted.derivative(input=lambda grad, source: grad.to(source)).batching(
     lambda input, dtype, device, copy: _converted(input, dtype, device, copy, input.device)
 )
+
+
+def _converted_element(input: e.Expr, dtype: DType, device: Device, source: Device) -> e.Expr:
+    if device is not source:
+        raise e.Inexpressible
+    return e.cast(input, dtype)
+
+
+_converted.expression(_converted_element)
 
 
 @overload
@@ -100,6 +114,8 @@ def to(
     elif isinstance(device, DType):
         device, dtype = None, device
     place = input.device if device is None else resolve_device(device)
+    if dtype in (None, input.dtype) and place is input.device and not copy:
+        return input
     return _converted(input, dtype or input.dtype, place, copy, input.device)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from tensorkit._backends.arrays import is_complex, is_exact
 from tensorkit._backends.routines import log_add_exp, special
 from tensorkit._backends.scalars import converter
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import (
     Array,
     ArrayOrScalar,
@@ -50,6 +53,7 @@ def exp(input: Array, *, out: Out = None) -> Array:
 exp.derivative(
     input=lambda result: result,
 )
+exp.expression(lambda input: e.call("exp", input))
 
 
 @pointwise(TO_FLOAT)
@@ -67,6 +71,7 @@ def exp2(input: Array, *, out: Out = None) -> Array:
 exp2.derivative(
     input=lambda result: result * math.log(2),
 )
+exp2.expression(lambda input: e.call("exp2", input))
 
 
 @pointwise(TO_FLOAT)
@@ -84,6 +89,7 @@ def expm1(input: Array, *, out: Out = None) -> Array:
 expm1.derivative(
     input=lambda result: result + 1,
 )
+expm1.expression(lambda input: e.call("expm1", input))
 
 
 @pointwise(TO_FLOAT)
@@ -101,6 +107,7 @@ def log(input: Array, *, out: Out = None) -> Array:
 log.derivative(
     input=lambda input: 1 / input,
 )
+log.expression(lambda input: e.call("log", input))
 
 
 @pointwise(TO_FLOAT)
@@ -118,6 +125,7 @@ def log2(input: Array, *, out: Out = None) -> Array:
 log2.derivative(
     input=lambda input: 1 / (input * math.log(2)),
 )
+log2.expression(lambda input: e.call("log2", input))
 
 
 @pointwise(TO_FLOAT)
@@ -135,6 +143,7 @@ def log10(input: Array, *, out: Out = None) -> Array:
 log10.derivative(
     input=lambda input: 1 / (input * math.log(10)),
 )
+log10.expression(lambda input: e.call("log10", input))
 
 
 @pointwise(TO_FLOAT)
@@ -153,6 +162,7 @@ def log1p(input: Array, *, out: Out = None) -> Array:
 log1p.derivative(
     input=lambda input: 1 / (1 + input),
 )
+log1p.expression(lambda input: e.call("log1p", input))
 
 
 @pointwise(INEXACT, Public(Form.WITH_OUT))
@@ -170,6 +180,12 @@ def logaddexp(input: Array, other: Array) -> Array:
 logaddexp.derivative(
     input=lambda input, other: (input - other).sigmoid(),
     other=lambda input, other: (other - input).sigmoid(),
+)
+logaddexp.expression(
+    lambda input, other: (
+        e.maximum(input, other)
+        + e.call("log1p", e.call("exp", e.where(input.eq(other), 0, -abs(input - other))))
+    )
 )
 
 
@@ -207,6 +223,9 @@ xlogy.derivative(
     input=lambda input, other: other.log().where((input != 0) | ~(other <= 0), 0),
     other=lambda input, other: input / other,
 )
+xlogy.expression(
+    lambda input, other: e.where(input.eq(0) & ~e.is_nan(other), 0, input * e.call("log", other))
+)
 
 
 @pointwise(TO_FLOAT)
@@ -224,6 +243,7 @@ def sqrt(input: Array, *, out: Out = None) -> Array:
 sqrt.derivative(
     input=lambda result: 0.5 / result,
 )
+sqrt.expression(lambda input: e.call("sqrt", input))
 
 
 @pointwise(TO_FLOAT)
@@ -241,6 +261,7 @@ def rsqrt(input: Array, *, out: Out = None) -> Array:
 rsqrt.derivative(
     input=lambda result: -0.5 * result**3,
 )
+rsqrt.expression(lambda input: 1 / e.call("sqrt", input))
 
 
 @pointwise(Rule(BOOL_TO_INT64(COMMON)))
@@ -258,6 +279,7 @@ def square(input: Array, *, out: Out = None) -> Array:
 square.derivative(
     input=lambda input: 2 * input,
 )
+square.expression(lambda input: input * input)
 
 
 @pointwise(TO_FLOAT)
@@ -275,6 +297,7 @@ def reciprocal(input: Array, *, out: Out = None) -> Array:
 reciprocal.derivative(
     input=lambda result: -result.square(),
 )
+reciprocal.expression(lambda input: 1 / input)
 
 
 def _check_exponent(dtype: d.DType, base: ArrayOrScalar, exponent: ArrayOrScalar) -> None:
@@ -351,6 +374,18 @@ pow.derivative(
 )
 
 
+def _power_of_element(input: e.Expr, exponent: e.Expr) -> e.Expr:
+    power = e.notable(exponent)
+    if power is None or not input.is_float:
+        return input * input if power == 2 else e.call("pow", input, exponent)
+    factors = {0.5: [e.call("sqrt", input)], 1: [input], 2: [input] * 2, 3: [input] * 3}[abs(power)]
+    product = reduce(mul, factors)
+    return product if power > 0 else 1 / product
+
+
+pow.expression(_power_of_element)
+
+
 @pointwise(Rule(PROMOTED(COMMON, d.float64)), Public(Form.WITH_IN_PLACE | Form.EXACT_TARGET))
 def float_power(input: ArrayOrScalar, exponent: ArrayOrScalar, *, out: Out = None) -> Array:
     r"""Raise ``input`` to a power in double precision.
@@ -369,6 +404,7 @@ float_power.derivative(
     input=_by_base,
     exponent=_by_exponent,
 )
+float_power.expression(_power_of_element)
 
 
 def _times_power_of_two(values: Array, exponent: Array) -> Array:

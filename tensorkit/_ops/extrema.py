@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorkit._backends import chunked
 from tensorkit._backends.routines import first_extreme, fold
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import Array, Axes, AxisOrAll, Operand, Result
 from tensorkit._core.composite import composite
 from tensorkit._core.history import ON_DASK
@@ -46,6 +47,7 @@ def among_ties(grad: Operand, input: Operand, result: Operand, dim: Axes) -> Any
 amax.derivative(
     input=among_ties,
 )
+amax.expression(lambda input, dim: e.largest(input, dim))
 
 
 @reduction(REAL, Combine(np.minimum, needs_elements=True, is_fold=True), _EXACT_OUT)
@@ -61,6 +63,7 @@ def amin(input: Array, dim: Axes = (), keepdim: bool = False) -> Array:
 amin.derivative(
     input=among_ties,
 )
+amin.expression(lambda input, dim: e.reduced("min", input, dim))
 
 
 def _widest_range(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, Array]:
@@ -96,6 +99,7 @@ def _among_ties_of_both(
 aminmax.derivative(
     input=_among_ties_of_both,
 )
+aminmax.expression(lambda input, dim: (e.reduced("min", input, dim), e.largest(input, dim)))
 
 
 class _Leader(NamedTuple):

@@ -27,6 +27,7 @@ from tensorkit._ops.creation import tensor
 from tensorkit._ops.gathering import nonzero_positions
 from tensorkit._ops.positions import checked, fitted, put_, taken, target_of
 from tensorkit._ops.scattering import scalar_like
+from tensorkit._ops.shape import reshaped_element
 
 _WHOLE = slice(None)
 _NOT_NUMBERS = (Tensor, Sequence, np.ndarray, slice, type(None), type(...))
@@ -124,7 +125,7 @@ def _sliced(input: Array, steps: tuple[int | slice | None, ...]) -> Array:
     return input[(*steps, ...)]  # With an ellipsis, even one element is a view.
 
 
-_sliced.derivative(
+_sliced.expression(reshaped_element).derivative(
     input=lambda grad, input_shape, steps: embedded(grad, input_shape, lambda x: _sliced(x, steps))
 ).batching(lambda input, steps: _sliced(input, (_WHOLE, *steps)))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import Array, Operand, Out, Result
 from tensorkit._core.composite import composite
 from tensorkit._core.mutation import Destination
@@ -52,6 +53,7 @@ def _leaky_relu(input: Array, slope: float, *, out: Out = None) -> Array:
 
 
 _leaky_relu.derivative(input=lambda grad, input, slope: grad.where(input > 0, grad * slope))
+_leaky_relu.expression(lambda input, slope: e.where(input > 0, input, input * slope))
 
 
 @composite(FLOATING, FUNCTIONAL)
@@ -91,6 +93,7 @@ _prelu.derivative(
     input=lambda grad, input, weight: grad.where(input > 0, grad * weight),
     weight=lambda grad, input: (grad * input).masked_fill(input > 0, 0),
 )
+_prelu.expression(lambda input, weight: e.where(input > 0, input, input * weight))
 
 
 @composite(_ONE_FLOATING, FUNCTIONAL)
@@ -122,6 +125,9 @@ def _elu(input: Array, alpha: float, *, out: Out = None) -> Array:
 # The inner choice keeps an overflow, and so NaN, from the second derivative.
 _elu.derivative(
     input=lambda input, alpha: (alpha * input.where(input < 0, 0).exp()).where(input <= 0, 1)
+)
+_elu.expression(
+    lambda input, alpha: e.maximum(input, 0) + alpha * e.call("expm1", e.minimum(input, 0))
 )
 
 
@@ -173,6 +179,11 @@ def _softplus_slope(input: Operand, beta: float, threshold: float) -> Operand:
 
 
 softplus.derivative(input=_softplus_slope)
+softplus.expression(
+    lambda input, beta, threshold: e.where(
+        input * beta > threshold, input, e.call("log1p", e.call("exp", input * beta)) / beta
+    )
+)
 
 
 @pointwise(FLOATING, FUNCTIONAL_WITH_OUT)
@@ -188,6 +199,9 @@ def logsigmoid(input: Array, *, out: Out = None) -> Array:
 
 
 logsigmoid.derivative(input=lambda input: (-input).sigmoid())
+logsigmoid.expression(
+    lambda input: e.minimum(input, 0) - e.call("log1p", e.call("exp", -abs(input)))
+)
 
 
 @composite(TO_FLOAT, FUNCTIONAL)

@@ -29,6 +29,9 @@ def logical_not(input: Array, *, out: Out = None) -> Array:
     return np.logical_not(input, out=out)
 
 
+logical_not.expression(lambda input: ~input)
+
+
 @pointwise(LOGICAL, Public(Form.WITH_IN_PLACE))
 def logical_and(input: Array, other: Array, *, out: Out = None) -> Array:
     """Whether both elements are nonzero.
@@ -37,6 +40,9 @@ def logical_and(input: Array, other: Array, *, out: Out = None) -> Array:
     tensor([False, False, False,  True], dtype=bool)
     """
     return np.logical_and(input, other, out=out)
+
+
+logical_and.expression(lambda input, other: input & other)
 
 
 @pointwise(LOGICAL, Public(Form.WITH_IN_PLACE))
@@ -49,6 +55,9 @@ def logical_or(input: Array, other: Array, *, out: Out = None) -> Array:
     return np.logical_or(input, other, out=out)
 
 
+logical_or.expression(lambda input, other: input | other)
+
+
 @pointwise(LOGICAL, Public(Form.WITH_IN_PLACE))
 def logical_xor(input: Array, other: Array, *, out: Out = None) -> Array:
     """Whether exactly one of the two elements is nonzero.
@@ -57,6 +66,9 @@ def logical_xor(input: Array, other: Array, *, out: Out = None) -> Array:
     tensor([False,  True,  True, False], dtype=bool)
     """
     return np.logical_xor(input, other, out=out)
+
+
+logical_xor.expression(lambda input, other: input ^ other)
 
 
 @pointwise(EXACT, Public(Form.WITH_IN_PLACE | Form.EXACT_TARGET, operator="invert"))
@@ -69,6 +81,9 @@ def bitwise_not(input: Array, *, out: Out = None) -> Array:
     return np.invert(input, out=out)
 
 
+bitwise_not.expression(lambda input: ~input)
+
+
 @pointwise(EXACT, Public(Form.WITH_IN_PLACE, operator="and"))
 def bitwise_and(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) -> Array:
     """The AND of the bits of each pair of elements.
@@ -77,6 +92,9 @@ def bitwise_and(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) 
     tensor([4, 2], dtype=int64)
     """
     return np.bitwise_and(input, other, out=out)
+
+
+bitwise_and.expression(lambda input, other: input & other)
 
 
 @pointwise(EXACT, Public(Form.WITH_IN_PLACE, operator="or"))
@@ -89,6 +107,9 @@ def bitwise_or(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) -
     return np.bitwise_or(input, other, out=out)
 
 
+bitwise_or.expression(lambda input, other: input | other)
+
+
 @pointwise(EXACT, Public(Form.WITH_IN_PLACE, operator="xor"))
 def bitwise_xor(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) -> Array:
     """The XOR of the bits of each pair of elements.
@@ -97,6 +118,9 @@ def bitwise_xor(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) 
     tensor([10, 12], dtype=int64)
     """
     return np.bitwise_xor(input, other, out=out)
+
+
+bitwise_xor.expression(lambda input, other: input ^ other)
 
 
 @pointwise(INTEGER, Public(Form.WITH_IN_PLACE, operator="lshift"))

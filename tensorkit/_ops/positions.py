@@ -16,7 +16,7 @@ from tensorkit._backends.layout import row_major
 from tensorkit._backends.scatter import scatter
 from tensorkit._core.annotations import Array, Operand, Operands
 from tensorkit._core.dims import broadcast_shape
-from tensorkit._core.history import flags_of, needs_care, touch
+from tensorkit._core.history import flags_of, needs_care, settle, touch
 from tensorkit._core.mutation import Destination, assign, check_writable
 from tensorkit._core.structural import structural
 from tensorkit._core.tensor import Tensor, wrap
@@ -127,6 +127,9 @@ def put_(
     combine: np.ufunc | None = None,
 ) -> None:
     """Write `values`, of the target's dtype, at checked `indices` on its leading axes."""
+    for operand in (values, *indices):
+        settle(operand)
+    settle(target, changes=True)
     array, source = target._data, values._data
     if values.device is not target.device:
         raise DeviceError(f"needs tensors on one device, got {target.device} and {values.device}")

@@ -14,6 +14,7 @@ from tensorkit._backends.arrays import (
     is_exact,
 )
 from tensorkit._backends.routines import from_parts
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import (
     Array,
     ArrayOrScalar,
@@ -63,6 +64,7 @@ def abs(input: Array, *, out: Out = None) -> Array:
 abs.derivative(
     input=lambda grad, input: grad * input.sgn(),
 )
+abs.expression(lambda input: input.__abs__())
 
 
 @pointwise(
@@ -83,6 +85,7 @@ def neg(input: Array, *, out: Out = None) -> Array:
 neg.derivative(
     input=lambda: -1,
 )
+neg.expression(lambda input: -input)
 
 
 @structural(Public(Form.PLAIN, operator="pos"), NUMBER)
@@ -119,6 +122,7 @@ def sign(input: Array) -> Array:
 sign.derivative(
     input=flat,
 )
+sign.expression(lambda input: e.sign(input))
 
 
 @pointwise(ANY, Public(Form.WITH_IN_PLACE | Form.EXACT_TARGET))
@@ -149,6 +153,7 @@ def _sgn_gradient(grad: Operand, input: Operand, result: Operand) -> Operand:
 sgn.derivative(
     input=_sgn_gradient,
 )
+sgn.expression(lambda input: e.sign(input))
 
 
 @pointwise(REAL_PREDICATE, Public(Form.WITH_EXACT_OUT))
@@ -159,6 +164,9 @@ def signbit(input: Array, *, out: Out = None) -> Array:
     tensor([ True,  True, False], dtype=bool)
     """
     return input < 0 if is_exact(input) else np.signbit(input, out=out)
+
+
+signbit.expression(lambda input: (e.call("copysign", 1, input) if input.is_float else input) < 0)
 
 
 @pointwise(REAL_TO_FLOAT, Public(Form.WITH_IN_PLACE))
@@ -175,6 +183,7 @@ copysign.derivative(
     input=lambda input, result: (result / input).detach().where(input != 0, 0),
     other=flat,
 )
+copysign.expression(lambda input, other: e.call("copysign", input, other))
 
 
 @pointwise(REAL_NUMBER, Public(Form.EVERY | Form.EXACT_TARGET))
@@ -192,6 +201,7 @@ def ceil(input: Array, *, out: Out = None) -> Array:
 ceil.derivative(
     input=flat,
 )
+ceil.expression(lambda input: e.whole("ceil", input))
 
 
 @pointwise(REAL_NUMBER, Public(Form.EVERY | Form.EXACT_TARGET))
@@ -209,6 +219,7 @@ def floor(input: Array, *, out: Out = None) -> Array:
 floor.derivative(
     input=flat,
 )
+floor.expression(lambda input: e.whole("floor", input))
 
 
 @pointwise(REAL_NUMBER, Public(Form.EVERY | Form.EXACT_TARGET, ("fix",)))
@@ -226,6 +237,7 @@ def trunc(input: Array, *, out: Out = None) -> Array:
 trunc.derivative(
     input=flat,
 )
+trunc.expression(lambda input: e.whole("trunc", input))
 
 
 @pointwise(FLOATING, Public(Form.EVERY | Form.EXACT_TARGET))
@@ -243,6 +255,7 @@ def frac(input: Array, *, out: Out = None) -> Array:
 frac.derivative(
     input=lambda: 1,
 )
+frac.expression(lambda input: input - e.whole("trunc", input))
 
 
 @pointwise(REAL_NUMBER, Public(Form.EXACT_TARGET))
@@ -253,6 +266,7 @@ def _round_whole(input: Array, *, out: Out = None) -> Array:
 _round_whole.derivative(
     input=flat,
 )
+_round_whole.expression(lambda input: e.whole("rint", input))
 
 
 @pointwise(

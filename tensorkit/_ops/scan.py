@@ -15,6 +15,7 @@ from tensorkit._backends.routines import (
     running_sum,
     total,
 )
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import Array, Axis, Operand
 from tensorkit._core.op import Form, Public
 from tensorkit._core.reduction import scan
@@ -50,6 +51,7 @@ def cumsum(input: Array, dim: Axis, *, dtype: DType | None = None) -> Array:
 cumsum.derivative(
     input=lambda grad, dim: grad.flip(dim).cumsum(dim).flip(dim),
 )
+cumsum.expression(lambda input, dim: e.running_total(input, *dim))
 
 
 @scan(ACCUMULATE, Public(Form.WITH_IN_PLACE))
@@ -166,6 +168,14 @@ softmax.derivative(
 )
 
 
+def _softmax_of_lane(input: e.Expr, dim: e.Shape) -> e.Expr:
+    weights = e.call("exp", input - e.largest(input, dim))
+    return weights * (1 / e.total(weights, dim))
+
+
+softmax.expression(_softmax_of_lane)
+
+
 @scan(_SOFTMAX, _EXACT_OUT)
 def log_softmax(input: Array, dim: Axis, dtype: DType | None = None) -> Array:
     r"""The logarithm of :func:`softmax`, accurate where a probability is tiny.
@@ -183,3 +193,11 @@ def log_softmax(input: Array, dim: Axis, dtype: DType | None = None) -> Array:
 log_softmax.derivative(
     input=lambda grad, result, dim: grad - result.exp() * grad.sum(dim, True),
 )
+
+
+def _log_softmax_of_lane(input: e.Expr, dim: e.Shape) -> e.Expr:
+    shifted = input - e.largest(input, dim)
+    return shifted - e.call("log", e.total(e.call("exp", shifted), dim))
+
+
+log_softmax.expression(_log_softmax_of_lane)

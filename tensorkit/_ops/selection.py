@@ -7,6 +7,7 @@ from typing import Annotated, Any, overload
 import numpy as np
 
 from tensorkit._backends.routines import chosen
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import (
     Array,
     ArrayOrScalar,
@@ -53,6 +54,7 @@ maximum.derivative(
     input=lambda grad, input, other: _shared(grad, input == other, input < other),
     other=lambda grad, input, other: _shared(grad, input == other, other < input),
 )
+maximum.expression(lambda input, other: e.maximum(input, other))
 
 
 @pointwise(REAL, Public(Form.WITH_OUT))
@@ -69,6 +71,7 @@ minimum.derivative(
     input=lambda grad, input, other: _shared(grad, input == other, input > other),
     other=lambda grad, input, other: _shared(grad, input == other, other > input),
 )
+minimum.expression(lambda input, other: e.minimum(input, other))
 
 
 @pointwise(REAL, Public(Form.WITH_OUT))
@@ -85,6 +88,7 @@ fmax.derivative(
     input=lambda input, other: (input >= other) | other.isnan(),
     other=lambda input, other: ~((input >= other) | other.isnan()),
 )
+fmax.expression(lambda input, other: e.where((input >= other) | e.is_nan(other), input, other))
 
 
 @pointwise(REAL, Public(Form.WITH_OUT))
@@ -101,6 +105,7 @@ fmin.derivative(
     input=lambda input, other: (input <= other) | other.isnan(),
     other=lambda input, other: ~((input <= other) | other.isnan()),
 )
+fmin.expression(lambda input, other: e.where((input <= other) | e.is_nan(other), input, other))
 
 
 @pointwise(_BOUNDED, Public(Form.EVERY, ("clip",)))
@@ -141,6 +146,16 @@ clamp.derivative(
 )
 
 
+def _clamped_element(input: e.Expr, min: e.Expr | None, max: e.Expr | None) -> e.Expr:
+    if min is None and max is None:
+        raise e.Inexpressible  # The kernel says why.
+    raised = input if min is None else e.maximum(input, min)
+    return raised if max is None else e.minimum(raised, max)
+
+
+clamp.expression(_clamped_element)
+
+
 @pointwise(_BOUNDED)
 def clamp_min(input: Array, min: ArrayOrScalar, *, out: Out = None) -> Array:
     r"""Raise each element to a lower bound.
@@ -159,6 +174,7 @@ clamp_min.derivative(
     input=lambda input, min: input >= min,
     min=lambda input, min: input < min,
 )
+clamp_min.expression(lambda input, min: e.maximum(input, min))
 
 
 @pointwise(_BOUNDED)
@@ -179,6 +195,7 @@ clamp_max.derivative(
     input=lambda input, max: input <= max,
     max=lambda input, max: input > max,
 )
+clamp_max.expression(lambda input, max: e.minimum(input, max))
 
 
 @pointwise(REAL._replace(same=True), Public(Form.WITH_IN_PLACE | Form.EXACT_TARGET))
@@ -197,6 +214,9 @@ heaviside.derivative(
     input=None,
     values=None,
 )
+heaviside.expression(
+    lambda input, values: e.where(input.eq(0), values, e.cast(input > 0, input.dtype))
+)
 
 
 @pointwise(ANY)
@@ -205,6 +225,7 @@ def _masked_fill(input: Array, mask: Mask, value: Fill) -> Array:
 
 
 _masked_fill.derivative(input=lambda mask: ~mask)
+_masked_fill.expression(lambda input, mask, value: e.where(mask, value, input))
 
 
 @composite(ANY, Public(Form.PLAIN | Form.IN_PLACE))
@@ -236,6 +257,7 @@ _choose.derivative(
     input=lambda condition: condition,
     other=lambda condition: ~condition,
 )
+_choose.expression(lambda condition, input, other: e.where(condition, input, other))
 
 
 @overload

@@ -9,6 +9,7 @@ from typing import Any, overload
 from tensorkit._backends.arrays import storage_of
 from tensorkit._backends.layout import expanded, reinterpreted, reshaped_view
 from tensorkit._backends.placement import check_shape
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import Array, Operand, Result, Shape, Sizes
 from tensorkit._core.composite import composite
 from tensorkit._core.dims import axes_of, axis_of, real_axis_of
@@ -60,7 +61,11 @@ def _reshaped_batch(input: Tensor[D], example: Tensor[D]) -> Tensor[D]:
     return reshape(input, (len(input), *example.shape))
 
 
-reshape.derivative(input=_reshaped_back).batching(_reshaped_batch)
+def reshaped_element(input: e.Expr, result_shape: Sizes) -> e.Expr:
+    return e.reshaped(input, result_shape)
+
+
+reshape.derivative(input=_reshaped_back).batching(_reshaped_batch).expression(reshaped_element)
 
 
 @composite(None, _METHOD)
@@ -83,7 +88,7 @@ def _viewed(input: Array, size: Sizes) -> Array:
     return result
 
 
-_viewed.derivative(input=_reshaped_back).batching(_reshaped_batch)
+_viewed.derivative(input=_reshaped_back).batching(_reshaped_batch).expression(reshaped_element)
 
 
 @structural()
@@ -151,7 +156,7 @@ def flatten(input: Array, start_dim: int = 0, end_dim: int = -1) -> Array:
     return input.reshape((*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
 
 
-flatten.derivative(input=_reshaped_back).batching(_reshaped_batch)
+flatten.derivative(input=_reshaped_back).batching(_reshaped_batch).expression(reshaped_element)
 
 
 @composite(None)
@@ -182,7 +187,7 @@ def squeeze(input: Array, dim: int | Sequence[int] | None = None) -> Array:
     return input.squeeze(tuple(a for a in axes if input.shape[a : a + 1] == (1,)))[...]
 
 
-squeeze.derivative(input=_reshaped_back).batching(_reshaped_batch)
+squeeze.derivative(input=_reshaped_back).batching(_reshaped_batch).expression(reshaped_element)
 
 
 @structural()
@@ -200,7 +205,7 @@ def unsqueeze(input: Array, dim: int) -> Array:
     return input[(slice(None),) * axis + (None,)]
 
 
-unsqueeze.derivative(input=_reshaped_back).batching(_reshaped_batch)
+unsqueeze.derivative(input=_reshaped_back).batching(_reshaped_batch).expression(reshaped_element)
 
 
 @structural()
@@ -379,6 +384,7 @@ def expand(input: Array, size: Sizes) -> Array:
     return expanded(input, (*size[:added], *[old if new == -1 else new for old, new in pairs]))
 
 
+expand.expression(lambda input, result_shape: e.expanded(input, result_shape))
 expand.derivative(input=lambda grad: grad).batching(
     lambda input, example: expand(
         input[(slice(None), *[None] * (example.ndim + 1 - input.ndim))], (-1, *example.shape)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorkit._backends.routines import special
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import (
     Array,
 )
@@ -37,6 +38,7 @@ def erf(input: Array) -> Array:
 erf.derivative(
     input=lambda input: (-input.square()).exp() * (2 / math.sqrt(math.pi)),
 )
+erf.expression(lambda input: e.call("erf", input))
 
 
 @pointwise(REAL_TO_FLOAT)
@@ -54,6 +56,7 @@ def erfc(input: Array) -> Array:
 erfc.derivative(
     input=lambda input: (-input.square()).exp() * (-2 / math.sqrt(math.pi)),
 )
+erfc.expression(lambda input: e.call("erfc", input))
 
 
 @pointwise(REAL_TO_FLOAT, Public(Form.WITH_IN_PLACE))

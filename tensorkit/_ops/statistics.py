@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorkit._backends.arrays import is_complex
 from tensorkit._backends.routines import fold, squared_magnitude, total
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import Array, Axes, Operand, Result, Second
 from tensorkit._core.composite import composite
 from tensorkit._core.op import Form, Public
@@ -98,6 +99,24 @@ def _through_moments(
 
 
 _spread_and_mean.derivative(input=_through_moments)
+
+
+def _moments_of_lane(
+    input: e.Expr, dim: Axes, correction: e.Expr, root: bool
+) -> tuple[e.Expr, e.Expr]:
+    values = e.cast(input, d.float64)
+    count = e.count(values, dim)
+    # With 29 bits to spare, float32 can be centred on any element, which saves a pass.
+    guess = e.total(values, dim) / count if input.dtype is d.float64 else e.first(values, dim)
+    origin = e.where(e.is_finite(guess), guess, 0)
+    offsets = values - origin
+    drift = e.total(offsets, dim)
+    squares = e.maximum(e.total(offsets * offsets, dim) - drift * (drift / count), 0)
+    variance = squares / e.maximum(count - e.cast(correction, d.float64), 0)
+    return e.call("sqrt", variance) if root else variance, origin + drift / count
+
+
+_spread_and_mean.expression(_moments_of_lane)
 
 
 def _spread(
@@ -250,6 +269,18 @@ _power_norm.derivative(
     input=_through_powers,
     other=lambda grad, input, other, result, ord: _through_powers(-grad, input, other, result, ord),
 )
+
+
+def _norm_of_lane(input: e.Expr, other: e.Expr | None, dim: Axes, ord: e.Expr) -> e.Expr:
+    values = input if other is None else input - other
+    if e.notable(ord) not in (1, 2):
+        raise e.Inexpressible
+    if e.notable(ord) == 1:
+        return e.total(abs(values), dim)
+    return e.call("sqrt", e.total(values * values, dim))
+
+
+_power_norm.expression(_norm_of_lane)
 
 
 def _declare_derivative(op: Reduction, extreme: Reduction) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorkit._backends.arrays import is_complex, is_exact
 from tensorkit._backends.routines import fold, log_add_exp, total
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import Array, Axes, ListedAxes, Operand, Result
 from tensorkit._core.composite import composite
 from tensorkit._core.history import ON_DASK, grad_mode
@@ -44,6 +45,7 @@ def sum(
 sum.derivative(
     input=lambda grad: grad,
 )
+sum.expression(lambda input, dim: e.total(input, dim))
 
 
 @reduction(ACCUMULATE, Combine(np.add))
@@ -56,6 +58,7 @@ def _sum_numbers(
 _sum_numbers.derivative(
     input=lambda grad, input: grad.where(~input.isnan(), 0),
 )
+_sum_numbers.expression(lambda input, dim: e.total(e.where(e.is_nan(input), 0, input), dim))
 
 
 @composite(ACCUMULATE._replace(each=d.Real), Public(Form.WITH_OUT))
@@ -145,6 +148,7 @@ def mean(
 mean.derivative(
     input=lambda grad, count: grad / count,
 )
+mean.expression(lambda input, dim: e.total(input, dim) / e.count(input, dim))
 
 
 def _add_pairs(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -195,6 +199,15 @@ logsumexp.derivative(
 )
 
 
+def _log_of_total(input: e.Expr, dim: Axes) -> e.Expr:
+    largest = e.largest(input, dim)
+    shift = e.where(e.is_finite(largest), largest, 0)
+    return e.call("log", e.total(e.call("exp", input - shift), dim)) + shift
+
+
+logsumexp.expression(_log_of_total)
+
+
 @reduction(Rule(d.int64, compute=d.bool_), Combine(np.add), Public(Form.PLAIN))
 def count_nonzero(input: Array, dim: Axes = ()) -> Array:
     """Count the elements that are not zero.
@@ -203,6 +216,9 @@ def count_nonzero(input: Array, dim: Axes = ()) -> Array:
     tensor([2, 1], dtype=int64)
     """
     return input.sum(axis=dim, keepdims=True)
+
+
+count_nonzero.expression(lambda input, dim: e.total(e.cast(input, d.int64), dim))
 
 
 @reduction(_TRUTH, Combine(np.logical_and), Public(Form.WITH_EXACT_OUT))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import (
     Array,
     Out,
@@ -36,6 +37,7 @@ def sin(input: Array, *, out: Out = None) -> Array:
 sin.derivative(
     input=lambda input: input.cos(),
 )
+sin.expression(lambda input: e.call("sin", input))
 
 
 @pointwise(TO_FLOAT)
@@ -53,6 +55,7 @@ def cos(input: Array, *, out: Out = None) -> Array:
 cos.derivative(
     input=lambda input: -input.sin(),
 )
+cos.expression(lambda input: e.call("cos", input))
 
 
 @pointwise(TO_FLOAT)
@@ -70,6 +73,7 @@ def tan(input: Array, *, out: Out = None) -> Array:
 tan.derivative(
     input=lambda result: 1 + result.square(),
 )
+tan.expression(lambda input: e.call("tan", input))
 
 
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arcsin",)))
@@ -87,6 +91,7 @@ def asin(input: Array, *, out: Out = None) -> Array:
 asin.derivative(
     input=lambda input: (1 - input.square()).rsqrt(),
 )
+asin.expression(lambda input: e.call("asin", input))
 
 
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arccos",)))
@@ -104,6 +109,7 @@ def acos(input: Array, *, out: Out = None) -> Array:
 acos.derivative(
     input=lambda input: -(1 - input.square()).rsqrt(),
 )
+acos.expression(lambda input: e.call("acos", input))
 
 
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arctan",)))
@@ -121,6 +127,7 @@ def atan(input: Array, *, out: Out = None) -> Array:
 atan.derivative(
     input=lambda input: 1 / (1 + input.square()),
 )
+atan.expression(lambda input: e.call("atan", input))
 
 
 @pointwise(REAL_TO_FLOAT, Public(Form.WITH_IN_PLACE, ("arctan2",)))
@@ -143,6 +150,7 @@ atan2.derivative(
         (input != 0) | (other != 0), 0
     ),
 )
+atan2.expression(lambda input, other: e.call("atan2", input, other))
 
 
 @pointwise(TO_FLOAT)
@@ -160,6 +168,7 @@ def sinh(input: Array, *, out: Out = None) -> Array:
 sinh.derivative(
     input=lambda input: input.cosh(),
 )
+sinh.expression(lambda input: e.call("sinh", input))
 
 
 @pointwise(TO_FLOAT)
@@ -177,6 +186,7 @@ def cosh(input: Array, *, out: Out = None) -> Array:
 cosh.derivative(
     input=lambda input: input.sinh(),
 )
+cosh.expression(lambda input: e.call("cosh", input))
 
 
 @pointwise(TO_FLOAT)
@@ -194,6 +204,7 @@ def tanh(input: Array, *, out: Out = None) -> Array:
 tanh.derivative(
     input=lambda result: 1 - result.square(),
 )
+tanh.expression(lambda input: e.call("tanh", input))
 
 
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arcsinh",)))
@@ -211,6 +222,7 @@ def asinh(input: Array, *, out: Out = None) -> Array:
 asinh.derivative(
     input=lambda input: (input.square() + 1).rsqrt(),
 )
+asinh.expression(lambda input: e.call("asinh", input))
 
 
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arccosh",)))
@@ -234,6 +246,7 @@ def _acosh_slope(input: Tensor[Any]) -> object:
 acosh.derivative(
     input=_acosh_slope,
 )
+acosh.expression(lambda input: e.call("acosh", input))
 
 
 @pointwise(TO_FLOAT, Public(Form.EVERY, ("arctanh",)))
@@ -251,6 +264,7 @@ def atanh(input: Array, *, out: Out = None) -> Array:
 atanh.derivative(
     input=lambda input: 1 / (1 - input.square()),
 )
+atanh.expression(lambda input: e.call("atanh", input))
 
 
 @pointwise(TO_FLOAT)
@@ -276,6 +290,9 @@ def _sinc_slope(input: Tensor[Any]) -> Tensor[Any]:
 sinc.derivative(
     input=_sinc_slope,
 )
+sinc.expression(
+    lambda input: e.where(input.eq(0), 1, e.call("sin", input * math.pi) / (input * math.pi))
+)
 
 
 @pointwise(REAL_TO_FLOAT)
@@ -293,6 +310,7 @@ def deg2rad(input: Array, *, out: Out = None) -> Array:
 deg2rad.derivative(
     input=lambda: math.pi / 180,
 )
+deg2rad.expression(lambda input: input * (math.pi / 180))
 
 
 @pointwise(REAL_TO_FLOAT)
@@ -310,6 +328,7 @@ def rad2deg(input: Array, *, out: Out = None) -> Array:
 rad2deg.derivative(
     input=lambda: 180 / math.pi,
 )
+rad2deg.expression(lambda input: input * (180 / math.pi))
 
 
 @pointwise(FLOATING, Public(Form.WITH_IN_PLACE))
@@ -328,3 +347,4 @@ hypot.derivative(
     input=lambda input, result: input / result,
     other=lambda other, result: other / result,
 )
+hypot.expression(lambda input, other: e.call("hypot", input, other))

@@ -1,0 +1,131 @@
+"""Compiles programs for this processor, and runs them on the thread pool."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+from tensorkit._backends.arrays import Array
+from tensorkit._backends.threads import get_num_threads, parallel_map
+from tensorkit._codegen.llvm_loops import arguments_format, layout_of, llvm_source
+from tensorkit._codegen.nests import Machine, Nest
+from tensorkit._codegen.programs import Program
+
+# Elements that a thread takes at once, at the least.
+_PIECE = 1 << 14
+# Lanes and rows of a piece whose arrays are laid out along different dimensions.
+_TILE = 64, 256
+# Waking a thread costs about as much as this many steps of a program on one element each.
+_THREADED = 1 << 21
+_Kernel = Callable[[bytes, bytes, object], None]
+
+
+def _stretch(nest: Nest, is_across: bool) -> int:
+    if is_across:  # The prefetcher follows about 16 rows at once, unless they are short.
+        return max(16, _PIECE // 2 // nest.lanes.length)
+    return _PIECE // 8 if max(map(abs, nest.lanes.strides)) > 8 else _PIECE
+
+
+CPU_MACHINE = Machine(
+    short_reduced=16,
+    short_kept=8,
+    long_lane=1 << 16,
+    stretch=_stretch,
+    gathers_partials=False,
+    scans=True,
+)
+
+
+@cache
+def _host() -> tuple[str, str] | None:
+    """LLVM's name for the processor and its features, if loops can be generated for it."""
+    machine = platform.machine().lower()
+    if os.name != "posix" or machine not in ("x86_64", "amd64", "aarch64", "arm64"):
+        return None
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # Some Arm systems do not say.
+        return (llvm.get_host_cpu_name(), "") if "64" in machine and "a" in machine[0] else None
+    if machine in ("x86_64", "amd64") and not all(map(features.get, ("avx2", "fma", "f16c"))):
+        return None
+    return llvm.get_host_cpu_name(), features.flatten()
+
+
+def is_available() -> bool:
+    return _host() is not None
+
+
+def optimised(source: str, triple: str, cpu: str, features: str) -> tuple[Any, Any]:
+    """llvmlite's module and target machine, for which it ships no types."""
+    import llvmlite.binding as llvm
+
+    target = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
+    module = llvm.parse_assembly(source, llvm.create_context())
+    module.triple, module.data_layout = triple, str(target.target_data)
+    # The loops are already vectors, so the usual pipeline would only add to the wait.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.run(module, llvm.create_pass_builder(target, llvm.PipelineTuningOptions(0)))
+    return module, target
+
+
+@lru_cache(maxsize=256)
+def kernel_of(program: Program) -> _Kernel:
+    import llvmlite.binding as llvm
+
+    host = _host()
+    assert host is not None
+    built = optimised(llvm_source(program), llvm.get_process_triple(), *host)
+    engine = llvm.create_mcjit_compiler(*built)
+    engine.finalize_object()
+    signature = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
+    kernel = signature(engine.get_function_address("kernel"))  # ctypes releases the GIL.
+    vars(kernel)["engine"] = engine  # It owns the machine code.
+    return kernel
+
+
+def _in_pieces(nest: Nest, program: Program) -> Nest:
+    may_cut_lanes = program.is_across or not program.reduces
+    may_cut_rows = not program.is_across
+    if not program.reduces and nest.rows.length > 1:
+        if nest.is_crossed:
+            return nest.cut(rows=_TILE[1]).cut(lanes=_TILE[0])
+        if abs(nest.rows.strides[0]) < abs(nest.lanes.strides[0]):
+            return nest.cut(lanes=_PIECE // 16)  # Each row's turn must find the others' in cache.
+    if may_cut_lanes and nest.most_lanes > _PIECE:
+        nest = nest.cut(lanes=_PIECE)
+    if may_cut_rows and nest.most_rows * nest.most_lanes > _PIECE:
+        return nest.cut(rows=max(1, _PIECE // nest.most_lanes))
+    if program.is_across and nest.pieces < 16 and nest.most_lanes > 64:
+        return nest.cut(lanes=64) if nest.most_lanes == nest.lanes.length else nest
+    return nest
+
+
+def prepared(program: Program, nest: Nest) -> Callable[[Sequence[Array], Sequence[object]], None]:
+    """A function that runs the kernel on arrays of the strides in `nest`, and on scalars."""
+    kernel, pack = kernel_of(program), arguments_format(program).pack
+    elements = nest.pieces * nest.most_rows * nest.most_lanes
+    cost = sum(
+        [12 if node.op == "call" else 3 if node.op == "load" else 1 for node in program.nodes]
+    )
+    if elements * cost < _THREADED:
+        whole = layout_of(nest if elements <= _PIECE else _in_pieces(nest, program), 1 << 40)
+        return lambda arrays, scalars: kernel(whole, pack(*map(id, arrays), *scalars), None)
+    nest = _in_pieces(nest, program)
+    # Long runs keep threads off each other's memory pages; several each absorb a slow thread.
+    layout = layout_of(nest, -(-nest.pieces // max(16, 8 * get_num_threads())))
+
+    def run(arrays: Sequence[Array], scalars: Sequence[object]) -> None:
+        arguments, counter = pack(*map(id, arrays), *scalars), ctypes.byref(ctypes.c_int64())
+        threads = range(min(get_num_threads(), nest.pieces, 2 * elements * cost // _THREADED))
+        parallel_map(lambda _: kernel(layout, arguments, counter), threads)
+
+    return run

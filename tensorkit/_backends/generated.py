@@ -1,0 +1,75 @@
+"""Runs expressions over whole arrays, as generated loops on the arrays' device."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tensorkit._backends import buffers, placement
+from tensorkit._backends.arrays import Array, storage_of
+from tensorkit._backends.devices import CPU, Device
+from tensorkit._codegen.expressions import Expr, Memory
+
+if TYPE_CHECKING:
+    from tensorkit._codegen.planning import Allocation
+
+# The modules that generate code are imported on first use, to keep the import quick.
+is_enabled = os.environ.get("TENSORKIT_JIT", "1") != "0"
+
+
+def can_run_on(device: Device) -> bool:
+    if not is_enabled:
+        return False
+    if device is CPU:
+        from tensorkit._backends import cpu_loops
+
+        return cpu_loops.is_available()
+    return device.type == "cuda"
+
+
+class Routine:
+    """The kernels for some results, given arrays of certain dtypes, shapes and strides."""
+
+    def __init__(
+        self,
+        results: Sequence[tuple[Expr, Allocation | Memory]],
+        inputs: int,
+        device: Device,
+        is_small: bool = False,
+    ) -> None:
+        from tensorkit._codegen.planning import planned
+
+        if device is CPU:
+            from tensorkit._backends.cpu_loops import CPU_MACHINE as machine
+            from tensorkit._backends.cpu_loops import prepared
+        else:
+            from tensorkit._backends.cuda_loops import GPU_MACHINE as machine
+            from tensorkit._backends.cuda_loops import prepared
+
+        self.plan, self._device = planned(results, inputs, machine, is_small), device
+        self._allocations = [
+            (
+                shape,
+                storage_of(dtype),
+                None if device is CPU and list(order) == sorted(order) else order,
+            )
+            for shape, dtype, order in self.plan.allocations
+        ]
+        self._steps = [
+            (prepared(x.program, x.nest), x.slots, x.numbers) for x in self.plan.launches
+        ]
+
+    def __call__(self, inputs: Sequence[Array], scalars: Sequence[object]) -> list[Array]:
+        """The new arrays, results first. Call it with the device selected."""
+        made = [
+            buffers.allocate(shape, storage)
+            if order is None
+            else placement.empty(shape, storage, self._device, order)
+            for shape, storage, order in self._allocations
+        ]
+        arrays = [*inputs, *made]
+        for run, slots, numbers in self._steps:
+            values = numbers and [x.value if x.slot is None else scalars[x.slot] for x in numbers]
+            run([arrays[slot] for slot in slots], values)
+        return made

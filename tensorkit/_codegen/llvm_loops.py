@@ -1,0 +1,329 @@
+"""Writes a program as an LLVM function with explicit vectors.
+
+    void kernel(i64* layout, i64* arguments, i64* counter)
+
+`layout` is what `layout_of` makes of a nest. `arguments` has a cell for each NumPy array object and
+then for each scalar. Threads share out the pieces of the nest through `counter`, which may be null.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tensorkit._codegen.expressions import Expr, cast, combined, constant, identity, where
+from tensorkit._codegen.llvm_values import Function, Values, Variable, stored_type, type_of
+from tensorkit._codegen.nests import Nest
+from tensorkit._codegen.programs import Pass, Program, in_order
+from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.classes import DType
+
+# In NumPy's ABI the address of the elements comes straight after Python's header.
+_DATA_OFFSET = object.__basicsize__
+_HEADER = 7
+
+
+def layout_of(nest: Nest, share: int) -> bytes:
+    """A thread takes `share` pieces at a time."""
+    outer = nest.outer[::-1] or (nest.rows._replace(length=1),)
+    cells = [nest.pieces, share, len(outer), nest.rows.length, nest.lanes.length]
+    cells += [nest.most_rows, nest.most_lanes, *nest.rows.strides, *nest.lanes.strides]
+    for loop in outer:
+        cells += [loop.length, loop.rows, loop.lanes, *loop.strides]
+    return struct.pack(f"{len(cells)}q", *cells)
+
+
+def arguments_format(program: Program) -> struct.Struct:
+    cells = [
+        "d" if x.is_floating_point else "?7x" if x is d.bool_ else "q" for x in program.parameters
+    ]
+    return struct.Struct(f"={len(program.arrays)}Q{''.join(cells)}")
+
+
+def _accumulator(along: Expr) -> DType:
+    return d.float64 if along.is_float and along.detail == "add" else along.dtype
+
+
+def _is_costly(expr: Expr) -> bool:
+    return any(node.op == "call" for node in in_order([expr], lambda node: node.op == "reduce"))
+
+
+class _Span(NamedTuple):
+    """The lanes that one vector covers."""
+
+    start: str
+    left: str
+    is_full: str
+
+
+class _Emitter:
+    def __init__(self, program: Program) -> None:
+        self.program, self.function = program, Function()
+        is_double = any(x.dtype.itemsize == 8 for x in program.arrays if x.is_inner)
+        self.wide = Values(self.function, 8 if is_double else 16)
+        # What stays the same through the inner loop.
+        self.steady = self.wide if program.is_across else Values(self.function, 1)
+        self.row_strides: list[str] = []
+        self.lane_strides: list[str] = []
+
+    def _cell(self, table: str, place: int | str, kind: str = "i64") -> str:
+        return self.function.let(f"load {kind}, ptr {self.function.offset(table, place, 'i64')}")
+
+    def _spread(self, scalar: str, element: str, values: Values) -> str:
+        let, kind = self.function.let, values.vector(element)
+        one = let(f"insertelement {kind} poison, {element} {scalar}, i32 0")
+        return let(
+            f"shufflevector {kind} {one}, {kind} poison, {values.vector('i32')} zeroinitializer"
+        )
+
+    def _read_parameters(self) -> None:
+        for node in self.program.nodes:
+            if node.op == "parameter":
+                element = "double" if node.is_float else "i64"
+                cell = self._cell("%arguments", len(self.program.arrays) + node.detail, element)
+                wide = self._spread(cell, element, self.steady)
+                held = self.steady.held(wide, d.float64 if node.is_float else d.int64)
+                self.steady.known[node] = self.steady.of(cast(held, node.dtype))
+
+    def text(self) -> str:
+        function, let, count = self.function, self.function.let, len(self.program.arrays)
+        pieces, share, depth, *sizes = [self._cell("%layout", place) for place in range(_HEADER)]
+        self.row_strides = [self._cell("%layout", _HEADER + n) for n in range(count)]
+        self.lane_strides = [self._cell("%layout", _HEADER + count + n) for n in range(count)]
+        objects = [self._cell("%arguments", place, "ptr") for place in range(count)]
+        bases = [let(f"load ptr, ptr {function.offset(x, _DATA_OFFSET)}") for x in objects]
+        self._read_parameters()
+        own = function.variable("i64", "0").address
+        is_alone = let("icmp eq ptr %counter, null")
+        counter = let(f"select i1 {is_alone}, ptr {own}, ptr %counter")
+        function.do("br label %claim\nclaim:")
+        first = let(f"atomicrmw add ptr {counter}, i64 {share} monotonic")
+        function.do(
+            f"br i1 {let(f'icmp slt i64 {first}, {pieces}')}, label %work, label %end\nwork:"
+        )
+        with function.loop(
+            first, function.least(let(f"add i64 {first}, {share}"), pieces)
+        ) as piece:
+            used_rows, used_lanes, *offsets = self._locate(piece, depth)
+            rows = function.least(let(f"sub i64 {sizes[0]}, {used_rows}"), sizes[2])
+            lanes = function.least(let(f"sub i64 {sizes[1]}, {used_lanes}"), sizes[3])
+            self._piece(list(map(function.offset, bases, offsets)), rows, lanes)
+        function.do("br label %claim\nend:\nret void")
+        return function.text("void @kernel(ptr %layout, ptr %arguments, ptr %counter)")
+
+    def _locate(self, piece: str, depth: str) -> list[str]:
+        """The first row and the first lane of a piece, then its offset in each array."""
+        function, let, count = self.function, self.function.let, len(self.program.arrays)
+        rest = function.variable("i64", piece)
+        sums = [function.variable("i64", "0") for _ in range(2 + count)]
+        table = function.offset("%layout", _HEADER + 2 * count, "i64")
+        with function.loop(0, depth) as level:
+            entry = function.offset(table, level, f"[{3 + count} x i64]")
+            length, number = self._cell(entry, 0), rest.get()
+            index = let(f"urem i64 {number}, {length}")
+            rest.set(let(f"udiv i64 {number}, {length}"))
+            for place, total in enumerate(sums, 1):
+                step = let(f"mul i64 {index}, {self._cell(entry, place)}")
+                total.set(let(f"add i64 {total.get()}, {step}"))
+        return [total.get() for total in sums]
+
+    def _at_row(self, bases: Sequence[str], row: str) -> list[str]:
+        steps = [self.function.let(f"mul i64 {row}, {stride}") for stride in self.row_strides]
+        return list(map(self.function.offset, bases, steps))
+
+    def _span(self, start: str, lanes: str) -> _Span:
+        left = self.function.let(f"sub i64 {lanes}, {start}")
+        return _Span(start, left, self.function.let(f"icmp sge i64 {left}, {self.wide.width}"))
+
+    def _piece(self, bases: Sequence[str], rows: str, lanes: str) -> None:
+        program, function, is_across = self.program, self.function, self.program.is_across
+        by_row, by_lane = (0, rows, 1), (0, lanes, self.wide.width)
+        with function.loop(*(by_lane if is_across else by_row)) as outer:
+            span = self._span(outer, lanes) if is_across else _Span("0", "1", "true")
+            starts = bases if is_across else self._at_row(bases, outer)
+            loads = [x for x in program.nodes if x.op == "load" and x not in program.inner]
+            self._load({x: x.detail for x in loads}, starts, span, self.steady)
+            parked: dict[Expr, int] = {}
+            for number, turn in enumerate(program.passes):
+                parking = self._worth_parking(number, parked)
+                turn = turn._replace(stores=turn.stores | {n: x for x, n in parking.items()})
+                needed = program.needs(turn, parked)
+                sums = self._prepare(turn, needed)
+                before = dict(self.wide.known)
+                with function.loop(*(by_row if is_across else by_lane)) as inner:
+                    places = self._at_row(starts, inner) if is_across else starts
+                    inner_span = span if is_across else self._span(inner, lanes)
+                    self._step(turn, needed, parked, sums, places, inner_span)
+                self.wide.known = before
+                for node in turn.reductions:
+                    self._finish(node, sums[node])
+                parked = parking or parked
+            results = {n: x for n, x in enumerate(program.stores) if not program.arrays[n].is_inner}
+            self._store(results, {}, starts, span, self.steady)
+
+    def _worth_parking(self, number: int, parked: dict[Expr, int]) -> dict[Expr, int]:
+        """A costly value that the next pass needs again, and the result that can hold it."""
+        program, passes = self.program, self.program.passes
+        if number + 1 == len(passes):
+            return {}
+        computed = [x for x in program.needs(passes[number], parked) if x not in parked]
+        for node in program.needs(passes[number + 1], computed):
+            if node in computed and node in program.inner and _is_costly(node):
+                for place in passes[-1].stores:
+                    if program.arrays[place][:2] == (node.dtype, "unit"):
+                        return {node: place}
+        return {}
+
+    def _prepare(self, turn: Pass, needed: Sequence[Expr]) -> dict[Expr, Variable]:
+        """Compute what a pass does not change, and start its accumulators."""
+        for node in needed:
+            if node not in self.program.inner and node.op != "constant":
+                self.steady.of(node)
+                if node not in self.wide.known:
+                    self.wide.known[node] = self.steady.shuffled(node, node, [0] * self.wide.width)
+        sums = {}
+        for node in [*turn.reductions, *[x for x in needed if x.op == "scan"]]:
+            start = identity(node.detail, _accumulator(node))
+            kind = self.wide.vector(type_of(start.dtype))
+            sums[node] = self.function.variable(kind, self.wide.of(start))
+        return sums
+
+    def _step(
+        self,
+        turn: Pass,
+        needed: Sequence[Expr],
+        parked: dict[Expr, int],
+        sums: dict[Expr, Variable],
+        places: Sequence[str],
+        span: _Span,
+    ) -> None:
+        loads = {x: x.detail for x in needed if x.op == "load" and x in self.program.inner}
+        self._load(
+            loads | {x: n for x, n in parked.items() if x in needed}, places, span, self.wide
+        )
+        for node in needed:
+            if node.op == "scan" and node not in parked:
+                self._scan(node, sums[node])
+            self.wide.of(node)
+        self._store(turn.stores, {x: sums[x] for x in turn.reductions}, places, span, self.wide)
+
+    def _scan(self, node: Expr, carry: Variable) -> None:
+        wide, width, dtype = self.wide, self.wide.width, _accumulator(node)
+        total, reach = cast(node.operands[0], dtype), 1
+        while reach < width and not self.program.is_across:
+            # Within ever larger groups, the second half gains the first half's total.
+            order = [i - i % reach - 1 if i & reach else width for i in range(width)]
+            total = total + wide.held(wide.shuffled(total, constant(0, dtype), order), dtype)
+            reach *= 2
+        total = total + wide.held(carry.get(), dtype)
+        carry.set(wide.shuffled(total, total, [width - 1] * width) if reach > 1 else wide.of(total))
+        wide.known[node] = wide.of(cast(total, node.dtype))
+
+    def _finish(self, node: Expr, accumulator: Variable) -> None:
+        values, dtype = self.wide, _accumulator(node)
+        total = values.held(accumulator.get(), dtype)
+        while values.width > self.steady.width:
+            half = values.width // 2
+            parts = [values.shuffled(total, total, range(at, at + half)) for at in (0, half)]
+            values = Values(self.function, half)
+            total = combined(node.detail, *[values.held(part, dtype) for part in parts])
+        self.steady.known[node] = values.of(cast(total, node.dtype))
+
+    def _mask(self, span: _Span) -> str:
+        let, wide = self.function.let, self.wide
+        left = self._spread(let(f"trunc i64 {span.left} to i32"), "i32", wide)
+        lanes = ", ".join([f"i32 {lane}" for lane in range(wide.width)])
+        return let(f"icmp slt {wide.vector('i32')} <{lanes}>, {left}")
+
+    def _load(self, loads: dict[Expr, int], at: Sequence[str], span: _Span, values: Values) -> None:
+        function = self.function
+        kinds = {node: values.vector(stored_type(node.dtype)) for node in loads}
+        read = {node: function.variable(kind) for node, kind in kinds.items()}
+        for is_full in self._cases(span, values) if loads else ():
+            for node, place in loads.items():
+                read[node].set(self._move(place, at[place], span, values, is_full))
+        for node, variable in read.items():
+            value = variable.get()
+            if node.dtype is d.bool_:
+                value = function.let(f"icmp ne {kinds[node]} {value}, zeroinitializer")
+            values.known[node] = value
+
+    def _store(
+        self,
+        stores: dict[int, Expr],
+        sums: dict[Expr, Variable],
+        at: Sequence[str],
+        span: _Span,
+        values: Values,
+    ) -> None:
+        raw = {
+            n: values.of(cast(x, d.uint8) if x.dtype is d.bool_ else x) for n, x in stores.items()
+        }
+        for is_full in self._cases(span, values) if stores or sums else ():
+            for place, value in raw.items():
+                self._move(place, at[place], span, values, is_full, value)
+            for node, accumulator in sums.items():
+                term, dtype = node.operands[0], _accumulator(node)
+                if not is_full and not self.program.is_across:
+                    mask = values.held(self._mask(span), d.bool_)
+                    term = where(mask, term, identity(node.detail, term.dtype))
+                total = combined(
+                    node.detail, values.held(accumulator.get(), dtype), cast(term, dtype)
+                )
+                accumulator.set(values.of(total))
+
+    def _cases(self, span: _Span, values: Values) -> Iterable[bool]:
+        return [True] if values.width == 1 else self.function.either(span.is_full)
+
+    def _move(
+        self, place: int, row: str, span: _Span, values: Values, is_full: bool, value: str = ""
+    ) -> str:
+        """Store `value` in an array, or with none load from it. Only the lanes left are touched."""
+        function, let, (dtype, lanes, _) = (
+            self.function,
+            self.function.let,
+            self.program.arrays[place],
+        )
+        element = stored_type(dtype)
+        kind = values.vector(element)
+        if lanes == "fixed" and not value:
+            return self._spread(let(f"load {element}, ptr {row}, align 1"), element, values)
+        stride = self.lane_strides[place] if lanes == "strided" else str(dtype.itemsize)
+        address = function.offset(row, let(f"mul i64 {span.start}, {stride}"))
+        if is_full and lanes != "strided":
+            if value:
+                function.do(f"store {kind} {value}, ptr {address}, align 1")
+                return ""
+            return let(f"load {kind}, ptr {address}, align 1")
+        if is_full:
+            result = "poison"
+            for lane in range(values.width):
+                if value:
+                    item = let(f"extractelement {kind} {value}, i32 {lane}")
+                    function.do(f"store {element} {item}, ptr {address}, align 1")
+                else:
+                    item = let(f"load {element}, ptr {address}, align 1")
+                    result = let(f"insertelement {kind} {result}, {element} {item}, i32 {lane}")
+                address = function.offset(address, stride)
+            return result
+        if lanes == "unit" and dtype.itemsize >= 4:
+            masked = ("ptr", address), ("i32", "1"), (values.vector("i1"), self._mask(span))
+            suffix = f"{values.intrinsic_suffix(element)}.p0"
+            if value:
+                return function.call("void", f"llvm.masked.store.{suffix}", (kind, value), *masked)
+            return function.call(
+                kind, f"llvm.masked.load.{suffix}", *masked, (kind, "zeroinitializer")
+            )
+        buffer = function.variable(kind, value or "zeroinitializer")
+        with function.loop(0, span.left) as lane_number:
+            near = function.offset(buffer.address, lane_number, element)
+            far = function.offset(address, let(f"mul i64 {lane_number}, {stride}"))
+            source, target = (near, far) if value else (far, near)
+            item = let(f"load {element}, ptr {source}, align 1")
+            function.do(f"store {element} {item}, ptr {target}, align 1")
+        return "" if value else buffer.get()
+
+
+def llvm_source(program: Program) -> str:
+    return _Emitter(program).text()

@@ -1,0 +1,175 @@
+"""Runs one eager op on large tensors as a generated loop, where that beats the NumPy kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from tensorkit._backends.arrays import Array, dtype_of
+from tensorkit._backends.blocks import BLOCK
+from tensorkit._backends.devices import CPU, Device
+from tensorkit._backends.generated import Routine, can_run_on
+from tensorkit._backends.layout import memory_order
+from tensorkit._codegen.expressions import (
+    NOTABLE,
+    Expr,
+    Inexpressible,
+    Memory,
+    Number,
+    Shape,
+    cast,
+)
+from tensorkit._core.lowering import Element, fitted, is_number, lowered_call, wide
+from tensorkit._core.op import Arguments, Op
+from tensorkit._core.tensor import Tensor, wrap
+from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.rule import Resolution
+
+# From this many elements, a loop repays the few microseconds that it takes to start one.
+WORTH_A_LOOP = 1 << 15
+# A routine, and the arrays and scalars to call it with.
+Found: TypeAlias = tuple[Routine, list[Array], list[object]]
+_REMEMBERED = 1024
+_routines: dict[object, Routine | None] = {}
+
+
+def leaf(array: Array, slot: int) -> Expr:
+    dtype = dtype_of(array.dtype)
+    assert dtype is not None
+    return Expr("array", dtype, (), Memory(slot, array.strides), array.shape)
+
+
+def result_order(arrays: Sequence[Array], shape: Shape) -> Shape:
+    """A pointwise result is laid out like the first operand of its shape."""
+    model = next((array for array in arrays if array.shape == shape), None)
+    return tuple(range(len(shape)) if model is None else memory_order(model))
+
+
+def _remembered(key: object, build: Callable[[], Routine]) -> Routine | None:
+    try:
+        return _routines[key]
+    except KeyError:
+        pass
+    try:
+        routine = build()
+    except Inexpressible:
+        routine = None
+    if len(_routines) >= _REMEMBERED:
+        _routines.clear()  # The machine code is kept apart, so planning again costs little.
+    _routines[key] = routine
+    return routine
+
+
+def _check_speed(results: Sequence[Expr], device: Device) -> None:
+    from tensorkit._codegen.llvm_values import is_vectorised
+    from tensorkit._codegen.programs import in_order
+
+    if not can_run_on(device) or (device is CPU and not all(map(is_vectorised, in_order(results)))):
+        raise Inexpressible
+
+
+def loop_for(
+    op: Op,
+    values: Arguments,
+    resolution: Resolution,
+    device: Device,
+    shape: Shape,
+    target: Array | None = None,
+) -> Found | None:
+    """A routine that gives results of `shape`, or fills `target`."""
+    assert op.scalar_form is not None
+    arrays: list[Array] = []
+    scalars: list[object] = []
+    slots: dict[str, int] = {}
+    facts: list[object] = [op, resolution, device.index, shape]
+    for name in op.scalar_form.names:
+        value = values[name]
+        if value.__class__ is Tensor:
+            slots[name], array = len(arrays), value._data
+            arrays.append(array)
+            facts.append((array.dtype, array.shape, array.strides))
+        elif is_number(op, name, value):
+            slots[name] = len(scalars)
+            scalars.append(value)
+            facts.append((float(value) in NOTABLE and float(value),))
+        else:
+            facts.append(value)
+    if target is not None:
+        arrays.append(target)
+        facts.append((target.dtype, target.strides))
+
+    def build() -> Routine:
+        from tensorkit._codegen.planning import Allocation
+
+        given = dict(values)
+        for name, slot in slots.items():
+            value = values[name]
+            if isinstance(value, Tensor):
+                given[name] = Element(leaf(value._data, slot), value.dtype)
+            else:
+                given[name] = Expr("scalar", wide(resolution.compute), (), Number(value, slot))
+        found = lowered_call(op, given, resolution)
+        _check_speed(found, device)
+        results = [
+            cast(fitted(x, shape), y) for x, y in zip(found, resolution.results, strict=True)
+        ]
+        is_small = device is CPU and max([array.size for array in arrays]) <= BLOCK
+        if target is not None:
+            home = leaf(target, len(arrays) - 1)
+            return Routine([(cast(results[0], home.dtype), home.detail)], len(arrays), device)
+        order = result_order([] if "dim" in values else arrays, shape)
+        homes = [(x, Allocation(shape, x.dtype, order)) for x in results]
+        return Routine(homes, len(arrays), device, is_small)
+
+    routine = _remembered(tuple(facts), build)
+    return routine and (routine, arrays, scalars)
+
+
+def converted_by_loop(array: Array, dtype: DType, device: Device) -> Array | None:
+    """A copy of `array` as another dtype, in the same layout."""
+
+    def build() -> Routine:
+        from tensorkit._codegen.planning import Allocation
+
+        source = leaf(array, 0)
+        # Which integer stands for a float out of range depends on the instruction.
+        if source.dtype.is_complex or (source.is_float and not dtype.is_floating_point):
+            raise Inexpressible
+        _check_speed([], device)
+        home = Allocation(array.shape, dtype, tuple(memory_order(array)))
+        return Routine([(cast(source, dtype), home)], 1, device)
+
+    routine = _remembered((dtype, device.index, array.dtype, array.shape, array.strides), build)
+    return routine and routine([array], ())[0]
+
+
+def skipping_checks(
+    op: Op,
+    options: Arguments,
+    resolution: Resolution,
+    shape_of: Callable[..., Shape],
+    otherwise: Callable[..., Array],
+) -> Callable[..., Array]:
+    """For a plan: a function of CPU arrays that finds its routine by their strides alone.
+
+    Given a Python scalar it raises, which sends the call down the full path.
+    """
+    known: dict[object, tuple[Routine, list[object]] | None] = {}
+
+    def run(*arrays: Array) -> Array:
+        first, last = arrays[0], arrays[-1]
+        key = first.shape, first.strides, last.shape, last.strides
+        if key not in known:
+            given = options | {
+                name: wrap(array) for name, array in zip(op.operands, arrays, strict=True)
+            }
+            found = loop_for(
+                op, op.expression_values(given, resolution), resolution, CPU, shape_of(*arrays)
+            )
+            if len(known) >= 16:
+                known.clear()
+            known[key] = found and (found[0], found[2])
+        entry = known[key]
+        return entry[0](arrays, entry[1])[0] if entry else otherwise(*arrays)
+
+    return run
