@@ -4,7 +4,7 @@ from typing import NamedTuple
 import pytest
 
 import tensorkit as tk
-from tensorkit._backends import blocks, cuda, elementwise, lanes
+from tensorkit._backends import blocks, cuda, elementwise, generated, lanes
 from tensorkit._core.op import REGISTRY
 from tests import stand_in
 from tests.inputs import DTYPES
@@ -26,6 +26,7 @@ def _place(kind, monkeypatch):
     if kind == "stand-in":
         for name, module in stand_in.modules().items():
             monkeypatch.setitem(sys.modules, name, module)
+        monkeypatch.setattr(generated, "is_enabled", False)  # It cannot run a CUDA kernel.
         # Not the current device, so that an op which forgets to select it fails.
         return Place("cuda:1", ("bool", "int64", "bfloat16", "float32", "complex64"))
     try:

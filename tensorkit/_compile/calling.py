@@ -64,6 +64,8 @@ class _Explanation:
                 return f"[{', '.join(map(text_of, value))}]"
             return self._name(value) if isinstance(value, Tensor) else repr(value)
 
+        if results[0] is arguments[op.operands[0]]:
+            return  # It did nothing.
         call = self._call(op, arguments, text_of)
         self._names |= {id(result): (weakref.ref(result), self._fresh()) for result in results}
         made = ", ".join([_typed(self._name(x), x.dtype, x.shape) for x in results])

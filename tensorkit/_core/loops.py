@@ -135,10 +135,11 @@ def converted_by_loop(array: Array, dtype: DType, device: Device) -> Array | Non
         # Which integer stands for a float out of range depends on the instruction.
         if source.dtype.is_complex or (source.is_float and not dtype.is_floating_point):
             raise Inexpressible
-        _check_speed([], device)
         home = Allocation(array.shape, dtype, tuple(memory_order(array)))
         return Routine([(cast(source, dtype), home)], 1, device)
 
+    if not can_run_on(device):
+        return None
     routine = _remembered((dtype, device.index, array.dtype, array.shape, array.strides), build)
     return routine and routine([array], ())[0]
 

@@ -1,0 +1,35 @@
+import contextlib
+
+import pytest
+
+import tensorkit as tk
+from tensorkit._backends import cpu_loops, cuda_loops, generated
+from tensorkit._backends.devices import CPU
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def place(request):
+    """A device that runs generated kernels. The stand-in for CuPy cannot."""
+    if request.param == "cuda" and not tk.cuda.is_available():
+        pytest.skip("there is no GPU")
+    return "cpu" if request.param == "cpu" else "cuda:0"
+
+
+@pytest.fixture
+def loops():
+    if not generated.can_run_on(CPU):
+        pytest.skip("generated loops are off")
+
+
+@pytest.fixture
+def kernels_compiled(loops):
+    return lambda: sum(x.kernel_of.cache_info().misses for x in (cpu_loops, cuda_loops))
+
+
+@contextlib.contextmanager
+def numpy_alone():
+    before, generated.is_enabled = generated.is_enabled, False
+    try:
+        yield
+    finally:
+        generated.is_enabled = before
