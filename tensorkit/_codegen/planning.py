@@ -231,10 +231,13 @@ class _Planner:
     def _clear(self, values: Sequence[tuple[Expr, Places]], domain: _Domain) -> None:
         seen: dict[object, dict[Expr, None]] = {}
         obstacles = {x: None for pair in values for x in self._obstacles(*pair, domain, seen)}
+        if not obstacles:
+            return
         kept = {x: self.allocate(row_major(x.shape, x.dtype)) for x in obstacles}
         self.compute(list(kept.items()))
         for value, memory in kept.items():
             self._done[value] = Expr("array", value.dtype, (), memory, value.shape)
+        self._clear(values, domain)  # That work may have cut a reduction that used to fit.
 
     def compute(self, targets: Sequence[tuple[Expr, Memory]]) -> None:
         groups: dict[_Domain, list[_Store]] = {}

@@ -15,7 +15,8 @@ STEPS = (
     "({a}.square() + 1).log()", "({a}.abs() + 1).rsqrt()", "{a}.atan()", "{a}.clone().mul_(2)",
     "tk.where(mask, {a}, {b})", "{a}.double()", "{a}.detach() + {a}", "{a}.unsqueeze({dim})",
     "{a}.sum({dim}, {keep})", "{a}.mean({dim}, {keep})", "{a}.sum()", "{a}.amax({dim}, {keep})",
-    "{a} - {a}.mean({dim}, True)", "{a}.var({dim}, correction=0, keepdim={keep})", "{a}.softmax({dim})",
+    "{a} - {a}.mean({dim}, True)", "{a}.var({dim}, correction=0, keepdim={keep})",
+    "{a}.softmax({dim})",
     "{a}.log_softmax({dim})", "{a}.logsumexp({dim}, {keep})", "{a}.cumsum({dim})", "{a}.squeeze()",
     "{a}.sum(({dim}, -1), {keep})", "{a}.transpose(0, -1)", "{a}.flip({dim})", "{a}.expand_as({b})",
 )  # fmt: skip
