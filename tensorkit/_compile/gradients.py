@@ -1,6 +1,6 @@
 """Runs a group, and gives each result one node in the graph, whose backward pass is fused too.
 
-A node saves only the tensors that its result was computed from, and computes the rest again.
+A node saves only inputs of the group that its derivatives need, and computes the rest again.
 """
 
 from __future__ import annotations
@@ -10,17 +10,21 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tensorkit._autograd.engine import fitted_gradient
 from tensorkit._autograd.graph import Gradients, Node, Saved, attach, edge_of, released
 from tensorkit._autograd.modes import mode
 from tensorkit._autograd.recording import pulled_back
+from tensorkit._backends import placement
+from tensorkit._backends.arrays import storage_of
 from tensorkit._compile.groups import Group, Scalar, Scalars, Step, Value, computed
 from tensorkit._compile.replay import Replays
 from tensorkit._compile.trace import Tensors
 from tensorkit._core.history import ON_DASK, TRACKED, grad_mode
 from tensorkit._core.op import Arguments
 from tensorkit._core.promotion import promotion
-from tensorkit._core.tensor import Tensor
+from tensorkit._core.tensor import Tensor, wrap
 from tensorkit._ops.shape import expand, reshape
 
 
@@ -33,11 +37,25 @@ class _Part(NamedTuple):
     ends: tuple[Value, ...]
     # Those of `ends` that a gradient reaches.
     reached: tuple[Value, ...]
+    # Those whose elements the derivatives need.
+    read: frozenset[Value]
 
 
 def _is_tracked(group: Group, value: Value) -> bool:
     source = group.inputs[value.output] if value.step < 0 else group.steps[value.step]
     return source.is_tracked and group.dtype_of(value).is_floating_point
+
+
+def _names_read(group: Group, step: Step) -> set[str]:
+    tracked = [name for name, source in step.sources if _is_tracked(group, source)]
+    formulas = filter(None, map(step.op.derivatives.get, tracked))
+    return {name for formula in formulas for name in formula.names}
+
+
+def _blank(group: Group, value: Value) -> Tensor[Any]:
+    """Stands for a tensor of which only the dtype and shape matter."""
+    one = placement.empty((), storage_of(group.dtype_of(value)), group.device)
+    return wrap(np.broadcast_to(one, group.shape_of(value)))
 
 
 @lru_cache(maxsize=512)
@@ -55,7 +73,13 @@ def _parts_of(group: Group) -> list[_Part | None]:
                     needed.add(source.step)
                     flowing |= {source.step} if flows else set()
         reached = tuple([end for end, flows in ends.items() if flows])
-        return _Part(group, result, tuple(sorted(needed)), tuple(ends), reached)
+        read: set[Value] = set()
+        for number in sorted(needed, reverse=True):
+            step = group.steps[number]
+            names = _names_read(group, step) if number in flowing else set()
+            is_read = names & {"result", "second"} or any(x.step == number for x in read - stored)
+            read.update([source for name, source in step.sources if is_read or name in names])
+        return _Part(group, result, tuple(sorted(needed)), tuple(ends), reached, frozenset(read))
 
     return [part_of(value) if _is_tracked(group, value) else None for value, _ in group.results]
 
@@ -120,12 +144,13 @@ class Fused(Node):
     name = "a compiled function"
     part: _Part
     scalars: Scalars
-    saved: list[Saved] | None
+    saved: list[Saved | None] | None
 
     def pull(self, grads: Gradients, wanted: Sequence[bool]) -> Gradients:
         if self.saved is None:
             raise released(self)
-        part, scalars, ends = self.part, self.scalars, [x.restored(self) for x in self.saved]
+        part, scalars, pairs = self.part, self.scalars, zip(self.saved, self.part.ends, strict=True)
+        ends = [x.restored(self) if x else _blank(part.group, end) for x, end in pairs]
         chosen = tuple([end for end, flag in zip(part.reached, wanted, strict=True) if flag])
         (grad,) = grads
         assert grad is not None
@@ -152,7 +177,7 @@ def run_group(group: Group, inputs: Tensors, scalars: Scalars, results: Tensors)
         if part is not None:
             node = Fused([edge_of(tensors[end]) for end in part.reached])
             node.part, node.scalars = part, scalars
-            node.saved = [Saved(tensors[end]) for end in part.ends]
+            node.saved = [Saved(tensors[end]) if end in part.read else None for end in part.ends]
             attach(result, node)
         tensors[value] = result
 

@@ -19,6 +19,7 @@ from tensorkit._compile.deferring import deferred
 from tensorkit._compile.groups import Group, Scalars, gathered
 from tensorkit._compile.pending import Call, Pending, ancestry, pending_of
 from tensorkit._core.batched import physical_of
+from tensorkit._core.composite import Composite
 from tensorkit._core.history import (
     BATCHED,
     ON_DASK,
@@ -230,7 +231,8 @@ def _trace_for(tensors: Tensors) -> Trace | None:
 
 
 def _run_traced(op: Op, arguments: Arguments, destination: Destination | None) -> Any:
-    trace = _trace_for(op.tensors(arguments))
+    # A composite comes here with a destination. The ops that it calls are traced in turn.
+    trace = None if isinstance(op, Composite) else _trace_for(op.tensors(arguments))
     return NotImplemented if trace is None else trace.run(op, arguments, destination)
 
 
