@@ -1,7 +1,4 @@
-"""Jagged tensors against `torch.nested`: time, and memory with one very long row.
-
-`python -m benchmarks.jagged` runs these alone.
-"""
+"""Jagged tensors against `torch.nested`: time, and memory with one very long row."""
 
 from __future__ import annotations
 
@@ -9,13 +6,13 @@ import importlib
 import timeit
 import tracemalloc
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import report
-from benchmarks.timing import _interleaved
+from benchmarks.timing import interleaved
 from tensorkit._backends import buffers
 
 ROWS, LONGEST, FEATURES = 10_000, 64, 64
@@ -27,15 +24,6 @@ CASES = {
     "ragged softmax": "n.softmax(1)",
 }
 _LIBRARIES = ("tensorkit", "torch")
-
-
-class Memory(TypedDict):
-    """In bytes. `peak` is the most that the call held at once, with its result."""
-
-    case: str
-    peak: int
-    values: int
-    padded: int
 
 
 def _scope(name: str, lengths: NDArray[np.int64]) -> dict[str, Any]:
@@ -65,38 +53,24 @@ def time_jagged(rounds: int = 5) -> list[report.Row]:
         ours, theirs = (np.asarray(x.values() if x.is_nested else x) for x in results)
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, strict=True, err_msg=case)
         del ours, theirs
-        seconds = _interleaved({name: turn_of(source, name) for name in _LIBRARIES}, rounds)
+        seconds = interleaved({name: turn_of(source, name) for name in _LIBRARIES}, rounds)
         rows.append({"suite": "jagged", "case": case, "seconds": seconds})
     return rows
 
 
-def measure_memory(rows: int = ROWS, length: int = 8) -> list[Memory]:
-    """Each case on rows of one length, but for one that is 1,000 times as long."""
+def measure_peaks(rows: int = ROWS, length: int = 8) -> list[report.Peak]:
+    """Each case on rows of one length, but for one that is 1,000 times as long, over its values."""
     lengths = np.full(rows, length)
     lengths[rows // 2] *= 1000
-    sizes = [int(count) * FEATURES * 4 for count in (lengths.sum(), rows * lengths.max())]
-    found: list[Memory] = []
+    values, found = int(lengths.sum()) * FEATURES * 4, []
     for case, source in CASES.items():
         scope = _scope("tensorkit", lengths)  # Anew, so that each case pays for its indices.
-        buffers._idle.clear()  # Memory kept from an earlier result would go uncounted.
+        buffers.forget()  # Memory kept from an earlier result would go uncounted.
         tracemalloc.start()
         try:
             eval(source, scope)
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-        found.append({"case": case, "peak": peak, "values": sizes[0], "padded": sizes[1]})
+        found.append(report.Peak(suite="jagged", case=case, ratio=peak / values))
     return found
-
-
-def main() -> None:
-    rows = time_jagged()
-    print(report.heading("jagged"), *map(report.line, rows), report.summary(rows), sep="\n")
-    print(f"\n{'one long row':20}{'peak':>12}{'/ values':>10}{'/ padded':>11}")
-    for each in measure_memory():
-        peak, values, padded = each["peak"], each["values"], each["padded"]
-        print(f"{each['case']:20}{peak / 1e6:9.1f} MB{peak / values:10.2f}{peak / padded:11.4f}")
-
-
-if __name__ == "__main__":
-    main()

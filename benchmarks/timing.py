@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import compileall
 import importlib
 import statistics
-import subprocess
-import sys
 import time
 import timeit
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 import tensorkit as tk
 from benchmarks.cases import Case, Suite, chain, training_step
+from benchmarks.chains import chains_in
+from tensorkit._backends import generated
 
-LIBRARIES = ("tensorkit", "numpy", "torch")
-Scopes = Mapping[str, dict[str, object]]
+Scope = dict[str, Any]
 
 _TURN_SECONDS = 0.02
 # PyTorch's threads spin for a while after each op, which would slow whoever came next.
@@ -28,30 +29,67 @@ _REST_SECONDS = 0.01
 _BLAS_REST_SECONDS = 0.2
 
 
-def scopes_for(suite: Suite) -> Scopes:
-    """The same data in each library, in memory that the library allocated."""
+def operands_of(suite: Suite) -> dict[str, Any]:
     rng = np.random.default_rng(0)
-    x, y = rng.standard_normal((2, *suite.shape), np.float32)
-    arrays = {"x": x, "y": y, "p": np.abs(y) + 0.5, "row": y[-1:], "mask": x > 0}
+    x, y, z = rng.standard_normal((3, *suite.shape), np.float32)
+    arrays = {"x": x, "y": y, "z": z, "row": y[-1:], "mask": x > 0}
+    arrays |= {name: np.abs(source) + 0.5 for name, source in zip("pqr", (y, x, z), strict=True)}
     arrays |= {"i": (y * 100).astype(np.int32), "h": x.astype(np.float16)}
+    arrays |= {f"{name}64": arrays[name].astype(np.float64) for name in "xypqr"}
     arrays |= {name: rng.standard_normal(shape, np.float32) for name, shape in suite.extras}
     arrays["labels"] = rng.integers(0, 10, len(x))
-    scopes: dict[str, dict[str, object]] = {}
-    for name in LIBRARIES:
+    used = {name for case in suite.cases for name in _names_in(case.source + "," + case.numpy)}
+    return {name: array for name, array in arrays.items() if name in used or name == "x"}
+
+
+def _names_in(source: str) -> tuple[str, ...]:
+    return compile(source, "<case>", "eval").co_names
+
+
+def _jax_scope(arrays: Mapping[str, Any]) -> Scope:
+    jax = importlib.import_module("jax")
+    jax.config.update("jax_enable_x64", True)
+
+    def along(function: Any) -> Any:
+        return lambda x, dim=None, keepdim=False: function(x, dim, keepdims=keepdim)
+
+    ops = {name: getattr(jax.numpy, name) for name in ("exp", "log", "log1p", "sqrt", "tanh")}
+    ops |= {name: along(getattr(jax.numpy, name)) for name in ("sum", "mean", "amax")}
+    library = SimpleNamespace(erf=jax.lax.erf, rsqrt=jax.lax.rsqrt, sigmoid=jax.nn.sigmoid, **ops)
+
+    def finished(function: Any, *operands: Any) -> Any:
+        return jax.block_until_ready(function(*operands))
+
+    chains = {name: partial(finished, jax.jit(f)) for name, f in chains_in(library).items()}
+    return chains | {name: jax.numpy.array(array) for name, array in arrays.items()}
+
+
+def scopes_for(suite: Suite, device: str = "cpu") -> dict[str, Scope]:
+    """The same data for tensorkit and each peer, in memory that the library allocated."""
+    arrays, scopes = operands_of(suite), dict[str, Scope]()
+    peers = [x for x in suite.peers if device == "cpu" or x in ("torch", "torch.compile", "copy")]
+    for name in ("tensorkit", "torch"):
         library = importlib.import_module(name)
-        copy = np.array if name == "numpy" else library.tensor
-        scopes[name] = {"T": library, "np": np} | {key: copy(a) for key, a in arrays.items()}
-        is_numpy = name == "numpy"
-        scopes[name]["b"] = (
-            x.astype(ml_dtypes.bfloat16) if is_numpy else library.tensor(x).bfloat16()
-        )
-        if not is_numpy:
-            scopes[name]["F"] = library.nn.functional
-            scopes[name] |= {"chain": chain, "training_step": training_step}
+        scope = {key: library.tensor(array, device=device) for key, array in arrays.items()}
+        scope |= {"T": library, "F": library.nn.functional, "b": scope["x"].bfloat16()}
+        scopes[name] = scope | {"chain": chain, "training_step": training_step} | chains_in(library)
+    scopes["tensorkit"] |= {name: tk.compile(f) for name, f in chains_in(tk).items()}
+    if "torch.compile" in peers:
+        torch = scopes["torch"]["T"]
+        torch.compiler.reset()  # It would give up on a function after a few shapes.
+        compiled = {name: torch.compile(f, dynamic=False) for name, f in chains_in(torch).items()}
+        scopes["torch.compile"] = scopes["torch"] | compiled
+    if "jax" in peers:
+        scopes["jax"] = _jax_scope(arrays)
+    if "numpy" in peers:
+        scopes["numpy"] = {"np": np, "b": arrays["x"].astype(ml_dtypes.bfloat16)}
+        scopes["numpy"] |= {name: np.array(array) for name, array in arrays.items()}
+    if "no loops" in peers:
+        scopes["no loops"] = scopes["tensorkit"]
     return scopes
 
 
-def _interleaved(
+def interleaved(
     turns: Mapping[str, Callable[[], float]], rounds: int, rest: float = _REST_SECONDS
 ) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in turns}
@@ -62,34 +100,67 @@ def _interleaved(
     return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 
-def time_case(case: Case, scopes: Scopes, rounds: int, uses_blas: bool) -> dict[str, float]:
+@contextmanager
+def _loops(are_on: bool) -> Iterator[None]:
+    before, generated.is_enabled = generated.is_enabled, are_on and generated.is_enabled
+    try:
+        yield
+    finally:
+        generated.is_enabled = before
+
+
+def _seconds(timer: timeit.Timer, count: int, device: str) -> float:
+    if device == "cpu":
+        return timer.timeit(count) / count
+    # Both libraries work on the default stream, so the same events can time each.
+    torch = importlib.import_module("torch")
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    timer.timeit(1)  # It keeps the device busy while the first timed call is launched.
+    start.record()
+    timer.timeit(count)
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1e3 / count
+
+
+def _checked_results(case: Case, scopes: Mapping[str, Scope]) -> list[Any]:
+    torch = importlib.import_module("torch")
+    found = [eval(case.source, scopes[name]) for name in ("tensorkit", "torch")]
+    ours, theirs = ([*x] if isinstance(x, tuple) else [x] for x in found)
+    for own, expected in zip(ours, theirs, strict=True):
+        assert str(own.dtype).split(".")[1] == str(expected.dtype).split(".")[1], case.name
+        rtol = 1.6e-2 if own.dtype is tk.bfloat16 else 2e-3  # It has fewer digits.
+        actual = torch.from_dlpack(own.detach().double())
+        torch.testing.assert_close(actual, expected.double(), rtol=rtol, atol=2e-3, msg=case.name)
+    return theirs
+
+
+def bytes_moved(case: Case, scope: Scope, results: list[Any]) -> int:
+    """What must be read and written at the least: each operand and each result, once."""
+    operands = [scope[name] for name in _names_in(case.source) if name in scope]
+    tensors = [x for x in (*operands, *results) if hasattr(x, "element_size")]
+    return sum([x.numel() * x.element_size() for x in tensors])
+
+
+def time_case(
+    case: Case, suite: Suite, scopes: Mapping[str, Scope], rounds: int, device: str = "cpu"
+) -> dict[str, float]:
     """Median seconds for one call, by library. The results must agree."""
-    sources = {name: case.numpy if name == "numpy" else case.source for name in LIBRARIES}
-    results, rtol = [eval(sources[n], scopes[n]) for n in ("tensorkit", "torch")], 2e-3
-    if results[0].dtype is tk.bfloat16:  # It has fewer digits, and PyTorch cannot export it.
-        results, rtol = [result.float() for result in results], 1.6e-2
-    ours, theirs = map(np.asarray, results)
-    np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=2e-3, strict=True, err_msg=case.name)
-
-    rest = _BLAS_REST_SECONDS if uses_blas else _REST_SECONDS
+    moved = bytes_moved(case, scopes["torch"], _checked_results(case, scopes))
+    sources = {name: case.numpy if name == "numpy" else case.source for name in scopes}
+    timers = {name: timeit.Timer(x, globals=scopes[name]) for name, x in sources.items() if x}
+    if "copy" in suite.peers:
+        torch = scopes["torch"]["T"]
+        pair = {name: torch.ones(moved // 8, device=device) for name in ("source", "target")}
+        timers["copy"] = timeit.Timer("target.copy_(source)", globals=pair)
+    rest = _BLAS_REST_SECONDS if suite.uses_blas else _REST_SECONDS if device == "cpu" else 0
 
     def turn_of(name: str) -> Callable[[], float]:
+        def turn(count: int) -> float:
+            with _loops(name != "no loops"):
+                return _seconds(timers[name], count, device)
+
         time.sleep(rest)
-        timer = timeit.Timer(sources[name], globals=scopes[name])
-        count = max(2, int(max(_TURN_SECONDS, rest / 2) / min(timer.repeat(3, 1))))
-        return lambda: timer.timeit(count) / count
+        return partial(turn, max(1, int(max(_TURN_SECONDS, rest / 2) / min(turn(1), turn(1)))))
 
-    return _interleaved({name: turn_of(name) for name in LIBRARIES if sources[name]}, rounds, rest)
-
-
-def time_import(rounds: int) -> dict[str, float]:
-    """Median seconds for `import`, each in a new interpreter."""
-
-    def turn_of(name: str) -> Callable[[], float]:
-        script = f"from time import perf_counter as t; s = t(); import {name}; print(t() - s)"
-        return lambda: float(subprocess.check_output([sys.executable, "-c", script]))
-
-    # pip does this for an installed package, as it has for the others.
-    compileall.compile_dir(Path(tk.__file__).parent, quiet=1)
-
-    return _interleaved({name: turn_of(name) for name in LIBRARIES}, rounds)
+    return interleaved({name: turn_of(name) for name in timers}, rounds, rest)

@@ -17,11 +17,15 @@ from tensorkit._backends.arrays import Array, Storage
 SMALLEST = 16 << 20
 LARGEST = 128 << 20
 # A deque's appends and pops are atomic, so a finaliser can use it with no lock.
-_idle: deque[Array] = deque(maxlen=2)
+_idle: deque[Array] = deque(maxlen=4)
 
 # glibc gives freed temporaries back to the system, and then faults them in again, until it has
 # seen one larger block freed. This one is never touched, so it costs nothing.
 np.empty(SMALLEST, np.uint8)
+
+
+def forget() -> None:
+    _idle.clear()
 
 
 def _take(size: int) -> Array:
@@ -36,7 +40,7 @@ def _take(size: int) -> Array:
     try:
         return np.empty(size, np.uint8)
     except MemoryError:
-        _idle.clear()
+        forget()
         return np.empty(size, np.uint8)
 
 

@@ -7,13 +7,16 @@ import os
 import platform
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tensorkit._backends.arrays import Array
 from tensorkit._backends.threads import get_num_threads, parallel_map
 from tensorkit._codegen.llvm_loops import arguments_format, layout_of, llvm_source
 from tensorkit._codegen.nests import Machine, Nest
 from tensorkit._codegen.programs import Program
+
+if TYPE_CHECKING:
+    from llvmlite.binding import ModuleRef, TargetMachine
 
 # Elements that a thread takes at once, at the least.
 _PIECE = 1 << 14
@@ -44,7 +47,8 @@ CPU_MACHINE = Machine(
 def _host() -> tuple[str, str] | None:
     """LLVM's name for the processor and its features, if loops can be generated for it."""
     machine = platform.machine().lower()
-    if os.name != "posix" or machine not in ("x86_64", "amd64", "aarch64", "arm64"):
+    is_arm = machine in ("aarch64", "arm64")
+    if os.name != "posix" or not (is_arm or machine in ("x86_64", "amd64")):
         return None
     import llvmlite.binding as llvm
 
@@ -53,8 +57,8 @@ def _host() -> tuple[str, str] | None:
     try:
         features = llvm.get_host_cpu_features()
     except RuntimeError:  # Some Arm systems do not say.
-        return (llvm.get_host_cpu_name(), "") if "64" in machine and "a" in machine[0] else None
-    if machine in ("x86_64", "amd64") and not all(map(features.get, ("avx2", "fma", "f16c"))):
+        return (llvm.get_host_cpu_name(), "") if is_arm else None
+    if not is_arm and not all(map(features.get, ("avx2", "fma", "f16c"))):
         return None
     return llvm.get_host_cpu_name(), features.flatten()
 
@@ -63,8 +67,7 @@ def is_available() -> bool:
     return _host() is not None
 
 
-def optimised(source: str, triple: str, cpu: str, features: str) -> tuple[Any, Any]:
-    """llvmlite's module and target machine, for which it ships no types."""
+def optimised(source: str, triple: str, cpu: str, features: str) -> tuple[ModuleRef, TargetMachine]:
     import llvmlite.binding as llvm
 
     target = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)

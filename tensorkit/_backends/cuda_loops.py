@@ -15,6 +15,7 @@ from tensorkit._backends.arrays import Array, storage_of
 from tensorkit._codegen.cuda_loops import Variant, cuda_source, geometry_of, vector_width
 from tensorkit._codegen.nests import Machine, Nest
 from tensorkit._codegen.programs import Program
+from tensorkit._errors import DeviceError
 
 if TYPE_CHECKING:
     from cupy import RawKernel
@@ -29,14 +30,23 @@ GPU_MACHINE = Machine(
 )
 
 
-def cubin_of(program: Program, variant: Variant, architecture: str | None = None) -> bytes:
-    """Machine code for an architecture such as "90", or else for the current GPU."""
-    from cupy.cuda import compiler
+def cubin_of(program: Program, variant: Variant, architecture: str) -> bytes:
+    """Machine code for an architecture such as "90". It needs no GPU."""
+    from cupy.cuda import nvrtc
 
     # Products and sums round apart, as they do on the CPU.
-    options = ("--fmad=false", "--std=c++17")
-    source = cuda_source(program, variant)
-    return compiler.compile_using_nvrtc(source, options, architecture, cache_in_memory=True)[0]
+    options = ("--fmad=false", "--std=c++17", "-default-device", f"-arch=sm_{architecture}")
+    handle = nvrtc.createProgram(cuda_source(program, variant), "kernel.cu", (), ())
+    try:
+        nvrtc.compileProgram(handle, options)
+        return nvrtc.getCUBIN(handle) + b"\0"  # CuPy drops the last byte, as if it were text.
+    except RuntimeError as error:
+        reason = nvrtc.getProgramLog(handle) or error
+        raise DeviceError(
+            f"could not compile a CUDA kernel ({reason}); set TENSORKIT_JIT=0"
+        ) from None
+    finally:
+        nvrtc.destroyProgram(handle)
 
 
 @lru_cache(maxsize=256)
@@ -46,7 +56,7 @@ def kernel_of(program: Program, variant: Variant, index: int) -> RawKernel:
     # Given source text, CuPy would compile it with subnormals flushed to zero.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernel.cubin")
-        path.write_bytes(cubin_of(program, variant))
+        path.write_bytes(cubin_of(program, variant, cupy.cuda.Device(index).compute_capability))
         return cupy.RawModule(path=str(path)).get_function("kernel")
 
 

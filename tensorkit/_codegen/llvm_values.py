@@ -13,6 +13,7 @@ from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 
 _INSTRUCTIONS = ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")
+_FLOATS: dict[DType, str] = {d.float32: "float", d.float64: "double"}
 _ORDERED = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
 
 
@@ -23,7 +24,7 @@ def is_vectorised(expr: Expr) -> bool:
 
 def stored_type(dtype: DType) -> str:
     """Half precision is held as integers, so that only a conversion treats it as a number."""
-    return {d.float32: "float", d.float64: "double"}.get(dtype) or f"i{8 * dtype.itemsize}"
+    return _FLOATS.get(dtype) or f"i{8 * dtype.itemsize}"
 
 
 def type_of(dtype: DType) -> str:

@@ -63,7 +63,7 @@ def _names_in(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]] | None:
 
 class _Walk:
     def __init__(self) -> None:
-        self.facts: list[Hashable] = []
+        self.facts: list[object] = []
         self.tensors: list[Tensor[Any]] = []
         self._seen: dict[int, tuple[int, object]] = {}
         self._names: set[str] = set()
@@ -86,7 +86,7 @@ class _Walk:
             self._seen[id(value)] = len(self._seen), value
             self._look_into(value, kind)
 
-    def _each(self, tag: Hashable, *values: object) -> None:
+    def _each(self, tag: object, *values: object) -> None:
         self.facts.append((tag, len(values)))
         for value in values:
             self.visit(value)

@@ -51,7 +51,7 @@ def _probe(call: Call, arguments: Arguments) -> list[Expr]:
     assert call.op.scalar_form is not None
     given: Arguments = {}
     for name in call.op.scalar_form.names:
-        value = given[name] = call.values.get(name, arguments.get(name))
+        value = given[name] = call.values[name] if name in call.values else arguments[name]
         if isinstance(value, Tensor):
             operand = Expr("array", value.dtype, shape=tuple(value._data.shape))
             source = pending_of(value)

@@ -129,7 +129,7 @@ def _pulled(
         if "result_shape" in dict(step.values):
             shape, (only,) = group.shape_of(sources["input"]), arrived
             assert only is not None
-            found = [only.reshape(shape) if only.numel() == math.prod(shape) else only]
+            found: Gradients = [only.reshape(shape) if only.numel() == math.prod(shape) else only]
         else:
             found = pulled_back(step.op, arguments, results, arrived, list(sources))
         for source, each in zip(sources.values(), found, strict=True):

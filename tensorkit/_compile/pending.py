@@ -72,7 +72,7 @@ class Pending:
 
     def tensor(self) -> Tensor[Any] | None:
         """The tensor that holds it, if the program still has that."""
-        return self.owner and self.owner()
+        return None if self.owner is None else self.owner()
 
     def _array(self) -> Array:
         tensor = self.tensor()

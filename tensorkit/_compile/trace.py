@@ -177,7 +177,7 @@ class Trace:
         needed = {x for x in map(pending_of, tensors) if x}
         if not needed:
             return
-        wanted, views = [], []
+        wanted, views = list[Pending](), list[Pending]()
         held = []  # So that the collector cannot take one meanwhile.
         for pending in reversed(ancestry([x for x in map(pending_of, tensors) if x])):
             # The program may ask for the gradient at a tensor that it has, so the graph must pass

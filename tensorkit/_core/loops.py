@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from tensorkit._backends import generated
 from tensorkit._backends.arrays import Array, dtype_of
 from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.devices import CPU, Device
@@ -122,7 +123,7 @@ def loop_for(
         return Routine(homes, len(arrays), device, is_small)
 
     routine = _remembered(tuple(facts), build)
-    return routine and (routine, arrays, scalars)
+    return None if routine is None else (routine, arrays, scalars)
 
 
 def converted_by_loop(array: Array, dtype: DType, device: Device) -> Array | None:
@@ -158,6 +159,8 @@ def skipping_checks(
     known: dict[object, tuple[Routine, list[object]] | None] = {}
 
     def run(*arrays: Array) -> Array:
+        if not generated.is_enabled:
+            return otherwise(*arrays)
         first, last = arrays[0], arrays[-1]
         key = first.shape, first.strides, last.shape, last.strides
         if key not in known:

@@ -6,6 +6,7 @@ mypy holds our direct calls to the stubs, and the op tests hold our kernels to t
 import ast
 import importlib
 import inspect
+import pkgutil
 import re
 from pathlib import Path
 from types import SimpleNamespace
@@ -54,7 +55,8 @@ def _check_stub(nodes, real):
 )
 def test_stub(stub):
     name = ".".join(Path(stub).with_suffix("").parts).removesuffix(".__init__")
-    _check_stub(ast.parse((_STUBS / stub).read_text()).body, importlib.import_module(name))
+    # CuPy keeps some modules elsewhere, and offers them as attributes.
+    _check_stub(ast.parse((_STUBS / stub).read_text()).body, pkgutil.resolve_name(name))
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ OBJECTS = (
     *("Tensor.requires_grad", "Tensor.grad", "no_grad", "enable_grad", "is_grad_enabled"),
     *("autograd.grad", "autograd.Function", "autograd.FunctionCtx", "autograd.gradcheck"),
     *("func.grad", "func.grad_and_value", "func.vjp", "func.jvp", "func.jacrev", "func.jacfwd"),
-    *("func.hessian", "func.vmap", "vmap"),
+    *("func.hessian", "func.vmap", "vmap", "compile"),
     *("nested.nested_tensor", "nested.as_nested_tensor", "nested.nested_tensor_from_jagged"),
     *("nested.to_padded_tensor", "Tensor.to_padded_tensor", "Tensor.values", "Tensor.offsets"),
     *("Tensor.layout", "jagged", "strided", "Tensor.pin_memory", "Tensor.is_pinned"),

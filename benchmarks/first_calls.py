@@ -1,0 +1,87 @@
+"""What happens once in a process, each time in a new interpreter, and a fused chain's memory."""
+
+from __future__ import annotations
+
+import compileall
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import tensorkit as tk
+from benchmarks import timing
+from benchmarks.cases import Suite
+from benchmarks.report import Peak, Row
+from tensorkit._backends import buffers
+
+_TIMED = """
+from time import perf_counter
+{setup}
+start = perf_counter()
+{work}
+print(perf_counter() - start)
+"""
+_OPERANDS = """
+import {library} as T
+from benchmarks.chains import chains_in
+x = T.ones(512, 1024)
+"""
+_FIRST_COMPILED = {
+    "Black-Scholes": "T.compile(chains_in(T)['black_scholes'])(x, y, z)",
+    "layer norm": "T.compile(chains_in(T)['layer_norm'])(x, x[:1])",
+}
+_FIRST_EAGER = ("x + x", "x.exp()", "x.sum()", "x.softmax(1)")
+
+
+def _seconds(setup: str, work: str, **environment: str) -> float:
+    with tempfile.TemporaryDirectory() as empty_cache:
+        output = subprocess.check_output(
+            [sys.executable, "-c", _TIMED.format(setup=setup, work=work)],
+            cwd=Path(__file__).parents[1],
+            env=os.environ | environment | {"TORCHINDUCTOR_CACHE_DIR": empty_cache},
+        )
+    return float(output)
+
+
+def time_first_calls(rounds: int) -> list[Row]:
+    # pip does this for an installed package, as it has for the others.
+    compileall.compile_dir(Path(tk.__file__).parent, quiet=1)
+    imports = {x: partial(_seconds, "", f"import {x}") for x in ("tensorkit", "numpy", "torch")}
+    rows = [Row(suite="import", case="import", seconds=timing.interleaved(imports, rounds))]
+    ours, theirs = (_OPERANDS.format(library=name) for name in ("tensorkit", "torch"))
+    for case, work in _FIRST_COMPILED.items():
+        more = "y, z = x.clone(), x.clone()"
+        seconds = timing.interleaved(
+            {"tensorkit": partial(_seconds, ours, f"{more}; {work}")}, rounds
+        )
+        seconds["torch.compile"] = _seconds(theirs, f"{more}; {work}")  # Once: it takes a while.
+        rows.append(Row(suite="first compiled call", case=case, seconds=seconds))
+    # Making a large tensor of ones compiles nothing, so each of these pays for loading LLVM.
+    for work in _FIRST_EAGER:
+        turns = {"tensorkit": partial(_seconds, ours, work)}
+        turns["no loops"] = partial(_seconds, ours, work, TENSORKIT_JIT="0")
+        rows.append(
+            Row(suite="first eager call", case=work, seconds=timing.interleaved(turns, rounds))
+        )
+    return rows
+
+
+def measure_peaks(suite: Suite) -> list[Peak]:
+    """The most that each compiled case holds at once, over its operands and results."""
+    scope, peaks = timing.scopes_for(suite._replace(peers=()))["tensorkit"], []
+    for case in suite.cases:
+        results = eval(case.source, scope)
+        made = [*results] if isinstance(results, tuple) else [results]
+        operands, needed = (timing.bytes_moved(case, scope, each) for each in ([], made))
+        buffers.forget()  # Memory kept from an earlier result would go uncounted.
+        tracemalloc.start()
+        try:
+            eval(case.source, scope)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        peaks.append(Peak(suite=suite.name, case=case.name, ratio=(operands + peak) / needed))
+    return peaks

@@ -1,0 +1,116 @@
+"""Kernels compile for an H100 and for Arm. Nothing here runs on either."""
+
+import pytest
+
+import tensorkit as tk
+from benchmarks.cases import CUDA_SUITES
+from benchmarks.chains import chains_in
+from tensorkit._backends import cpu_loops, cuda_loops, generated
+from tensorkit._codegen.cuda_loops import geometry_of, vector_width
+from tensorkit._codegen.llvm_loops import llvm_source
+from tensorkit._compile import groups
+from tensorkit._core.op import REGISTRY
+from tests.calls import plainest
+from tests.inputs import Scope, cases_of
+from tests.samples import SAMPLES
+
+pytestmark = pytest.mark.thorough
+_CHAINS = CUDA_SUITES[-1].cases
+
+
+def _samples(path, dtypes):
+    for sample in SAMPLES[path]:
+        for case in cases_of(sample, dtypes, wild=False):
+            yield Scope(tk, case), plainest(path, sample).source
+
+
+def _run_samples(path, dtypes):
+    for scope, source in _samples(path, dtypes):
+        try:
+            tk.compile(scope.run)(source)
+        except tk.TensorkitError:
+            continue
+
+
+def _run_chain(case, shape):
+    scope = {name: tk.compile(function) for name, function in chains_in(tk).items()}
+    scope |= {name: tk.ones(shape) for name in "xyzpqr"} | {"row": tk.ones(1, shape[1])}
+    eval(case.source, scope | {f"{name}64": scope[name].double() for name in "pqr"})
+
+
+@pytest.fixture
+def launches(monkeypatch, loops):
+    """Collects what would be launched. No kernel is compiled or run, so results are garbage."""
+    found = []
+
+    def prepared(program, nest):
+        found.append((program, nest))
+        return lambda arrays, scalars: None
+
+    monkeypatch.setattr(cpu_loops, "prepared", prepared)
+    monkeypatch.setattr(groups, "routine_of", groups.routine_of.__wrapped__)
+    monkeypatch.setattr("tensorkit._core.loops._routines", {})
+    assert generated.is_enabled
+    return found
+
+
+_BUILT = set()
+
+
+@pytest.fixture
+def build_for_sm_90(launches, monkeypatch):
+    pytest.importorskip("cupy", reason="`make test-kernels` installs CuPy and NVRTC")
+    monkeypatch.setattr(cpu_loops, "CPU_MACHINE", cuda_loops.GPU_MACHINE)
+    monkeypatch.setattr(REGISTRY["cumsum"], "scalar_form", None)  # It is not fused on a GPU.
+
+    def build():
+        for program, nest in launches:
+            nest = cuda_loops.in_pieces(nest, program)
+            variant = geometry_of(program, nest, vector_width(program, nest)).variant
+            if (program, variant) not in _BUILT:
+                assert cuda_loops.cubin_of(program, variant, "90").startswith(b"\x7fELF")
+                _BUILT.add((program, variant))
+        return len(launches)
+
+    return build
+
+
+def _has_kernel(path):
+    """Whether the op, or one that it is made of, has an expression."""
+    form = REGISTRY[path].scalar_form
+    is_own = form is not None and "result_shape" not in form.names and path != "cumsum"
+    return is_own or path in _COMPOSITES
+
+
+_COMPOSITES = ["where", "masked_fill", "round", "to", "nansum", "var_mean", "norm"]
+_COMPOSITES += [f"nn.functional.{x}" for x in ("silu", "leaky_relu", "prelu", "elu", "layer_norm")]
+
+
+@pytest.mark.parametrize("path", [path for path in SAMPLES if _has_kernel(path)])
+def test_nvrtc_compiles_every_op(path, build_for_sm_90):
+    wide = ("float64",) if path in ("add", "exp", "pow", "sum", "to", "atan2") else ()
+    _run_samples(path, ("int32", "bfloat16", *wide) if path != "to" else ("bool", "float16", *wide))
+    assert build_for_sm_90() > 0
+
+
+@pytest.mark.parametrize("case", _CHAINS, ids=lambda case: case.name)
+def test_nvrtc_compiles_the_benchmark_chains(case, build_for_sm_90):
+    _run_chain(case, (4, 8192))
+    assert build_for_sm_90() > 0
+
+
+@pytest.mark.parametrize("case", _CHAINS, ids=lambda case: case.name)
+def test_llvm_compiles_the_benchmark_chains_for_arm(case, launches):
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    _run_chain(case, (4, 300))
+    tk.compile(lambda h: h.T.sin().cumsum(1).bfloat16() * 2)(tk.ones(40, 30).half())
+    for program, _ in launches:
+        module, target = cpu_loops.optimised(llvm_source(program), "aarch64-linux-gnu", "", "")
+        assembly = target.emit_assembly(module)
+        calls = {line.split()[1] for line in assembly.splitlines() if line.startswith("\tbl\t")}
+        assert ".4s" in assembly or ".2d" in assembly
+        # A helper from the compiler's own library would not be found at run time.
+        assert calls <= {"sin", "memset", "memcpy"}
