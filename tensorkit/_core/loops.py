@@ -78,7 +78,8 @@ def loop_for(
     target: Array | None = None,
 ) -> Found | None:
     """A routine that gives results of `shape`, or fills `target`."""
-    assert op.scalar_form is not None
+    if op.scalar_form is None or resolution.compute.is_complex:
+        return None
     arrays: list[Array] = []
     scalars: list[object] = []
     slots: dict[str, int] = {}
