@@ -129,6 +129,15 @@ def _fmod(a, b):
     return np.fmod(a, b, dtype=dtype if dtype.kind == "f" else np.float64).astype(dtype)
 
 
+def _divide(a, b):
+    is_lost = np.iscomplexobj(b) & ((b == 0) | np.isinf(b))
+    return np.where(is_lost, np.nan, np.divide(a, b))
+
+
+def _expm1(a):
+    return np.exp(a) - 1 if np.iscomplexobj(a) else np.expm1(a)
+
+
 def _shift(ufunc):
     """C leaves a count beyond the width undefined."""
     return lambda a, b: ufunc(a, b % (8 * np.result_type(a, b).itemsize))
@@ -147,9 +156,9 @@ def _search(function):
 
 
 _FORMULAS = {
-    "floor_divide": _floor_divide, "remainder": _remainder, "fmod": _fmod,
+    "floor_divide": _floor_divide, "remainder": _remainder, "fmod": _fmod, "divide": _divide,
     "left_shift": _shift(np.left_shift), "right_shift": _shift(np.right_shift),
-    "argmax": _search(np.argmax), "argmin": _search(np.argmin),
+    "expm1": _expm1, "argmax": _search(np.argmax), "argmin": _search(np.argmin),
 }  # fmt: skip
 
 
@@ -277,7 +286,15 @@ def _special(name):
     def function(*operands):
         import scipy.special
 
-        return _launch(name, getattr(scipy.special, name), operands, {})
+        def kernel(*values):
+            if name == "log1p":
+                return np.log(1 + values[0])
+            result = getattr(scipy.special, name)(*values)
+            if name.startswith("gammainc"):  # These miss a NaN beside a 0.
+                return np.where(np.isnan(values[0]) & (values[1] == 0), 0, result)
+            return result
+
+        return _launch(name, kernel, operands, {})
 
     return function
 

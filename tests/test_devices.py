@@ -1,6 +1,7 @@
 """Naming devices, moving between them, and refusing to mix them."""
 
 import copy
+import math
 import pickle
 import sys
 
@@ -121,6 +122,21 @@ def test_division_avoids_cupys_shortcuts(program, gpu):
 
     actual = described(eval(program, {"T": OnGpu}))
     assert mismatch(actual, answers.load("edge.integer-arithmetic")[program]) is None
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "z[:, None] / z, z / 0j, z / math.inf, 2j / z",
+        "z.reciprocal(), z[:4] ** -1, z[:4].rsqrt(), z[:4].addcdiv(z[3], z[:4])",
+        "z[1:4].sigmoid(), (z[3:4] * -100).sigmoid()",
+        "(z[1:4] * 1e-20).log1p() * 1e20, (z[1:4] * 1e-20).expm1() * 1e20",
+    ],
+)
+def test_complex_zeros_infinities_and_small_values(source, gpu):
+    z = tk.tensor([0, 1 + 1j, -2j, 3, math.inf, complex(1, -math.inf), math.nan])
+    there, here = (described(eval(source, {"z": z.to(d), "math": math})) for d in (gpu, "cpu"))
+    assert mismatch(there, here) is None
 
 
 def test_two_gpus(two_stand_in_gpus):

@@ -22,10 +22,22 @@ _WORTH_BITS = 2048
 _LANES_UNDER_GIL = 500
 
 
+def _special_on_gpu(name: str, *operands: Array) -> Array:
+    first = operands[0]
+    if name == "log1p" and is_complex(first):  # CuPy's adds the 1 first, which loses a small value.
+        x, y = first.real, first.imag
+        small = from_parts(np.log1p(x * (2 + x) + y * y) / 2, np.arctan2(y, 1 + x))
+        return np.where(np.absolute(first) < 0.5, small, np.log(1 + first))
+    result = cuda.special(name)(*operands)
+    if name in ("gammainc", "gammaincc"):  # CuPy's look for 0 and infinity before NaN.
+        return np.where(np.isnan(first) | np.isnan(operands[1]), np.nan, result)
+    return result
+
+
 def special(name: str, *operands: Array) -> Array:
     """Call SciPy's special function `name`, or CuPy's on a GPU."""
     if not all(map(on_host, operands)):
-        return cuda.special(name)(*operands)
+        return _special_on_gpu(name, *operands)
     import scipy.special  # Slow to import, so only on first use.
 
     return getattr(scipy.special, name)(*operands)
@@ -163,42 +175,6 @@ def squared_magnitude(array: Array) -> Array:
     if is_complex(array):
         return np.square(array.real) + np.square(array.imag)
     return np.square(array)
-
-
-def truncated_remainder(a: Array, b: Array, out: Array | None = None) -> Array:
-    """`np.fmod`. CuPy's takes integers through float64, which loses the low bits of int64."""
-    if (on_host(a) and on_host(b)) or not is_exact(a):
-        return np.fmod(a, b, out=out)
-    rest = np.remainder(a, b)
-    return np.where((rest != 0) & ((a < 0) != (b < 0)), rest - b, rest)
-
-
-def floored_remainder(a: Array, b: Array, out: Array | None = None) -> Array:
-    """`np.remainder`. CuPy's rounds a floating quotient first, so it can be far off."""
-    if (on_host(a) and on_host(b)) or is_exact(a):
-        return np.remainder(a, b, out=out)
-    rest = np.fmod(a, b)
-    return np.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
-
-
-def floored_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
-    """`np.floor_divide`. CuPy's rounds a floating quotient first, so `1 // 0.1` would be 10."""
-    if (on_host(a) and on_host(b)) or is_exact(a):
-        return np.floor_divide(a, b, out=out)
-    rest = np.fmod(a, b)
-    whole = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
-    below = np.floor(whole)  # `whole` is within rounding of an integer, on either side.
-    return np.where(b == 0, a / b, below + (whole - below > 0.5))
-
-
-def shifted(shift: np.ufunc, a: Array, b: Array, out: Array | None = None) -> Array:
-    """`np.left_shift` or `np.right_shift`. CuPy's are undefined beyond the width of the dtype."""
-    if on_host(a) and on_host(b):
-        return shift(a, b, out=out)
-    most = b.dtype.type(8 * b.itemsize - 1)
-    fits = (b >= 0) & (b <= most)
-    result = shift(a, b * fits + most * ~fits)
-    return np.where(fits, result, shift(result, b.dtype.type(1)))
 
 
 def log_add_exp(a: Array, b: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from tensorkit._backends import generated
+from tensorkit._backends import generated, mended
 from tensorkit._backends.arrays import WIDENED, Array, Storage, loaded, quiet, storage_of
 from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.devices import CPU, Device
@@ -164,6 +164,9 @@ class Pointwise(Op):
             }
             if takes_out:
                 operands["out"] = out
+            if device is not CPU and self._ufunc in mended.ON_GPU:
+                given = [operands.get(name, fixed.get(name)) for name in self.operands]
+                return mended.ON_GPU[self._ufunc](*given, operands.get("out"))
             return self.declaration(**fixed, **operands)
 
         elements = math.prod(shape)

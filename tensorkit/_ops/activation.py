@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from tensorkit._backends.mended import quotient, reciprocal_of
 from tensorkit._backends.routines import special
 from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import (
@@ -56,7 +57,7 @@ def sigmoid(input: Array, *, out: Out = None) -> Array:
     >>> tk.sigmoid(tk.tensor([-2.0, 0.0, 2.0]))
     tensor([0.1192, 0.5000, 0.8808], dtype=float32)
     """
-    return np.divide(1, 1 + np.exp(-input), out=out)
+    return reciprocal_of(1 + np.exp(-input), out)
 
 
 sigmoid.derivative(
@@ -95,7 +96,7 @@ logit.derivative(
 
 @pointwise(INEXACT)
 def _silu(input: Array, *, out: Out = None) -> Array:
-    return np.divide(input, 1 + np.exp(-input), out=out)
+    return quotient(input, 1 + np.exp(-input), out)
 
 
 _silu.derivative(

@@ -7,7 +7,12 @@ from typing import Annotated, Literal, overload
 import numpy as np
 
 from tensorkit._backends.arrays import cast, is_exact, widened
-from tensorkit._backends.routines import floored_quotient, floored_remainder, truncated_remainder
+from tensorkit._backends.mended import (
+    floored_quotient,
+    floored_remainder,
+    quotient,
+    truncated_remainder,
+)
 from tensorkit._backends.scalars import converter
 from tensorkit._codegen import expressions as e
 from tensorkit._core.annotations import (
@@ -302,7 +307,7 @@ def addcdiv(
     >>> tk.addcdiv(tk.tensor([1.0]), tk.tensor([3.0]), tk.tensor([2.0]), value=0.5)
     tensor([1.75], dtype=float32)
     """
-    return np.add(input, value * tensor1 / tensor2, out=out)
+    return np.add(input, quotient(value * tensor1, tensor2), out=out)
 
 
 addcdiv.derivative(

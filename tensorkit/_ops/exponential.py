@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorkit._backends.arrays import is_complex, is_exact
+from tensorkit._backends.mended import reciprocal_of
 from tensorkit._backends.routines import log_add_exp, special
 from tensorkit._backends.scalars import converter
 from tensorkit._codegen import expressions as e
@@ -255,7 +256,7 @@ def rsqrt(input: Array, *, out: Out = None) -> Array:
     >>> tk.rsqrt(tk.tensor([4, 16]))
     tensor([0.50, 0.25], dtype=float32)
     """
-    return np.divide(1, np.sqrt(input), out=out)
+    return reciprocal_of(np.sqrt(input), out)
 
 
 rsqrt.derivative(
@@ -291,7 +292,7 @@ def reciprocal(input: Array, *, out: Out = None) -> Array:
     >>> tk.reciprocal(tk.tensor([1, 2, 0]))
     tensor([1.0, 0.5, inf], dtype=float32)
     """
-    return np.divide(1, input, out=out)
+    return reciprocal_of(input, out)
 
 
 reciprocal.derivative(
@@ -332,11 +333,11 @@ def _power(base: ArrayOrScalar, exponent: ArrayOrScalar, out: Out) -> Array:
             case 0.5:
                 return np.sqrt(base, out=out)
             case -0.5:
-                return np.divide(1, np.sqrt(base), out=out)
+                return reciprocal_of(np.sqrt(base), out)
             case -1:
-                return np.divide(1, base, out=out)
+                return reciprocal_of(base, out)
             case -2:
-                return np.divide(1, np.square(base), out=out)
+                return reciprocal_of(np.square(base), out)
     return np.power(base, exponent, out=out)
 
 

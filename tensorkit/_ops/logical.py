@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorkit._backends.routines import shifted
 from tensorkit._core.annotations import (
     Array,
     ArrayOrScalar,
@@ -132,7 +131,7 @@ def bitwise_left_shift(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out =
     >>> tk.tensor([1, -3]) << 2
     tensor([  4, -12], dtype=int64)
     """
-    return shifted(np.left_shift, input, other, out)
+    return np.left_shift(input, other, out=out)
 
 
 @pointwise(INTEGER, Public(Form.WITH_IN_PLACE, operator="rshift"))
@@ -144,4 +143,4 @@ def bitwise_right_shift(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out 
     >>> tk.tensor([9, -9]) >> 2
     tensor([ 2, -3], dtype=int64)
     """
-    return shifted(np.right_shift, input, other, out)
+    return np.right_shift(input, other, out=out)

@@ -1,0 +1,80 @@
+"""Ufuncs whose CuPy versions give other answers than NumPy's, made to agree."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from tensorkit._backends.arrays import Array, is_complex, is_exact, on_host
+from tensorkit._backends.routines import from_parts
+
+
+def truncated_remainder(a: Array, b: Array, out: Array | None = None) -> Array:
+    """`np.fmod`. CuPy's takes integers through float64, which loses the low bits of int64."""
+    if (on_host(a) and on_host(b)) or not is_exact(a):
+        return np.fmod(a, b, out=out)
+    rest = np.remainder(a, b)
+    return np.where((rest != 0) & ((a < 0) != (b < 0)), rest - b, rest)
+
+
+def floored_remainder(a: Array, b: Array, out: Array | None = None) -> Array:
+    """`np.remainder`. CuPy's rounds a floating quotient first, so it can be far off."""
+    if (on_host(a) and on_host(b)) or is_exact(a):
+        return np.remainder(a, b, out=out)
+    rest = np.fmod(a, b)
+    return np.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
+
+
+def floored_quotient(a: Array, b: Array, out: Array | None = None) -> Array:
+    """`np.floor_divide`. CuPy's rounds a floating quotient first, so `1 // 0.1` would be 10."""
+    if (on_host(a) and on_host(b)) or is_exact(a):
+        return np.floor_divide(a, b, out=out)
+    rest = np.fmod(a, b)
+    whole = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
+    below = np.floor(whole)  # `whole` is within rounding of an integer, on either side.
+    return np.where(b == 0, a / b, below + (whole - below > 0.5))
+
+
+def quotient(a: Array, b: Array, out: Array | None = None) -> Array:
+    """`np.divide`. CuPy's gives NaN for a complex divisor of 0 or infinity."""
+    if (on_host(a) and on_host(b)) or not is_complex(b):
+        return np.divide(a, b, out=out)
+    vanishes = (np.isinf(b.real) != np.isinf(b.imag)) & ~np.isnan(b) & np.isfinite(a)
+    return np.where(b == 0, a * b.dtype.type(np.inf), np.where(vanishes, 0, a / b))
+
+
+def reciprocal_of(array: Array, out: Array | None = None) -> Array:
+    if array.__class__ is np.ndarray:
+        return np.divide(1, array, out=out)
+    return quotient(array.dtype.type(1), array, out)
+
+
+def _shifted(shift: np.ufunc, a: Array, b: Array, out: Array | None) -> Array:
+    """CuPy's shifts are undefined beyond the width of the dtype."""
+    most = b.dtype.type(8 * b.itemsize - 1)
+    fits = (b >= 0) & (b <= most)
+    if on_host(b) and fits:
+        return shift(a, b, out=out)
+    result = shift(a, b * fits + most * ~fits)
+    return np.where(fits, result, shift(result, b.dtype.type(1)))
+
+
+def _expm1(array: Array, out: Array | None) -> Array:
+    """CuPy's subtracts 1 from a complex exponential, which loses a small value."""
+    if not is_complex(array):
+        return np.expm1(array, out=out)
+    x, y = array.real, array.imag
+    real = np.expm1(x) * np.cos(y) - 2 * np.square(np.sin(y / 2))
+    return from_parts(real, np.exp(x) * np.sin(y))
+
+
+# For a kernel that is one call of a ufunc, which must stay so to be quick on the CPU: what runs in
+# its place on a GPU. Each takes the operands and then `out`.
+ON_GPU: dict[np.ufunc | None, Callable[..., Array]] = {
+    np.divide: quotient,
+    np.expm1: _expm1,
+    np.left_shift: partial(_shifted, np.left_shift),
+    np.right_shift: partial(_shifted, np.right_shift),
+}
