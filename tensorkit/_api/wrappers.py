@@ -23,7 +23,6 @@ from tensorkit._backends.scalars import scalar_kind
 from tensorkit._core import annotations as annotations_module
 from tensorkit._core.foreign import is_foreign_array
 from tensorkit._core.history import TRACKED, grad_mode, traces
-from tensorkit._core.loops import WORTH_A_LOOP
 from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import REQUIRED, Parameter, Role
 from tensorkit._core.pointwise import Pointwise
@@ -75,18 +74,18 @@ _FULL_PATH = """
         raise _blamed(error, _name) from None
 """
 
-# Each lookup finds `_plan` and the operands for it, if the tensors are small enough.
+# Each lookup finds `_plan` and the operands for it.
 _ONE_OPERAND = """
         _a = {0}._data
-        _plan = _plans[{0}._key].get(None) if _a.size <= {block} else None"""
+        _plan = _plans[{0}._key].get(None)"""
 _TWO_OPERANDS = """
         _a = {0}._data
         if {1}.__class__ is not _Tensor:
             _b = {1}
-            _plan = _plans[{0}._key].get(_b.__class__) if _a.size <= {block} else None
+            _plan = _plans[{0}._key].get(_b.__class__)
         else:
             _b = {1}._data
-            if (_a.size * _b.size <= {block} or _a.size <= {block} and _a.shape == _b.shape) and (
+            if (_a.size * _b.size <= {block} or _a.shape == _b.shape) and (
                 {0}._key == {1}._key or _mode() == "standard"
             ):
                 _plan = _plans[{0}._key].get({1}._key)
@@ -94,9 +93,9 @@ _TWO_OPERANDS = """
                 _plan = None"""
 _ALONG_DIM = """
         _a = {0}._data
-        if dim is None and {1} is False and _a.ndim == 1 and 0 < _a.size <= {block}:
+        if dim is None and {1} is False and _a.ndim == 1 and _a.size:
             _plan = _plans.get({0}._key)
-        elif (dim is None or dim.__class__ is int) and 0 < _a.size <= {block} and (
+        elif (dim is None or dim.__class__ is int) and _a.size and (
             {1} is False or {1} is True
         ):
             _plan = _plans.get(({0}._key, _a.ndim, dim, {1}))
@@ -105,10 +104,10 @@ _ALONG_DIM = """
 
 # Any failure is left for the full path to explain.
 _RUN_PLAN = """
-        if _plan is not None:
-            _run, _storage, _key, _after, _looped = _plan
+        if _plan is not None and _a.size <= _plan[4]:
+            _run, _storage, _key, _after, _ = _plan
             try:
-                _result = _quietly(_run if _a.size < {worth} else _looped, {operands})
+                _result = _quietly(_run, {operands})
             except Exception:
                 pass
             else:
@@ -143,9 +142,9 @@ def _small_path(entry: Entry, parameters: Sequence[Parameter], local: dict[str, 
         if entry.in_place:
             return ""
         keepdim = "keepdim" if "keepdim" in local else "False"
-        lookup, passed = _ALONG_DIM.format(*operands, keepdim, block=BLOCK), "_a"
+        lookup, passed = _ALONG_DIM.format(*operands, keepdim), "_a"
     elif len(operands) == 1:
-        lookup, passed = _ONE_OPERAND.format(*operands, block=BLOCK), "_a"
+        lookup, passed = _ONE_OPERAND.format(*operands), "_a"
     elif entry.place == "reflected":
         operands.reverse()
         lookup, passed = _TWO_OPERANDS.format(*operands, block=BLOCK), "_b, _a"
@@ -165,9 +164,7 @@ def _small_path(entry: Entry, parameters: Sequence[Parameter], local: dict[str, 
     if not entry.in_place:
         ending = _RETURN_NEW.format(", ".join([local[name] for name in op.operands]))
     test = " and ".join(conditions)
-    return (
-        f"\n    if {test}:{lookup}{_RUN_PLAN.format(operands=passed, worth=WORTH_A_LOOP)}{ending}"
-    )
+    return f"\n    if {test}:{lookup}{_RUN_PLAN.format(operands=passed)}{ending}"
 
 
 def _local_names(entry: Entry, parameters: Sequence[Parameter]) -> dict[str, str]:

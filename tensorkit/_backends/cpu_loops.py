@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from tensorkit._backends.arrays import Array
 from tensorkit._backends.threads import get_num_threads, parallel_map
-from tensorkit._codegen.llvm_loops import arguments_format, layout_of, llvm_source
+from tensorkit._codegen.llvm_loops import WIDEST_BAND, arguments_format, layout_of, llvm_source
 from tensorkit._codegen.nests import Machine, Nest
 from tensorkit._codegen.programs import Program
 
@@ -28,8 +28,8 @@ _Kernel = Callable[[bytes, bytes, object], None]
 
 
 def _stretch(nest: Nest, is_across: bool) -> int:
-    if is_across:  # The prefetcher follows about 16 rows at once, unless they are short.
-        return max(16, _PIECE // 2 // nest.lanes.length)
+    if is_across:
+        return max(128, 4 * _PIECE // nest.lanes.length)
     return _PIECE // 8 if max(map(abs, nest.lanes.strides)) > 8 else _PIECE
 
 
@@ -96,33 +96,35 @@ def kernel_of(program: Program) -> _Kernel:
 
 
 def _in_pieces(nest: Nest, program: Program) -> Nest:
-    may_cut_lanes = program.is_across or not program.reduces
-    may_cut_rows = not program.is_across
-    if not program.reduces and nest.rows.length > 1:
+    if program.is_across:
+        # Short lanes that lie along memory are read again by each row, so they must stay in cache.
+        is_local = max(map(abs, nest.lanes.strides)) > 8
+        widest = WIDEST_BAND // 4 if is_local else WIDEST_BAND
+        if nest.pieces == 1 and nest.rows.length * nest.lanes.length > _PIECE:
+            widest = min(widest, max(64, nest.lanes.length // 64 * 16))  # Some for each thread.
+        return nest.cut(lanes=widest) if nest.lanes.length > widest else nest
+    if not program.reduces:
         if nest.is_crossed:
             return nest.cut(rows=_TILE[1]).cut(lanes=_TILE[0])
-        if abs(nest.rows.strides[0]) < abs(nest.lanes.strides[0]):
+        if 0 < abs(nest.rows.strides[0]) < abs(nest.lanes.strides[0]):
             return nest.cut(lanes=_PIECE // 16)  # Each row's turn must find the others' in cache.
-    if may_cut_lanes and nest.most_lanes > _PIECE:
-        nest = nest.cut(lanes=_PIECE)
-    if may_cut_rows and nest.most_rows * nest.most_lanes > _PIECE:
-        return nest.cut(rows=max(1, _PIECE // nest.most_lanes))
-    if program.is_across and nest.pieces < 16 and nest.most_lanes > 64:
-        return nest.cut(lanes=64) if nest.most_lanes == nest.lanes.length else nest
-    return nest
+        if nest.most_lanes > _PIECE:
+            nest = nest.cut(lanes=_PIECE)
+    is_large = nest.most_rows * nest.most_lanes > _PIECE and nest.most_rows > 1
+    return nest.cut(rows=max(1, _PIECE // nest.most_lanes)) if is_large else nest
 
 
 def prepared(program: Program, nest: Nest) -> Callable[[Sequence[Array], Sequence[object]], None]:
     """A function that runs the kernel on arrays of the strides in `nest`, and on scalars."""
+    nest = _in_pieces(nest, program)
     kernel, pack = kernel_of(program), arguments_format(program).pack
     elements = nest.pieces * nest.most_rows * nest.most_lanes
     cost = sum(
         [12 if node.op == "call" else 3 if node.op == "load" else 1 for node in program.nodes]
     )
     if elements * cost < _THREADED:
-        whole = layout_of(nest if elements <= _PIECE else _in_pieces(nest, program), 1 << 40)
+        whole = layout_of(nest, nest.pieces)
         return lambda arrays, scalars: kernel(whole, pack(*map(id, arrays), *scalars), None)
-    nest = _in_pieces(nest, program)
     # Long runs keep threads off each other's memory pages; several each absorb a slow thread.
     layout = layout_of(nest, -(-nest.pieces // max(16, 8 * get_num_threads())))
 

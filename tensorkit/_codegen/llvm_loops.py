@@ -9,7 +9,8 @@ then for each scalar. Threads share out the pieces of the nest through `counter`
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from tensorkit._codegen.expressions import Expr, cast, combined, constant, identity, where
@@ -22,6 +23,8 @@ from tensorkit._dtypes.classes import DType
 # In NumPy's ABI the address of the elements comes straight after Python's header.
 _DATA_OFFSET = object.__basicsize__
 _HEADER = 7
+# A reduction across rows takes this many at once, of at most this many lanes.
+_BAND, WIDEST_BAND = 8, 2048
 
 
 def layout_of(nest: Nest, share: int) -> bytes:
@@ -137,30 +140,66 @@ class _Emitter:
         return _Span(start, left, self.function.let(f"icmp sge i64 {left}, {self.wide.width}"))
 
     def _piece(self, bases: Sequence[str], rows: str, lanes: str) -> None:
+        function, width = self.function, self.wide.width
+        if not self.program.is_across:
+            with function.loop(0, rows) as row:
+                self._passes(self._at_row(bases, row), _Span("0", "1", "true"), 0, lanes)
+        elif len(self.program.passes) > 1:
+            with function.loop(0, lanes, width) as lane:
+                self._passes(bases, self._span(lane, lanes), 0, rows)
+        else:
+            # A few rows at a time are read from end to end, which the prefetcher can follow.
+            with function.loop(0, rows, _BAND) as top:
+                bottom = function.least(function.let(f"add i64 {top}, {_BAND}"), rows)
+                with function.loop(0, lanes, width) as lane:
+                    self._passes(bases, self._span(lane, lanes), top, bottom)
+
+    def _passes(self, starts: Sequence[str], span: _Span, first: int | str, end: str) -> None:
+        """Each run of the inner loop. Unless `first` is the number 0, it continues a band."""
         program, function, is_across = self.program, self.function, self.program.is_across
-        by_row, by_lane = (0, rows, 1), (0, lanes, self.wide.width)
-        with function.loop(*(by_lane if is_across else by_row)) as outer:
-            span = self._span(outer, lanes) if is_across else _Span("0", "1", "true")
-            starts = bases if is_across else self._at_row(bases, outer)
-            loads = [x for x in program.nodes if x.op == "load" and x not in program.inner]
-            self._load({x: x.detail for x in loads}, starts, span, self.steady)
-            parked: dict[Expr, int] = {}
-            for number, turn in enumerate(program.passes):
-                parking = self._worth_parking(number, parked)
-                turn = turn._replace(stores=turn.stores | {n: x for x, n in parking.items()})
-                needed = program.needs(turn, parked)
-                sums = self._prepare(turn, needed)
-                before = dict(self.wide.known)
-                with function.loop(*(by_row if is_across else by_lane)) as inner:
-                    places = self._at_row(starts, inner) if is_across else starts
-                    inner_span = span if is_across else self._span(inner, lanes)
-                    self._step(turn, needed, parked, sums, places, inner_span)
-                self.wide.known = before
-                for node in turn.reductions:
-                    self._finish(node, sums[node])
-                parked = parking or parked
-            results = {n: x for n, x in enumerate(program.stores) if not program.arrays[n].is_inner}
-            self._store(results, {}, starts, span, self.steady)
+        loads = [x for x in program.nodes if x.op == "load" and x not in program.inner]
+        self._load({x: x.detail for x in loads}, starts, span, self.steady)
+        parked: dict[Expr, int] = {}
+        for number, turn in enumerate(program.passes):
+            parking = self._worth_parking(number, parked)
+            turn = turn._replace(stores=turn.stores | {n: x for x, n in parking.items()})
+            needed = program.needs(turn, parked)
+            sums = self._prepare(turn, needed)
+            before = dict(self.wide.known)
+            with (
+                self._carrying(sums if first else {}, span, first),
+                function.loop(first, end, 1 if is_across else self.wide.width) as inner,
+            ):
+                places = self._at_row(starts, inner) if is_across else starts
+                inner_span = span if is_across else self._span(inner, end)
+                self._step(turn, needed, parked, sums, places, inner_span)
+            self.wide.known = before
+            for node in turn.reductions:
+                self._finish(node, sums[node])
+            parked = parking or parked
+        results = {n: x for n, x in enumerate(program.stores) if not program.arrays[n].is_inner}
+        self._store(results, {}, starts, span, self.steady)
+
+    @contextmanager
+    def _carrying(self, sums: dict[Expr, Variable], span: _Span, top: int | str) -> Iterator[None]:
+        """Keeps accumulators on the stack from one band of rows to the next."""
+        function, let, kept = self.function, self.function.let, []
+        for node, accumulator in sums.items():
+            dtype = _accumulator(node)
+            kind, size = self.wide.vector(type_of(dtype)), dtype.itemsize
+            buffer = function.variable(f"[{(WIDEST_BAND + 16) * size} x i8]")
+            place = function.offset(buffer.address, span.start, f"[{size} x i8]")
+            earlier, is_first = (
+                let(f"load {kind}, ptr {place}, align 1"),
+                let(f"icmp eq i64 {top}, 0"),
+            )
+            accumulator.set(
+                let(f"select i1 {is_first}, {kind} {accumulator.get()}, {kind} {earlier}")
+            )
+            kept.append((kind, accumulator, place))
+        yield
+        for kind, accumulator, place in kept:
+            function.do(f"store {kind} {accumulator.get()}, ptr {place}, align 1")
 
     def _worth_parking(self, number: int, parked: dict[Expr, int]) -> dict[Expr, int]:
         """A costly value that the next pass needs again, and the result that can hold it."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import Any, NamedTuple
 
 from tensorkit._backends import generated
 from tensorkit._backends.arrays import Array, dtype_of
@@ -11,6 +11,7 @@ from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.generated import Routine, can_run_on
 from tensorkit._backends.layout import memory_order
+from tensorkit._backends.placement import working_on
 from tensorkit._codegen.expressions import (
     NOTABLE,
     Expr,
@@ -20,18 +21,32 @@ from tensorkit._codegen.expressions import (
     Shape,
     cast,
 )
+from tensorkit._core.history import ON_GPU
 from tensorkit._core.lowering import Element, fitted, is_number, lowered_call, wide
 from tensorkit._core.op import Arguments, Op
+from tensorkit._core.promotion import current_mode
 from tensorkit._core.tensor import Tensor, wrap
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution
 
 # From this many elements, a loop repays the few microseconds that it takes to start one.
 WORTH_A_LOOP = 1 << 15
-# A routine, and the arrays and scalars to call it with.
-Found: TypeAlias = tuple[Routine, list[Array], list[object]]
 _REMEMBERED = 1024
+# By what shapes a routine, which leaves out the values of scalars.
 _routines: dict[object, Routine | None] = {}
+
+
+class _Repeat(NamedTuple):
+    """All that it takes to make a call again, once it is known to pass its checks."""
+
+    routine: Routine
+    names: list[str]
+    scalars: list[object]
+    device: Device
+    results: int
+
+
+_repeats: dict[object, _Repeat] = {}
 
 
 def leaf(array: Array, slot: int) -> Expr:
@@ -69,17 +84,46 @@ def _check_speed(results: Sequence[Expr], device: Device) -> None:
         raise Inexpressible
 
 
-def loop_for(
+def _signature(op: Op, arguments: Arguments) -> object:
+    facts: list[object] = [op, current_mode()]
+    for value in arguments.values():
+        if value.__class__ is Tensor:
+            array = value._data
+            facts += value._key, array.shape, array.strides, value._key & ON_GPU and value.device
+        else:
+            facts.append(repr(value))  # It tells 0.0 from -0.0, and 1 from True.
+    return (*arguments, *facts)
+
+
+def repeated(op: Op, arguments: Arguments) -> list[Tensor[Any]] | None:
+    """The results of a call that is just like an earlier one of `by_loop`."""
+    first = arguments[op.tensor_names[0]]
+    if first.__class__ is Tensor and first._data.size < WORTH_A_LOOP:
+        return None
+    found = _repeats.get(_signature(op, arguments)) if generated.is_enabled else None
+    if found is None:
+        return None
+    routine, names, scalars, device, count = found
+    with working_on(device):
+        return list(map(wrap, routine([arguments[name]._data for name in names], scalars)[:count]))
+
+
+def by_loop(
     op: Op,
-    values: Arguments,
+    arguments: Arguments,
     resolution: Resolution,
     device: Device,
     shape: Shape,
+    may_repeat: bool,
     target: Array | None = None,
-) -> Found | None:
-    """A routine that gives results of `shape`, or fills `target`."""
-    if op.scalar_form is None or resolution.compute.is_complex:
+) -> list[Array] | None:
+    """The results, of `shape` or in `target`, or None if there is no loop. Call it under `quiet`.
+
+    `may_repeat` says that the arguments alone decide the rest.
+    """
+    if op.scalar_form is None or resolution.compute.is_complex or not generated.is_enabled:
         return None
+    values = op.expression_values(arguments, resolution)
     arrays: list[Array] = []
     scalars: list[object] = []
     slots: dict[str, int] = {}
@@ -124,7 +168,15 @@ def loop_for(
         return Routine(homes, len(arrays), device, is_small)
 
     routine = _remembered(tuple(facts), build)
-    return None if routine is None else (routine, arrays, scalars)
+    if routine is None:
+        return None
+    made = routine(arrays, scalars)[: len(resolution.results)]
+    if may_repeat:
+        if len(_repeats) >= _REMEMBERED:
+            _repeats.clear()
+        names = [name for name in slots if values[name].__class__ is Tensor]
+        _repeats[_signature(op, arguments)] = _Repeat(routine, names, scalars, device, len(made))
+    return made if target is None else [target]
 
 
 def converted_by_loop(array: Array, dtype: DType, device: Device) -> Array | None:
@@ -144,37 +196,3 @@ def converted_by_loop(array: Array, dtype: DType, device: Device) -> Array | Non
         return None
     routine = _remembered((dtype, device.index, array.dtype, array.shape, array.strides), build)
     return routine and routine([array], ())[0]
-
-
-def skipping_checks(
-    op: Op,
-    options: Arguments,
-    resolution: Resolution,
-    shape_of: Callable[..., Shape],
-    otherwise: Callable[..., Array],
-) -> Callable[..., Array]:
-    """For a plan: a function of CPU arrays that finds its routine by their strides alone.
-
-    Given a Python scalar it raises, which sends the call down the full path.
-    """
-    known: dict[object, tuple[Routine, list[object]] | None] = {}
-
-    def run(*arrays: Array) -> Array:
-        if not generated.is_enabled:
-            return otherwise(*arrays)
-        first, last = arrays[0], arrays[-1]
-        key = first.shape, first.strides, last.shape, last.strides
-        if key not in known:
-            given = options | {
-                name: wrap(array) for name, array in zip(op.operands, arrays, strict=True)
-            }
-            found = loop_for(
-                op, op.expression_values(given, resolution), resolution, CPU, shape_of(*arrays)
-            )
-            if len(known) >= 16:
-                known.clear()
-            known[key] = found and (found[0], found[2])
-        entry = known[key]
-        return entry[0](arrays, entry[1])[0] if entry else otherwise(*arrays)
-
-    return run

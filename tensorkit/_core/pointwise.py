@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from tensorkit._backends import generated, mended
+from tensorkit._backends import mended
 from tensorkit._backends.arrays import WIDENED, Array, Storage, loaded, quiet, storage_of
 from tensorkit._backends.blocks import BLOCK
 from tensorkit._backends.devices import CPU, Device
@@ -38,8 +38,8 @@ class Plan(NamedTuple):
     key: int
     # For operands that require grad: takes the result and them, and records the call.
     after: Callable[..., Any] | None
-    # Takes the place of `run` from `WORTH_A_LOOP` elements.
-    looped: Callable[..., Array]
+    # The most elements that it serves.
+    limit: int
 
 
 # Stands for every empty row of a table, until `row_of` gives that key its own.
@@ -61,8 +61,9 @@ _PLAIN_UFUNCS = {
 }  # fmt: skip
 
 
-def _common_shape(*arrays: Array) -> tuple[int, ...]:
-    return broadcast_shape([array.shape for array in arrays])
+def plan_limit(op: Op, is_plain: bool = False) -> int:
+    """Within the cache, NumPy's plain arithmetic is as quick as a generated loop."""
+    return loops.WORTH_A_LOOP - 1 if op.scalar_form and not is_plain else BLOCK
 
 
 class _Probe:
@@ -118,18 +119,15 @@ class Pointwise(Op):
             and all(arguments[p.name] == p.default for p in self.constants)
         )
 
-    def _gains(self, arguments: Arguments, compute: DType, elements: int, device: Device) -> bool:
-        """Whether to try a generated loop. In the cache, NumPy's plain arithmetic is as quick."""
-        if self.scalar_form is None or not generated.is_enabled:
-            return False
-        is_plain = self._ufunc in _PLAIN_UFUNCS
-        is_cached = device is CPU and elements <= BLOCK
-        return not (is_plain and is_cached and self._is_lean(arguments, compute))
+    def _is_plain(self, arguments: Arguments, compute: DType) -> bool:
+        return self._ufunc in _PLAIN_UFUNCS and self._is_lean(arguments, compute)
 
     def expression_values(self, arguments: Arguments, resolution: Resolution) -> Arguments:
         return arguments | self._fixed_arguments(arguments, resolution.compute)
 
     def execute(self, arguments: Arguments, destination: Destination | None) -> Tensor[Any]:
+        if destination is None and (made := loops.repeated(self, arguments)):
+            return made[0]
         resolution, device = self.resolve(arguments, destination), self.device(arguments)
         if self.is_tabled and device is CPU and current_mode() == "standard":
             self._remember([arguments[name] for name in self.operands], resolution)
@@ -171,12 +169,22 @@ class Pointwise(Op):
 
         elements = math.prod(shape)
 
+        def is_cheap() -> bool:
+            is_even = elements <= BLOCK and all(array.shape == shape for array in arrays)
+            return is_even and self._is_plain(arguments, compute)
+
         def execute(arrays: Sequence[Array], target: Array | None = None) -> Array:
-            if elements >= loops.WORTH_A_LOOP and self._gains(arguments, compute, elements, device):
-                values = fixed | dict(zip(names, map(wrap, arrays), strict=True))
-                if found := loops.loop_for(self, values, resolution, device, shape, target):
-                    made = found[0](*found[1:])
-                    return made[0] if target is None else target
+            if elements >= loops.WORTH_A_LOOP and not (device is CPU and is_cheap()):
+                given = (
+                    arguments | dict(zip(names, map(wrap, arrays), strict=True))
+                    if destination
+                    else arguments
+                )
+                made = loops.by_loop(
+                    self, given, resolution, device, shape, not destination, target
+                )
+                if made:
+                    return made[0]
             is_lean = elements > BLOCK and self._is_lean(arguments, compute)
             result = storage_of(result_dtype)
             return map_elements(kernel, arrays, shape, result, device, target, is_lean)
@@ -221,10 +229,11 @@ class Pointwise(Op):
                 hooks.quick_recorder(self, self.defaults, operands, result) if is_tracked else None
             )
             run = self._runner(operands, resolution.compute)
-            arguments, looped = self.defaults | dict(zip(self.operands, operands, strict=True)), run
-            if self._gains(arguments, resolution.compute, BLOCK, CPU):
-                looped = loops.skipping_checks(self, self.defaults, resolution, _common_shape, run)
-            table[key] = Plan(run, storage_of(result), result._index, after, looped)
+            arguments = self.defaults | dict(zip(self.operands, operands, strict=True))
+            is_plain = self._is_plain(arguments, resolution.compute)
+            table[key] = Plan(
+                run, storage_of(result), result._index, after, plan_limit(self, is_plain)
+            )
 
     def _runner(self, operands: Sequence[Any], compute: DType) -> Callable[..., Array]:
         """The kernel, wrapped in no more than these operands need."""

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorkit._backends import generated
 from tensorkit._backends.arrays import WIDENED, Array, loaded, on_host, quiet, storage_of
 from tensorkit._backends.blocks import BLOCK
-from tensorkit._backends.devices import CPU, Device
+from tensorkit._backends.devices import CPU
 from tensorkit._backends.lanes import Partial, Stages, map_lanes
 from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of, empty, working_on
@@ -21,7 +20,7 @@ from tensorkit._core.history import TRACKED, hooks
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._core.parameters import Role
-from tensorkit._core.pointwise import Plan
+from tensorkit._core.pointwise import Plan, plan_limit
 from tensorkit._core.tensor import Tensor, wrap
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution, Rule
@@ -85,8 +84,10 @@ class Reduction(Op):
         self, arguments: Arguments, destination: Destination | None, wide: Resolution | None = None
     ) -> Any:
         """`wide` replaces the call's own dtypes, for a result that is only part of a larger one."""
+        is_usual = destination is None and wide is None
+        if is_usual and (made := loops.repeated(self, arguments)):
+            return self.finish(made, None)
         resolution, device = wide or self.resolve(arguments, destination), self.device(arguments)
-        may_plan = self.is_tabled and destination is None and wide is None
         names = [name for name in self.operands if arguments[name] is not None]
         arrays = [arguments[name]._data for name in names]
         shape = broadcast_shape([array.shape for array in arrays])
@@ -98,37 +99,25 @@ class Reduction(Op):
         dropped = () if arguments.get("keepdim", self.keeps_lanes) and shape else axes
 
         with working_on(device):
+            if math.prod(lanes) >= loops.WORTH_A_LOOP:
+                final = tuple([size for axis, size in enumerate(kept) if axis not in dropped])
+                found = quiet().run(
+                    loops.by_loop, self, arguments, resolution, device, final, is_usual
+                )
+                if found:
+                    return self.finish(list(map(wrap, found)), destination)
             if 0 in kept:
                 results = [empty(kept, storage_of(dtype), device) for dtype in resolution.results]
-            elif found := self._loop(arguments, resolution, device, lanes, kept):
-                results = found[0](*found[1:])[: len(resolution.results)]
             else:
                 arrays = [a if a.shape == lanes else np.broadcast_to(a, lanes) for a in arrays]
                 results = self._reduce(arguments, names, arrays, axes, kept, resolution)
-        if may_plan and device is CPU and 0 < len(shape) <= _MAX_RANK:
+        if self.is_tabled and is_usual and device is CPU and 0 < len(shape) <= _MAX_RANK:
             self._remember(arguments, axes, dropped, resolution)
         tensors = [wrap(result.squeeze(dropped if shape else 0)) for result in results]
         return self.finish(tensors, destination)
 
     def expression_values(self, arguments: Arguments, resolution: Resolution) -> Arguments:
         return arguments | {"dim": self.lanes_and_axes(arguments)[1]}
-
-    def _loop(
-        self,
-        arguments: Arguments,
-        resolution: Resolution,
-        device: Device,
-        lanes: tuple[int, ...],
-        kept: tuple[int, ...],
-    ) -> loops.Found | None:
-        if (
-            math.prod(lanes) < loops.WORTH_A_LOOP
-            or not self.scalar_form
-            or not generated.is_enabled
-        ):
-            return None
-        values = self.expression_values(arguments, resolution)
-        return quiet().run(loops.loop_for, self, values, resolution, device, kept)
 
     def _reduce(
         self,
@@ -226,16 +215,7 @@ class Reduction(Op):
         else:
             # NumPy's results follow the input's layout, which shows from two dimensions up.
             runner = run if tensor.ndim - len(dropped) < 2 else lambda array: row_major(run(array))
-
-        def shape_of(array: Array) -> tuple[int, ...]:
-            sizes = [(a, n) for a, n in enumerate(array.shape) if a not in dropped]
-            return tuple([1 if a in axes and not self.keeps_lanes else n for a, n in sizes])
-
-        looped = runner
-        if self.scalar_form and generated.is_enabled:
-            options = {name: x for name, x in arguments.items() if name not in self.operands}
-            looped = loops.skipping_checks(self, options, resolution, shape_of, runner)
-        self.plans[key] = Plan(runner, storage_of(result), result._index, after, looped)
+        self.plans[key] = Plan(runner, storage_of(result), result._index, after, plan_limit(self))
 
 
 class Scan(Reduction):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tensorkit._backends.arrays import WIDENED, Array, storage_of
+from tensorkit._backends.blocks import BLOCK
 from tensorkit._core.composite import Composite
 from tensorkit._core.history import KEYS
 from tensorkit._core.mutation import Destination
@@ -30,7 +31,7 @@ class Shortcut(Composite):
         is_plain = self.is_tabled and keys == {dtype._index}
         if is_plain and isinstance(dtype, Inexact) and dtype not in WIDENED:
             key = dtype._index
-            self.plans[key][key] = Plan(self.kernel, storage_of(dtype), key, None, self.kernel)
+            self.plans[key][key] = Plan(self.kernel, storage_of(dtype), key, None, BLOCK)
         return result
 
 

@@ -5,7 +5,7 @@ import pytest
 import tensorkit as tk
 from benchmarks.cases import CUDA_SUITES
 from benchmarks.chains import chains_in
-from tensorkit._backends import cpu_loops, cuda_loops, generated
+from tensorkit._backends import cpu_loops, cuda_loops
 from tensorkit._codegen.cuda_loops import geometry_of, vector_width
 from tensorkit._codegen.llvm_loops import llvm_source
 from tensorkit._compile import groups
@@ -50,7 +50,7 @@ def launches(monkeypatch, loops):
     monkeypatch.setattr(cpu_loops, "prepared", prepared)
     monkeypatch.setattr(groups, "routine_of", groups.routine_of.__wrapped__)
     monkeypatch.setattr("tensorkit._core.loops._routines", {})
-    assert generated.is_enabled
+    monkeypatch.setattr("tensorkit._core.loops._repeats", {})
     return found
 
 
