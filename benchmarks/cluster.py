@@ -39,6 +39,7 @@ def _tensorkit(chain: Chain) -> Variant:
 VARIANTS: dict[str, Variant] = {
     "plain Dask": _plain_dask,
     "tensorkit": _tensorkit(clipped_square),
+    "tensorkit with `tk.compile`": _tensorkit(tk.compile(clipped_square)),
 }
 
 
@@ -49,11 +50,11 @@ def _peak_bytes() -> int:
     return int(found[1]) * 1024
 
 
-def _measure(name: str, array: Any, rounds: int) -> tuple[Row, Any]:
+def _measure(name: str, small: Any, array: Any, rounds: int) -> tuple[Row, Any]:
     """On a cluster of its own, after a short run that pays for imports and compilation."""
     with standardise.local_cluster() as cluster, Client(cluster) as client:
         workers = client.run(os.getpid)
-        VARIANTS[name](array.blocks[:8])
+        VARIANTS[name](small)
         times = []
         for _ in range(rounds):
             start = time.perf_counter()
@@ -73,9 +74,10 @@ def main() -> None:
     if options.rounds < 1:
         parser.error("--rounds needs at least 1")
 
-    with standardise.readings() as store:
-        array = da.from_zarr(store)
-        rows, answers = zip(*[_measure(n, array, options.rounds) for n in VARIANTS], strict=True)
+    with standardise.readings(blocks=8) as sample, standardise.readings() as store:
+        small, array = da.from_zarr(sample), da.from_zarr(store)
+        measured = [_measure(name, small, array, options.rounds) for name in VARIANTS]
+    rows, answers = zip(*measured, strict=True)
     for answer in answers[1:]:
         np.testing.assert_allclose(answer, answers[0], rtol=1e-4)
     run = Run(

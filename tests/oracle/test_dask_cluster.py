@@ -13,6 +13,7 @@ zarr = pytest.importorskip("zarr")
 
 import dask
 import dask.array as da
+from dask.blockwise import Blockwise
 
 import tensorkit as tk
 from examples import standardise
@@ -75,6 +76,23 @@ def test_persist_leaves_the_blocks_with_the_workers(client):
     distributed.wait(kept)
     assert is_lazy(kept) and len(distributed.futures_of(kept)) == 15
     assert client.compute(kept.log()).result().allclose(_data(60, 24))
+
+
+def test_a_compiled_chain_is_one_task_a_block(client):
+    def chain(x, w):
+        return ((x - w) * 2).tanh().square()
+
+    x, w = lazy(_data(60, 24), UNEVEN).persist(), _data(24)
+    found = tk.compile(chain)(x, w)
+    layers = found.to_dask().dask.layers.keys() - x.to_dask().dask.layers.keys()
+    assert sum(isinstance(found.to_dask().dask.layers[name], Blockwise) for name in layers) == 1
+    assert found.compute().allclose(chain(_data(60, 24), w), rtol=1e-12)
+
+
+def test_the_dashboard_gets_tasks_named_after_ops(client):
+    with distributed.get_task_stream(client) as stream:
+        lazy(_data(60, 24), UNEVEN).logsumexp(0).compute()
+    assert any("logsumexp-merge" in str(task["key"]) for task in stream.data)
 
 
 def test_a_workers_error_arrives_as_ours(client):
