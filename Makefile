@@ -2,8 +2,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# The tests that reach a generated loop, unless those are turned off.
+LARGE_TESTS := tests/test_large.py tests/test_threads.py tests/test_layers.py tests/generated \
+	tests/jagged tests/on_dask
 
-.PHONY: demo test test-oracle test-types record lint bench signatures docs
+.PHONY: demo test test-kernels test-oracle test-types record lint bench signatures docs
 
 demo: $(VENV)/has-demo
 	@echo "== A strictly typed classifier"
@@ -15,6 +18,10 @@ demo: $(VENV)/has-demo
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+
+test-kernels: $(VENV)/has-test $(VENV)/has-nvrtc
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m "thorough and not gpu"
+	TENSORKIT_JIT=0 $(BIN)/python -m pytest -n auto --maxprocesses 8 $(LARGE_TESTS)
 
 test-oracle: $(VENV)/has-test $(VENV)/has-oracle
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal tests/oracle

@@ -14,6 +14,7 @@ nav:
   - typing.md
   - gradients.md
   - jagged.md
+  - compile.md
   - porting.md
   - interop.md
   - devices.md

@@ -38,6 +38,7 @@ from tensorkit._plugin.normal_form import Normaliser, Spellings
 from tensorkit._plugin.signatures import with_markers_filled
 
 _TYPE_FUNCTIONS = {f"tensorkit._dtypes.type_functions.{f.name}": f for f in FUNCTIONS}
+_COMPILED_CALL = "tensorkit._compile.function.Compiled.__call__"
 _CallContext = FunctionContext | MethodContext
 _SignatureContext = FunctionSigContext | MethodSigContext
 
@@ -86,6 +87,8 @@ class TensorkitPlugin(Plugin):
             # A local function or `super().method`, whose signature cannot be looked up. Plugins
             # name what they want by its dotted path, so this takes nothing from them.
             return True
+        if fullname == _COMPILED_CALL:
+            return True  # Its signature is that of a user's function.
         node = self._node(fullname)
         if isinstance(node, TypeInfo):
             return self._claims(f"{fullname}.__init__") or self._claims(f"{fullname}.__new__")

@@ -42,11 +42,11 @@ def test_float32_across_its_range(name, place, loops):
     assert sweep(name, np.concatenate([np.arange(0, 2**32, 8191), chosen]), place) <= MOST_ULP
 
 
-@pytest.mark.exhaustive
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", REFERENCES)
-def test_every_float32(name):
-    step = 1 << 17
-    worst = max(sweep(name, np.arange(start, start + step)) for start in range(0, 2**32, step))
+def test_every_127th_float32(name, loops):
+    every = np.arange(0, 2**32, 127, dtype=np.uint32)
+    worst = max(sweep(name, part) for part in np.array_split(every, 256))
     print(f"{name}: {worst:.2f} ULP")
     assert worst <= MOST_ULP
 

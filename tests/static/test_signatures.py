@@ -46,4 +46,5 @@ def test_gradients_and_other_kinds_of_tensor(tmp_path, checker):
     shutil.copy(CASES / "gradients.py", tmp_path)
     shutil.copy(CASES / "jagged.py", tmp_path)
     shutil.copy(CASES / "on_dask.py", tmp_path)
+    shutil.copy(CASES / "compiled.py", tmp_path)
     assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []

@@ -282,3 +282,13 @@ def too_few(a: Tensor[Promoted[Float32]]) -> None: ...  # error: takes 2 type ar
 
 
 def not_a_dtype(a: Tensor[FloatPromoted[int]]) -> None: ...  # error: must be a subtype of "DType"
+
+
+@tk.compile
+def fused(a: Tensor[A], b: Tensor[B]) -> Tensor[Promoted[FloatPromoted[A], B]]:
+    return a.sin() + b
+
+
+def calls_of_a_compiled_function(i: Tensor[Int32], x: Tensor[Float64]) -> None:
+    assert_type(fused(i, x), Tensor[Float64])
+    assert_type(fused(i, i), Tensor[Float32])

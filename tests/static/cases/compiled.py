@@ -1,0 +1,43 @@
+"""`tk.compile` keeps a function's signature."""
+
+from typing import TypeVar, assert_type
+
+import tensorkit as tk
+from tensorkit import Float16, Float32, Float64, Floating, Int64, Tensor
+
+F = TypeVar("F", bound=Floating)
+
+
+@tk.compile
+def scaled(x: Tensor[Int64], *, by: float = 2.0) -> Tensor[Float32]:
+    return x * by
+
+
+@tk.compile
+def soft(x: Tensor[F]) -> Tensor[F]:
+    return x * x.sigmoid()
+
+
+@tk.compile
+def energy(x: Tensor[Float64]) -> Tensor[Float64]:
+    return x.square().sum()
+
+
+class Layer:
+    @tk.compile
+    def apply(self, x: Tensor[Float16]) -> Tensor[Float16]:
+        return x
+
+
+def calls(i: Tensor[Int64], h: Tensor[Float16], x: Tensor[Float64]) -> None:
+    assert_type(scaled(i, by=0.5), Tensor[Float32])
+    assert_type(soft(h), Tensor[Float16])
+    assert_type(soft(x), Tensor[Float64])
+    assert_type(Layer().apply(h), Tensor[Float16])
+    assert_type(tk.func.grad(energy)(x), Tensor[Float64])
+    scaled.explain(i, by=1.0)
+    scaled(h)  # error
+    scaled(i, 0.5)  # error
+    scaled.explain(h)  # error
+    soft(i)  # error
+    Layer().apply(x)  # error
