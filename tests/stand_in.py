@@ -134,6 +134,10 @@ def _divide(a, b):
     return np.where(is_lost, np.nan, np.divide(a, b))
 
 
+def _nonzero(a):
+    return np.nonzero(~(np.abs(a) < np.finfo("f").tiny) if a.dtype == np.float32 else a)
+
+
 def _expm1(a):
     return np.exp(a) - 1 if np.iscomplexobj(a) else np.expm1(a)
 
@@ -159,6 +163,7 @@ _FORMULAS = {
     "floor_divide": _floor_divide, "remainder": _remainder, "fmod": _fmod, "divide": _divide,
     "left_shift": _shift(np.left_shift), "right_shift": _shift(np.right_shift),
     "expm1": _expm1, "argmax": _search(np.argmax), "argmin": _search(np.argmin),
+    "nonzero": _nonzero,
 }  # fmt: skip
 
 
