@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import report
-from benchmarks.timing import interleaved
+from benchmarks.timing import interleaved, settings_for
 from tensorkit._backends import buffers
 
 ROWS, LONGEST, FEATURES = 10_000, 64, 64
@@ -45,7 +45,11 @@ def time_jagged(rounds: int = 5) -> list[report.Row]:
     scopes = {name: _scope(name, lengths) for name in _LIBRARIES}
 
     def turn_of(source: str, name: str) -> Callable[[], float]:
-        return lambda: timeit.timeit(source, globals=scopes[name], number=2) / 2
+        def turn() -> float:
+            with settings_for(name):
+                return timeit.timeit(source, globals=scopes[name], number=2) / 2
+
+        return turn
 
     rows: list[report.Row] = []
     for case, source in CASES.items():

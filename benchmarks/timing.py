@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import os
 import statistics
+import sys
+import threading
 import time
 import timeit
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
+from operator import add
 from types import SimpleNamespace
 from typing import Any
 
@@ -109,6 +113,31 @@ def _loops(are_on: bool) -> Iterator[None]:
         generated.is_enabled = before
 
 
+@contextmanager
+def _threads_apart() -> Iterator[None]:
+    """Linux may wake PyTorch's helper on the caller's core, where the two spin for milliseconds."""
+    cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
+    if len(cores) < 2:
+        yield
+        return
+
+    def place(own: set[int], others: set[int]) -> None:
+        for thread in map(int, os.listdir("/proc/self/task")):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, own if thread == threading.get_native_id() else others)
+
+    place({min(cores)}, cores - {min(cores)})
+    try:
+        yield
+    finally:
+        place(cores, cores)
+
+
+def settings_for(name: str, device: str = "cpu") -> AbstractContextManager[None]:
+    uses_openmp = name in ("torch", "torch.compile", "copy") and device == "cpu"
+    return _threads_apart() if uses_openmp else _loops(name != "no loops")
+
+
 def _seconds(timer: timeit.Timer, count: int, device: str) -> float:
     if device == "cpu":
         return timer.timeit(count) / count
@@ -131,7 +160,9 @@ def _checked_results(case: Case, scopes: Mapping[str, Scope]) -> list[Any]:
         assert str(own.dtype).split(".")[1] == str(expected.dtype).split(".")[1], case.name
         rtol = 1.6e-2 if own.dtype is tk.bfloat16 else 2e-3  # It has fewer digits.
         actual = torch.from_dlpack(own.detach().double())
-        torch.testing.assert_close(actual, expected.double(), rtol=rtol, atol=2e-3, msg=case.name)
+        torch.testing.assert_close(
+            actual, expected.double(), rtol=rtol, atol=2e-3, msg=partial(add, f"{case.name}: ")
+        )
     return theirs
 
 
@@ -157,7 +188,7 @@ def time_case(
 
     def turn_of(name: str) -> Callable[[], float]:
         def turn(count: int) -> float:
-            with _loops(name != "no loops"):
+            with settings_for(name, device):
                 return _seconds(timers[name], count, device)
 
         time.sleep(rest)

@@ -23,6 +23,7 @@ from tensorkit._backends.scalars import scalar_kind
 from tensorkit._core import annotations as annotations_module
 from tensorkit._core.foreign import is_foreign_array
 from tensorkit._core.history import TRACKED, grad_mode, traces
+from tensorkit._core.loops import WORTH_A_LOOP
 from tensorkit._core.mutation import Destination
 from tensorkit._core.parameters import REQUIRED, Parameter, Role
 from tensorkit._core.pointwise import Pointwise
@@ -85,7 +86,9 @@ _TWO_OPERANDS = """
             _plan = _plans[{0}._key].get(_b.__class__)
         else:
             _b = {1}._data
-            if (_a.size * _b.size <= {block} or _a.shape == _b.shape) and (
+            if (_a.size * _b.size <= {block} or _a.shape == _b.shape and (
+                _a.size < {worth} or _a.strides == _b.strides
+            )) and (
                 {0}._key == {1}._key or _mode() == "standard"
             ):
                 _plan = _plans[{0}._key].get({1}._key)
@@ -147,9 +150,9 @@ def _small_path(entry: Entry, parameters: Sequence[Parameter], local: dict[str, 
         lookup, passed = _ONE_OPERAND.format(*operands), "_a"
     elif entry.place == "reflected":
         operands.reverse()
-        lookup, passed = _TWO_OPERANDS.format(*operands, block=BLOCK), "_b, _a"
+        lookup, passed = _TWO_OPERANDS.format(*operands, block=BLOCK, worth=WORTH_A_LOOP), "_b, _a"
     else:
-        lookup, passed = _TWO_OPERANDS.format(*operands, block=BLOCK), "_a, _b"
+        lookup, passed = _TWO_OPERANDS.format(*operands, block=BLOCK, worth=WORTH_A_LOOP), "_a, _b"
 
     conditions = ["not _traces"]  # `compile` must see every call.
     conditions += [f"{operands[0]}.__class__ is _Tensor"] if entry.place == "function" else []

@@ -16,6 +16,7 @@ from tensorkit._backends.arrays import Array, Storage
 # malloc reuses smaller blocks by itself.
 SMALLEST = 16 << 20
 LARGEST = 128 << 20
+_LINE = 64
 # A deque's appends and pops are atomic, so a finaliser can use it with no lock.
 _idle: deque[Array] = deque(maxlen=4)
 
@@ -31,12 +32,12 @@ def forget() -> None:
 def _take(size: int) -> Array:
     for _ in range(len(_idle)):
         try:
-            memory = _idle.popleft()
+            memory = _idle.pop()  # The latest is the likeliest to be in the cache.
         except IndexError:
             break
         if memory.size == size:
             return memory
-        _idle.append(memory)
+        _idle.appendleft(memory)
     try:
         return np.empty(size, np.uint8)
     except MemoryError:
@@ -49,8 +50,9 @@ def allocate(shape: tuple[int, ...], storage: Storage) -> Array:
     size = math.prod(shape) * storage.itemsize
     if not SMALLEST <= size <= LARGEST:
         return np.empty(shape, storage)
-    memory = _take(size)
+    memory = _take(size + _LINE)
+    start = -memory.ctypes.data % _LINE  # So that no vector straddles two cache lines.
     # NumPy does not look through a memoryview, so every view and export keeps `owner` alive.
-    owner = np.frombuffer(memory.data, storage)
+    owner = np.frombuffer(memory.data[start : start + size], storage)
     weakref.finalize(owner, _idle.append, memory).atexit = False
     return owner.reshape(shape)

@@ -13,6 +13,7 @@ from tensorkit._backends.arrays import Array
 from tensorkit._backends.threads import get_num_threads, parallel_map
 from tensorkit._codegen.llvm_loops import WIDEST_BAND, arguments_format, layout_of, llvm_source
 from tensorkit._codegen.nests import Machine, Nest
+from tensorkit._codegen.planning import Launch
 from tensorkit._codegen.programs import Program
 
 if TYPE_CHECKING:
@@ -20,10 +21,10 @@ if TYPE_CHECKING:
 
 # Elements that a thread takes at once, at the least.
 _PIECE = 1 << 14
-# Lanes and rows of a piece whose arrays are laid out along different dimensions.
-_TILE = 64, 256
-# Waking a thread costs about as much as this many steps of a program on one element each.
-_THREADED = 1 << 21
+# From this many bytes read and written, a result would not be in the cache for its reader anyway.
+_STREAMED = 32 << 20
+# A second thread pays from this many steps of a program on one element each.
+_THREADED = 1 << 23
 _Kernel = Callable[[bytes, bytes, object], None]
 
 
@@ -105,7 +106,9 @@ def _in_pieces(nest: Nest, program: Program) -> Nest:
         return nest.cut(lanes=widest) if nest.lanes.length > widest else nest
     if not program.reduces:
         if nest.is_crossed:
-            return nest.cut(rows=_TILE[1]).cut(lanes=_TILE[0])
+            # Lanes a large power of two apart compete for the same few places in the cache.
+            collide = any(stride and stride % 1024 == 0 for stride in nest.lanes.strides)
+            return nest.cut(rows=256).cut(lanes=16) if collide else nest.cut(128).cut(lanes=128)
         if 0 < abs(nest.rows.strides[0]) < abs(nest.lanes.strides[0]):
             return nest.cut(lanes=_PIECE // 16)  # Each row's turn must find the others' in cache.
         if nest.most_lanes > _PIECE:
@@ -114,8 +117,12 @@ def _in_pieces(nest: Nest, program: Program) -> Nest:
     return nest.cut(rows=max(1, _PIECE // nest.most_lanes)) if is_large else nest
 
 
-def prepared(program: Program, nest: Nest) -> Callable[[Sequence[Array], Sequence[object]], None]:
-    """A function that runs the kernel on arrays of the strides in `nest`, and on scalars."""
+def prepared(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], None]:
+    """A function that runs the kernel on arrays of the strides that it was planned for."""
+    program, nest = launch.program, launch.nest
+    moving = [x.dtype.itemsize for x in program.arrays if x.is_inner]
+    size = nest.pieces * nest.most_rows * nest.most_lanes * sum(moving)
+    streams = launch.is_fresh and size >= _STREAMED and nest.lanes.length >= 256
     nest = _in_pieces(nest, program)
     kernel, pack = kernel_of(program), arguments_format(program).pack
     elements = nest.pieces * nest.most_rows * nest.most_lanes
@@ -123,10 +130,10 @@ def prepared(program: Program, nest: Nest) -> Callable[[Sequence[Array], Sequenc
         [12 if node.op == "call" else 3 if node.op == "load" else 1 for node in program.nodes]
     )
     if elements * cost < _THREADED:
-        whole = layout_of(nest, nest.pieces)
+        whole = layout_of(nest, nest.pieces, streams)
         return lambda arrays, scalars: kernel(whole, pack(*map(id, arrays), *scalars), None)
     # Long runs keep threads off each other's memory pages; several each absorb a slow thread.
-    layout = layout_of(nest, -(-nest.pieces // max(16, 8 * get_num_threads())))
+    layout = layout_of(nest, -(-nest.pieces // max(16, 8 * get_num_threads())), streams)
 
     def run(arrays: Sequence[Array], scalars: Sequence[object]) -> None:
         arguments, counter = pack(*map(id, arrays), *scalars), ctypes.byref(ctypes.c_int64())

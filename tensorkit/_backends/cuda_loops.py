@@ -14,6 +14,7 @@ from tensorkit._backends import cuda
 from tensorkit._backends.arrays import Array, storage_of
 from tensorkit._codegen.cuda_loops import Variant, cuda_source, geometry_of, vector_width
 from tensorkit._codegen.nests import Machine, Nest
+from tensorkit._codegen.planning import Launch
 from tensorkit._codegen.programs import Program
 from tensorkit._errors import DeviceError
 
@@ -65,9 +66,9 @@ def in_pieces(nest: Nest, program: Program) -> Nest:
     return nest.cut(lanes=32) if not program.reduces and nest.is_crossed else nest
 
 
-def prepared(program: Program, nest: Nest) -> Callable[[Sequence[Array], Sequence[object]], None]:
-    """A function that runs the kernel on arrays of the strides in `nest`, and on scalars."""
-    nest = in_pieces(nest, program)
+def prepared(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], None]:
+    """A function that runs the kernel on arrays of the strides that it was planned for."""
+    program, nest = launch.program, in_pieces(launch.nest, launch.program)
     widest, kinds = vector_width(program, nest), [storage_of(x).type for x in program.parameters]
     units = [
         (n, x.dtype.itemsize * widest) for n, x in enumerate(program.arrays) if x.lanes == "unit"

@@ -56,9 +56,7 @@ class Routine:
             )
             for shape, dtype, order in self.plan.allocations
         ]
-        self._steps = [
-            (prepared(x.program, x.nest), x.slots, x.numbers) for x in self.plan.launches
-        ]
+        self._steps = [(prepared(x), x.slots, x.numbers) for x in self.plan.launches]
 
     def __call__(self, inputs: Sequence[Array], scalars: Sequence[object]) -> list[Array]:
         """The new arrays, results first. Call it with the device selected."""

@@ -204,8 +204,7 @@ def bits(x: Expr, dtype: DType) -> Expr:
 def _to_bfloat16(x: Expr) -> Expr:
     raw = bits(x, d.int32)
     nearest_even = raw + 0x7FFF + ((raw >> 16) & 1)
-    quiet = raw & -0x80000000 | 0x7FC00000
-    return bits(cast(where(is_nan(x), quiet, nearest_even) >> 16, d.int16), d.bfloat16)
+    return bits(cast(where(is_nan(x), 0x7FC00000, nearest_even) >> 16, d.int16), d.bfloat16)
 
 
 def cast(x: Expr, dtype: DType) -> Expr:

@@ -22,15 +22,17 @@ from tensorkit._dtypes.classes import DType
 
 # In NumPy's ABI the address of the elements comes straight after Python's header.
 _DATA_OFFSET = object.__basicsize__
-_HEADER = 7
+_HEADER = 8
+_AHEAD = 1024  # How far before its use memory is fetched, in bytes.
 # A reduction across rows takes this many at once, of at most this many lanes.
 _BAND, WIDEST_BAND = 8, 2048
+_RUN = 16  # The most float32 values that are added one after another.
 
 
-def layout_of(nest: Nest, share: int) -> bytes:
-    """A thread takes `share` pieces at a time."""
+def layout_of(nest: Nest, share: int, streams: bool) -> bytes:
+    """A thread takes `share` pieces at a time. `streams` sends results past the cache."""
     outer = nest.outer[::-1] or (nest.rows._replace(length=1),)
-    cells = [nest.pieces, share, len(outer), nest.rows.length, nest.lanes.length]
+    cells = [nest.pieces, share, len(outer), streams, nest.rows.length, nest.lanes.length]
     cells += [nest.most_rows, nest.most_lanes, *nest.rows.strides, *nest.lanes.strides]
     for loop in outer:
         cells += [loop.length, loop.rows, loop.lanes, *loop.strides]
@@ -67,6 +69,8 @@ class _Emitter:
         self.wide = Values(self.function, 8 if is_double else 16)
         # What stays the same through the inner loop.
         self.steady = self.wide if program.is_across else Values(self.function, 1)
+        self._parks = any(self._worth_parking(n, {}) for n in range(len(program.passes)))
+        self._keeps = ""  # 1 if results go to the cache, and else 0.
         self.row_strides: list[str] = []
         self.lane_strides: list[str] = []
 
@@ -91,7 +95,8 @@ class _Emitter:
 
     def text(self) -> str:
         function, let, count = self.function, self.function.let, len(self.program.arrays)
-        pieces, share, depth, *sizes = [self._cell("%layout", place) for place in range(_HEADER)]
+        pieces, share, depth, streams, *sizes = [self._cell("%layout", n) for n in range(_HEADER)]
+        self._keeps = let(f"xor i64 {streams}, 1")
         self.row_strides = [self._cell("%layout", _HEADER + n) for n in range(count)]
         self.lane_strides = [self._cell("%layout", _HEADER + count + n) for n in range(count)]
         objects = [self._cell("%arguments", place, "ptr") for place in range(count)]
@@ -112,7 +117,7 @@ class _Emitter:
             rows = function.least(let(f"sub i64 {sizes[0]}, {used_rows}"), sizes[2])
             lanes = function.least(let(f"sub i64 {sizes[1]}, {used_lanes}"), sizes[3])
             self._piece(list(map(function.offset, bases, offsets)), rows, lanes)
-        function.do("br label %claim\nend:\nret void")
+        function.do("br label %claim\nend:\nfence seq_cst\nret void")
         return function.text("void @kernel(ptr %layout, ptr %arguments, ptr %counter)")
 
     def _locate(self, piece: str, depth: str) -> list[str]:
@@ -156,7 +161,7 @@ class _Emitter:
 
     def _passes(self, starts: Sequence[str], span: _Span, first: int | str, end: str) -> None:
         """Each run of the inner loop. Unless `first` is the number 0, it continues a band."""
-        program, function, is_across = self.program, self.function, self.program.is_across
+        program, is_across = self.program, self.program.is_across
         loads = [x for x in program.nodes if x.op == "load" and x not in program.inner]
         self._load({x: x.detail for x in loads}, starts, span, self.steady)
         parked: dict[Expr, int] = {}
@@ -168,17 +173,38 @@ class _Emitter:
             before = dict(self.wide.known)
             with (
                 self._carrying(sums if first else {}, span, first),
-                function.loop(first, end, 1 if is_across else self.wide.width) as inner,
+                self._inner_loop(first, end, sums) as (inner, running),
             ):
                 places = self._at_row(starts, inner) if is_across else starts
                 inner_span = span if is_across else self._span(inner, end)
-                self._step(turn, needed, parked, sums, places, inner_span)
+                self._step(turn, needed, parked, running, places, inner_span)
             self.wide.known = before
             for node in turn.reductions:
                 self._finish(node, sums[node])
             parked = parking or parked
         results = {n: x for n, x in enumerate(program.stores) if not program.arrays[n].is_inner}
         self._store(results, {}, starts, span, self.steady)
+
+    @contextmanager
+    def _inner_loop(
+        self, first: int | str, end: str, sums: dict[Expr, Variable]
+    ) -> Iterator[tuple[str, dict[Expr, Variable]]]:
+        """A float32 sum takes a few terms at a time in its own precision, which is quicker."""
+        function, wide = self.function, self.wide
+        step = 1 if self.program.is_across else wide.width
+        narrow = [x for x in sums if x.op == "reduce" and _accumulator(x) is not x.dtype]
+        if not narrow:
+            with function.loop(first, end, step) as inner:
+                yield inner, sums
+            return
+        with function.loop(first, end, step * _RUN) as start:
+            runs = {x: function.variable(wide.vector("float"), "zeroinitializer") for x in narrow}
+            stop = function.least(function.let(f"add i64 {start}, {step * _RUN}"), end)
+            with function.loop(start, stop, step) as inner:
+                yield inner, sums | runs
+            for node, run in runs.items():
+                term = cast(wide.held(run.get(), node.dtype), d.float64)
+                sums[node].set(wide.of(wide.held(sums[node].get(), d.float64) + term))
 
     @contextmanager
     def _carrying(self, sums: dict[Expr, Variable], span: _Span, top: int | str) -> Iterator[None]:
@@ -303,17 +329,24 @@ class _Emitter:
             for place, value in raw.items():
                 self._move(place, at[place], span, values, is_full, value)
             for node, accumulator in sums.items():
-                term, dtype = node.operands[0], _accumulator(node)
+                term = node.operands[0]
                 if not is_full and not self.program.is_across:
                     mask = values.held(self._mask(span), d.bool_)
                     term = where(mask, term, identity(node.detail, term.dtype))
-                total = combined(
-                    node.detail, values.held(accumulator.get(), dtype), cast(term, dtype)
-                )
+                total = combined(node.detail, values.held(accumulator.get(), node.dtype), term)
                 accumulator.set(values.of(total))
 
     def _cases(self, span: _Span, values: Values) -> Iterable[bool]:
         return [True] if values.width == 1 else self.function.either(span.is_full)
+
+    def _store_or_stream(self, value: str, address: str, size: int) -> None:
+        """A store that skips the cache need not read the line first, but must be aligned."""
+        function, let, alignment = self.function, self.function.let, min(size, 64)
+        number = let(f"or i64 {let(f'ptrtoint ptr {address} to i64')}, {self._keeps}")
+        is_usual = let(f"icmp ne i64 {let(f'and i64 {number}, {alignment - 1}')}, 0")
+        for is_plain in function.either(is_usual, is_even=True):
+            how = "1" if is_plain else f"{alignment}, !nontemporal !{{i32 1}}"
+            function.do(f"store {value}, ptr {address}, align {how}")
 
     def _move(
         self, place: int, row: str, span: _Span, values: Values, is_full: bool, value: str = ""
@@ -331,6 +364,13 @@ class _Emitter:
         stride = self.lane_strides[place] if lanes == "strided" else str(dtype.itemsize)
         address = function.offset(row, let(f"mul i64 {span.start}, {stride}"))
         if is_full and lanes != "strided":
+            if value and values.width > 1 and not self.program.is_across and not self._parks:
+                self._store_or_stream(f"{kind} {value}", address, values.width * dtype.itemsize)
+                return ""
+            if not value and values.width > 1 and not self.program.is_across:
+                ahead = ("ptr", function.offset(address, _AHEAD))
+                hints = [("i32", hint) for hint in "031"]  # To read, to keep near, and data.
+                function.call("void", "llvm.prefetch.p0", ahead, *hints)
             if value:
                 function.do(f"store {kind} {value}, ptr {address}, align 1")
                 return ""

@@ -86,10 +86,11 @@ class Function:
         more = self.let(f"icmp slt i64 {following}, {stop}")
         self.do(f"br i1 {more}, label %{body}, label %{after}\n{after}:")
 
-    def either(self, usually: str) -> Iterator[bool]:
+    def either(self, usually: str, is_even: bool = False) -> Iterator[bool]:
         """Yields True to write the usual branch, then False to write the other."""
         usual, rare, after = self._name(), self._name(), self._name()
-        self.do(f"br i1 {usually}, label %{usual}, label %{rare}, !prof !0\n{usual}:")
+        odds = "" if is_even else ", !prof !0"
+        self.do(f"br i1 {usually}, label %{usual}, label %{rare}{odds}\n{usual}:")
         yield True
         self.do(f"br label %{after}\n{rare}:")
         yield False

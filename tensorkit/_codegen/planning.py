@@ -52,6 +52,8 @@ class Launch(NamedTuple):
     nest: Nest
     slots: tuple[int, ...]
     numbers: tuple[Number, ...]
+    # Whether it writes only to new memory.
+    is_fresh: bool
 
 
 class Plan(NamedTuple):
@@ -152,7 +154,7 @@ class _Kernel:
     def arranged(self, machine: Machine) -> Arrangement:
         return arranged(*self._domain, [memory.strides for _, memory in self.arrays], machine)
 
-    def launch(self, nest: Nest, is_across: bool) -> Launch:
+    def launch(self, nest: Nest, is_across: bool, inputs: int) -> Launch:
         accesses = []
         for place, (dtype, _) in enumerate(self.arrays):
             step = nest.lanes.strides[place]
@@ -165,7 +167,8 @@ class _Kernel:
                 accesses.append(Access(dtype, "strided", is_inner))
         program = Program(self.stores, accesses, [x.dtype for x in self.numbers], is_across)
         slots = tuple([memory.slot for _, memory in self.arrays])
-        return Launch(program, nest, slots, tuple([x.detail for x in self.numbers]))
+        is_fresh = min(slots[: len(self.stores)]) >= inputs
+        return Launch(program, nest, slots, tuple([x.detail for x in self.numbers]), is_fresh)
 
 
 class _Planner:
@@ -257,7 +260,7 @@ class _Planner:
                 self._reduce_stretches(unfit, domain)
                 postponed += [(value, memory) for value, memory, _ in stores]
             else:
-                self.plan.launches.append(kernel.launch(*arrangement[:2]))
+                self.plan.launches.append(kernel.launch(*arrangement[:2], self._inputs))
         if postponed:
             self.compute(postponed)
 
@@ -290,7 +293,7 @@ class _Planner:
         kernel, kept = _Kernel(domain, stores, self._done), ready[0].shape
         arrangement, itemsizes = kernel.arranged(self._machine), [x.dtype.itemsize for x in ready]
         nest, count = with_partials(arrangement, itemsizes, math.prod(kept), self._machine)
-        self.plan.launches.append(kernel.launch(nest, arrangement.is_across))
+        self.plan.launches.append(kernel.launch(nest, arrangement.is_across, self._inputs))
         shape, behind = (count, *kept), tuple(range(1, len(kept) + 1))
         order = (*behind, 0) if self._machine.gathers_partials else (0, *behind)
         for x in ready:

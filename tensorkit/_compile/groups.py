@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -30,7 +31,8 @@ class Value(NamedTuple):
     output: int
 
 
-class Scalar(NamedTuple):
+@dataclass(frozen=True)  # As a tuple it could equal a `Value`.
+class Scalar:
     place: int
     # Its value if that may shape a kernel, and else 0.
     notable: float

@@ -85,27 +85,33 @@ def _check_speed(results: Sequence[Expr], device: Device) -> None:
 
 
 def _signature(op: Op, arguments: Arguments) -> object:
-    facts: list[object] = [op, current_mode()]
+    facts: list[object] = [op, current_mode(), *arguments]
     for value in arguments.values():
-        if value.__class__ is Tensor:
+        kind = value.__class__
+        if kind is Tensor:
             array = value._data
             facts += value._key, array.shape, array.strides, value._key & ON_GPU and value.device
         else:
-            facts.append(repr(value))  # It tells 0.0 from -0.0, and 1 from True.
-    return (*arguments, *facts)
+            # Equality would not tell 0.0 from -0.0, nor 1 from True.
+            facts += kind, repr(value) if kind is float and not value else value
+    return tuple(facts)
 
 
-def repeated(op: Op, arguments: Arguments) -> list[Tensor[Any]] | None:
-    """The results of a call that is just like an earlier one of `by_loop`."""
+def repeated(op: Op, arguments: Arguments) -> Any:
+    """What a call returns if it is just like an earlier one of `by_loop`, and otherwise None."""
     first = arguments[op.tensor_names[0]]
-    if first.__class__ is Tensor and first._data.size < WORTH_A_LOOP:
+    if (first.__class__ is Tensor and first._data.size < WORTH_A_LOOP) or not generated.is_enabled:
         return None
-    found = _repeats.get(_signature(op, arguments)) if generated.is_enabled else None
+    found = _repeats.get(_signature(op, arguments))
     if found is None:
         return None
     routine, names, scalars, device, count = found
-    with working_on(device):
-        return list(map(wrap, routine([arguments[name]._data for name in names], scalars)[:count]))
+    if device is CPU:
+        made = routine([arguments[name]._data for name in names], scalars)
+    else:
+        with working_on(device):
+            made = routine([arguments[name]._data for name in names], scalars)
+    return wrap(made[0]) if count == 1 else op.finish(list(map(wrap, made[:count])), None)
 
 
 def by_loop(

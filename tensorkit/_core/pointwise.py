@@ -126,8 +126,9 @@ class Pointwise(Op):
         return arguments | self._fixed_arguments(arguments, resolution.compute)
 
     def execute(self, arguments: Arguments, destination: Destination | None) -> Tensor[Any]:
-        if destination is None and (made := loops.repeated(self, arguments)):
-            return made[0]
+        again: Tensor[Any] | None = None if destination else loops.repeated(self, arguments)
+        if again is not None:
+            return again
         resolution, device = self.resolve(arguments, destination), self.device(arguments)
         if self.is_tabled and device is CPU and current_mode() == "standard":
             self._remember([arguments[name] for name in self.operands], resolution)
@@ -170,7 +171,7 @@ class Pointwise(Op):
         elements = math.prod(shape)
 
         def is_cheap() -> bool:
-            is_even = elements <= BLOCK and all(array.shape == shape for array in arrays)
+            is_even = elements <= BLOCK and len({(x.shape, x.strides) for x in arrays}) == 1
             return is_even and self._is_plain(arguments, compute)
 
         def execute(arrays: Sequence[Array], target: Array | None = None) -> Array:

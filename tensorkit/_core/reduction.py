@@ -85,8 +85,8 @@ class Reduction(Op):
     ) -> Any:
         """`wide` replaces the call's own dtypes, for a result that is only part of a larger one."""
         is_usual = destination is None and wide is None
-        if is_usual and (made := loops.repeated(self, arguments)):
-            return self.finish(made, None)
+        if is_usual and (again := loops.repeated(self, arguments)) is not None:
+            return again
         resolution, device = wide or self.resolve(arguments, destination), self.device(arguments)
         names = [name for name in self.operands if arguments[name] is not None]
         arrays = [arguments[name]._data for name in names]

@@ -10,6 +10,7 @@ import types
 import pytest
 
 import tensorkit as tk
+from benchmarks.chains import chains_in
 from tensorkit._compile import calling
 from tensorkit._core.pointwise import Pointwise
 
@@ -67,6 +68,14 @@ def test_work_on_rows_is_one_kernel(function, place, capsys, loops):
     x = noise(9, 40, device=place)
     assert groups(capsys, function, x) == ["1 kernel"]
     assert_close(tk.compile(function)(x), function(x))
+
+
+@pytest.mark.parametrize("name", chains_in(tk))
+def test_the_benchmarks_chains(name, place):
+    function = chains_in(tk)[name]
+    count = function.__code__.co_argcount
+    operands = [noise(5, 40, seed=n, device=place).abs() + 0.5 for n in range(count)]
+    assert_close(tk.compile(function)(*operands), function(*operands))
 
 
 def test_explain_shows_types_and_drops_repeated_and_dead_work(capsys, loops):

@@ -43,8 +43,8 @@ def launches(monkeypatch, loops):
     """Collects what would be launched. No kernel is compiled or run, so results are garbage."""
     found = []
 
-    def prepared(program, nest):
-        found.append((program, nest))
+    def prepared(launch):
+        found.append(launch[:2])
         return lambda arrays, scalars: None
 
     monkeypatch.setattr(cpu_loops, "prepared", prepared)

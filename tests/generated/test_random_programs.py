@@ -11,6 +11,7 @@ from tests.generated.conftest import numpy_alone
 # Each is smooth or exact, so that a last bit's difference stays one.
 STEPS = (
     "{a} + {b}", "{a} - {b}", "{a} * {b}", "{a} * 0.37", "3 - {a}", "{a} / ({b}.abs() + 1)",
+    "0.25 * {a} * {b} * 0.7", "{b} * ({a} * 0.3) + 0.9 * {b}", "({a} + 0.1) + ({a} + ({b} + 0.2))",
     "{a}.tanh()", "{a}.sin()", "{a}.sigmoid()", "({a} / 8).tanh().exp()", "{a}.erf()", "{a}.relu()",
     "({a}.square() + 1).log()", "({a}.abs() + 1).rsqrt()", "{a}.atan()", "{a}.clone().mul_(2)",
     "tk.where(mask, {a}, {b})", "{a}.double()", "{a}.detach() + {a}", "{a}.unsqueeze({dim})",
