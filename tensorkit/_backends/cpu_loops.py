@@ -25,7 +25,7 @@ _PIECE = 1 << 14
 _STREAMED = 32 << 20
 # A second thread pays from this many steps of a program on one element each.
 _THREADED = 1 << 23
-_Kernel = Callable[[bytes, bytes, object], None]
+_Kernel = Callable[[bytes, bytes, object, int], None]
 
 
 def _stretch(nest: Nest, is_across: bool) -> int:
@@ -90,7 +90,7 @@ def kernel_of(program: Program) -> _Kernel:
     built = optimised(llvm_source(program), llvm.get_process_triple(), *host)
     engine = llvm.create_mcjit_compiler(*built)
     engine.finalize_object()
-    signature = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
+    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 2, ctypes.c_void_p, ctypes.c_int64)
     kernel = signature(engine.get_function_address("kernel"))  # ctypes releases the GIL.
     vars(kernel)["engine"] = engine  # It owns the machine code.
     return kernel
@@ -131,13 +131,13 @@ def prepared(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], No
     )
     if elements * cost < _THREADED:
         whole = layout_of(nest, nest.pieces, streams)
-        return lambda arrays, scalars: kernel(whole, pack(*map(id, arrays), *scalars), None)
+        return lambda arrays, scalars: kernel(whole, pack(*map(id, arrays), *scalars), None, 0)
     # Long runs keep threads off each other's memory pages; several each absorb a slow thread.
-    layout = layout_of(nest, -(-nest.pieces // max(16, 8 * get_num_threads())), streams)
+    layout = layout_of(nest, -(-nest.pieces // (16 * get_num_threads())), streams)
 
     def run(arrays: Sequence[Array], scalars: Sequence[object]) -> None:
-        arguments, counter = pack(*map(id, arrays), *scalars), ctypes.byref(ctypes.c_int64())
-        threads = range(min(get_num_threads(), nest.pieces, 2 * elements * cost // _THREADED))
-        parallel_map(lambda _: kernel(layout, arguments, counter), threads)
+        size = min(get_num_threads(), nest.pieces, 2 * elements * cost // _THREADED)
+        arguments, team = pack(*map(id, arrays), *scalars), (ctypes.c_int64 * (size + 1))(size)
+        parallel_map(lambda member: kernel(layout, arguments, team, member), range(size))
 
     return run

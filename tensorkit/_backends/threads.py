@@ -109,10 +109,12 @@ def parallel_map(task: Callable[[_Item], _Result], items: Sequence[_Item]) -> li
     if len(items) < 2 or get_num_threads() < 2:
         return [task(item) for item in items]
     results: dict[int, _Result] = {}
-    waiting = list(reversed(range(len(items))))
+    waiting = list(range(len(items) - 1, 0, -1))
 
-    def work() -> None:
+    def work(is_caller: bool = False) -> None:
         try:
+            if is_caller:  # It always takes the first, so that repeated work meets the same cache.
+                results[0] = task(items[0])
             while True:
                 try:
                     position = waiting.pop()
@@ -124,7 +126,7 @@ def parallel_map(task: Callable[[_Item], _Result], items: Sequence[_Item]) -> li
 
     helpers = _recruit(work, len(items) - 1)
     try:
-        work()
+        work(is_caller=True)
     finally:
         for helper in helpers:
             if not helper.cancel():

@@ -1,9 +1,10 @@
 """Writes a program as an LLVM function with explicit vectors.
 
-    void kernel(i64* layout, i64* arguments, i64* counter)
+    void kernel(i64* layout, i64* arguments, i64* team, i64 member)
 
 `layout` is what `layout_of` makes of a nest. `arguments` has a cell for each NumPy array object and
-then for each scalar. Threads share out the pieces of the nest through `counter`, which may be null.
+then for each scalar. `team` is null, or the number of threads and then a zero for each, through
+which they share out the pieces of the nest.
 """
 
 from __future__ import annotations
@@ -102,23 +103,39 @@ class _Emitter:
         objects = [self._cell("%arguments", place, "ptr") for place in range(count)]
         bases = [let(f"load ptr, ptr {function.offset(x, _DATA_OFFSET)}") for x in objects]
         self._read_parameters()
-        own = function.variable("i64", "0").address
-        is_alone = let("icmp eq ptr %counter, null")
-        counter = let(f"select i1 {is_alone}, ptr {own}, ptr %counter")
-        function.do("br label %claim\nclaim:")
-        first = let(f"atomicrmw add ptr {counter}, i64 {share} monotonic")
-        function.do(
-            f"br i1 {let(f'icmp slt i64 {first}, {pieces}')}, label %work, label %end\nwork:"
-        )
-        with function.loop(
-            first, function.least(let(f"add i64 {first}, {share}"), pieces)
-        ) as piece:
+        with self._claiming(pieces, share) as piece:
             used_rows, used_lanes, *offsets = self._locate(piece, depth)
             rows = function.least(let(f"sub i64 {sizes[0]}, {used_rows}"), sizes[2])
             lanes = function.least(let(f"sub i64 {sizes[1]}, {used_lanes}"), sizes[3])
             self._piece(list(map(function.offset, bases, offsets)), rows, lanes)
-        function.do("br label %claim\nend:\nfence seq_cst\nret void")
-        return function.text("void @kernel(ptr %layout, ptr %arguments, ptr %counter)")
+        function.do("fence seq_cst\nret void")  # Streamed stores are not otherwise ordered.
+        return function.text("void @kernel(ptr %layout, ptr %arguments, ptr %team, i64 %member)")
+
+    @contextmanager
+    def _claiming(self, pieces: str, share: str) -> Iterator[str]:
+        """Each piece that this thread gets, starting with its own part, which may be in cache."""
+        function, let = self.function, self.function.let
+        alone = function.variable("[2 x i64]", "[i64 1, i64 0]").address
+        team = let(f"select i1 {let('icmp eq ptr %team, null')}, ptr {alone}, ptr %team")
+        size = self._cell(team, 0)
+        with function.loop(0, size) as turn:
+            part = let(f"urem i64 {let(f'add i64 %member, {turn}')}, {size}")
+            following = let(f"add i64 {part}, 1")
+            start, end = (
+                let(f"udiv i64 {let(f'mul i64 {n}, {pieces}')}, {size}") for n in (part, following)
+            )
+            function.do("br label %claim\nclaim:")
+            counter = function.offset(team, following, "i64")
+            taken = let(f"atomicrmw add ptr {counter}, i64 {share} monotonic")
+            first = let(f"add i64 {start}, {taken}")
+            function.do(
+                f"br i1 {let(f'icmp slt i64 {first}, {end}')}, label %work, label %done\nwork:"
+            )
+            with function.loop(
+                first, function.least(let(f"add i64 {first}, {share}"), end)
+            ) as piece:
+                yield piece
+            function.do("br label %claim\ndone:")
 
     def _locate(self, piece: str, depth: str) -> list[str]:
         """The first row and the first lane of a piece, then its offset in each array."""
