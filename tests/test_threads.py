@@ -79,7 +79,7 @@ def test_a_forked_child_gets_threads_of_its_own():
     program = f"""
 import os, signal, threading, tensorkit as tk
 tk.set_num_threads(2)
-x = tk.ones({SIZE})
+x = tk.ones({4 * SIZE})
 x.sum()
 if os.fork() == 0:
     signal.alarm(60)
@@ -87,7 +87,7 @@ if os.fork() == 0:
     os._exit(0)
 os.wait()
 """
-    assert output_of(program) == f"{2.0 * SIZE} 2"
+    assert output_of(program) == f"{8.0 * SIZE} 2"
 
 
 def test_ops_work_while_the_interpreter_exits():

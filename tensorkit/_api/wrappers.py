@@ -215,11 +215,12 @@ def _compiled(source: str) -> CodeType:
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 
 
-def _placeholder(parameters: Sequence[str], positional: int, keywords: int) -> CodeType:
+@cache
+def _placeholder(parameters: tuple[str, ...], positional: int, keywords: int) -> CodeType:
     """Code with these parameters that only calls `_first_call`. Compiling it would cost more."""
     code = _compiled("def wrapper(): return _first_call(locals())")
     return code.replace(
-        co_varnames=tuple(parameters),
+        co_varnames=parameters,
         co_nlocals=len(parameters),
         co_argcount=positional,
         co_kwonlyargcount=keywords,
@@ -254,7 +255,7 @@ def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
 
     # Compiling every wrapper now would double the time that our own import takes.
     scope["_first_call"] = first_call
-    code = _placeholder([*positional, *keywords, *spread], len(positional), len(keywords))
+    code = _placeholder((*positional, *keywords, *spread), len(positional), len(keywords))
     function = FunctionType(code, scope, entry.name)
 
     defaulted = [p for p in parameters if p.default is not REQUIRED]

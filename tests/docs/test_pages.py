@@ -9,7 +9,7 @@ import pytest
 import tensorkit as tk
 from benchmarks.report import mean_text
 from tests.static.checkers import ROOT, configure_mypy, disagreements, errors_in, run
-from tools.docs.inserts import suites
+from tools.docs.inserts import suites, worst_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -50,7 +50,9 @@ def test_programs_check_strictly(tmp_path):
 def test_readme_repeats_the_recorded_ratios():
     readme = PAGES[0].read_text(encoding="utf-8")
     for rows in suites().values():
-        assert f"| {mean_text(rows, 'numpy')} | {mean_text(rows, 'torch')} |" in readme
+        if "torch" in rows[0]["seconds"]:
+            worst = mean_text([worst_of(rows, "torch")], "torch")
+            assert f"| {mean_text(rows, 'torch')} | {worst}" in readme
 
 
 def test_demo_classifies_and_its_variant_does_not():

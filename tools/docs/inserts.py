@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks import cluster_report
-from benchmarks.report import Row, Run, duration, mean_text, ratio
+from benchmarks.report import PEERS, Row, Run, by_suite, cells, duration, mean_text, peers_of, ratio
 from tensorkit._dtypes.rules import ANY
 from tensorkit._dtypes.terms import SCALAR_KINDS
 from tools.docs import pictures, support
@@ -23,30 +23,59 @@ def _run() -> Run:
 
 
 def suites() -> dict[str, list[Row]]:
-    grouped: dict[str, list[Row]] = {}
-    for row in _run()["rows"]:
-        grouped.setdefault(row["suite"], []).append(row)
-    return grouped
+    return by_suite(_run()["rows"])
+
+
+def worst_of(rows: Sequence[Row], peer: str) -> Row:
+    return max(rows, key=lambda row: ratio(row, peer))
+
+
+def _table(lines: Sequence[Sequence[str]]) -> str:
+    heading, *body = [f"| {' | '.join(line)} |" for line in lines]
+    return "\n".join([heading, "| --- " * len(lines[0]) + "|", *body])
 
 
 def _summary() -> str:
-    lines = ["| work | over NumPy | over PyTorch | worst case over PyTorch |", "| --- " * 4 + "|"]
+    peers = ("torch", "torch.compile", "jax", "numpy")
+    lines = [["work", *[f"over {PEERS[peer]}" for peer in peers], "worst case over PyTorch"]]
     for suite, rows in suites().items():
-        worst = max(rows, key=lambda row: ratio(row, "torch"))
-        lines.append(
-            f"| {suite} | {mean_text(rows, 'numpy')} | {mean_text(rows, 'torch')} | "
-            f"{ratio(worst, 'torch'):.2f} ({worst['case']}, "
-            f"{duration(worst['seconds']['tensorkit'])}) |"
-        )
-    return "\n".join(lines)
+        if "torch" in peers_of(rows):
+            worst = worst_of(rows, "torch")
+            means = [mean_text(rows, peer) for peer in peers]
+            lines.append([suite, *means, f"{ratio(worst, 'torch'):.2f} ({worst['case']})"])
+    return _table(lines)
 
 
-def _charts() -> str:
+def _cases() -> str:
     return "\n\n".join(
-        f"### {suite}\n\n{pictures.ratio_chart(rows)}"
+        f"### {suite}\n\n{pictures.ratio_chart(rows)}\n\n{_table(cells(rows))}"
         for suite, rows in suites().items()
-        if len(rows) > 1
+        if len(rows) > 1 and "torch" in peers_of(rows)
     )
+
+
+def _first_calls() -> str:
+    lines = [["first call", "tensorkit", "peer"]]
+    for row in [row for row in _run()["rows"] if row["suite"].startswith("first")]:
+        (peer,), seconds = peers_of([row]), row["seconds"]
+        work = f"`{row['case']}`" if peer == "no loops" else f"compiled {row['case']}"
+        theirs = f"{duration(seconds[peer])} ({PEERS[peer]})"
+        lines.append([work, duration(seconds["tensorkit"]), theirs])
+    return _table(lines)
+
+
+def _peaks() -> str:
+    peaks = _run()["peaks"]
+    fused = max([peak["ratio"] for peak in peaks if peak["suite"] != "jagged"])
+    lines = [
+        ["work", "peak memory", "over"],
+        ["any compiled case", f"{fused:.2f}", "its operands and results"],
+    ]
+    for peak in [peak for peak in peaks if peak["suite"] == "jagged"]:
+        lines.append(
+            [f"jagged {peak['case'].removeprefix('ragged ')}", f"{peak['ratio']:.2f}", "its values"]
+        )
+    return _table(lines)
 
 
 def _cluster() -> str:
@@ -61,7 +90,9 @@ _INSERTS: dict[str, Callable[[], str]] = {
     "support table": support.table,
     "benchmark machine": lambda: f"{_run()['machine']}.",
     "benchmark summary": _summary,
-    "benchmark charts": _charts,
+    "benchmark cases": _cases,
+    "benchmark first calls": _first_calls,
+    "benchmark peaks": _peaks,
     "cluster benchmark": _cluster,
 }
 

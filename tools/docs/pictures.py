@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-from benchmarks.report import Row, ratio
+from benchmarks.report import PEERS, Row, peers_of, ratio
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.terms import LATTICE
 from tools.docs.dtype_tables import colour_class
@@ -52,20 +52,19 @@ def lattice() -> str:
 
 def ratio_chart(rows: Sequence[Row]) -> str:
     """Two bars for each case, on a log scale, growing left from 1 where tensorkit is faster."""
-    peers = {"numpy": "NumPy", "torch": "PyTorch"}
-    peers = {peer: name for peer, name in peers.items() if all(peer in r["seconds"] for r in rows)}
-    octaves = [math.log2(ratio(row, peer)) for row in rows for peer in peers]
+    peers = {peer: PEERS[peer] for peer in peers_of(rows)[:2]}
+    octaves = [math.log2(ratio(row, x)) for row in rows for x in peers if x in row["seconds"]]
     low, high = math.floor(min(*octaves, -1) - 0.4), math.ceil(max(*octaves, 1) + 0.4)
-    left, width, top, pitch = 130, 700, 44, 26
+    left, width, top, pitch = 140, 700, 44, 26
     bottom = top + pitch * len(rows)
 
     def place(octave: float) -> float:
         return round(left + (octave - low) / (high - low) * (width - left - 20), 1)
 
     shapes = [
-        f'<rect class="{peer}" x="{left + 200 * i}" y="2" width="10" height="10"/>'
+        f'<rect class="peer{i}" x="{left + 200 * i}" y="2" width="10" height="10"/>'
         f'<text x="{left + 200 * i + 15}" y="11">our time over {name}\'s</text>'
-        for i, (peer, name) in enumerate(peers.items())
+        for i, name in enumerate(peers.values())
     ]
     for octave in range(low, high + 1):
         x, label = place(octave), 2**octave if octave >= 0 else f"1/{2**-octave}"
@@ -76,12 +75,14 @@ def ratio_chart(rows: Sequence[Row]) -> str:
     for number, row in enumerate(rows):
         y = top + number * pitch
         shapes.append(f'<text x="0" y="{y + 14}">{escape(row["case"])}</text>')
-        for offset, peer in zip((0, 11), peers, strict=False):
-            value = ratio(row, peer)
+        for i, peer in enumerate(peers):
+            if peer not in row["seconds"]:
+                continue
+            offset, value = 11 * i, ratio(row, peer)
             start, end = sorted([place(0), place(math.log2(value))])
             x, anchor = (start - 3, "end") if value < 1 else (end + 3, "start")
             shapes.append(
-                f'<rect class="{peer}" x="{start}" y="{y + offset}" width="{end - start:.1f}" '
+                f'<rect class="peer{i}" x="{start}" y="{y + offset}" width="{end - start:.1f}" '
                 f'height="10"/><text class="small" x="{x:.1f}" y="{y + offset + 9}" '
                 f'text-anchor="{anchor}">{value:.2f}</text>'
             )
