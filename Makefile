@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 LARGE_TESTS := tests/test_large.py tests/test_threads.py tests/test_layers.py tests/generated \
 	tests/jagged tests/on_dask
 
-.PHONY: demo test test-kernels test-oracle test-types record lint bench signatures docs
+.PHONY: demo test test-thorough test-oracle test-types record lint bench signatures docs
 
 demo: $(VENV)/has-demo
 	@echo "== A strictly typed classifier"
@@ -19,7 +19,7 @@ demo: $(VENV)/has-demo
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
-test-kernels: $(VENV)/has-test $(VENV)/has-nvrtc
+test-thorough: $(VENV)/has-test $(VENV)/has-nvrtc
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m "thorough and not gpu"
 	TENSORKIT_JIT=0 $(BIN)/python -m pytest -n auto --maxprocesses 8 $(LARGE_TESTS)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import inspect
 import warnings
+from typing import Self
 
 
 class TensorkitError(Exception):
@@ -71,6 +72,10 @@ class IntegerDivisionError(TensorkitError, ZeroDivisionError, RuntimeError):
 
 class AllocationError(TensorkitError, MemoryError, RuntimeError):
     """A tensor too large to exist."""
+
+    # Once Dask is imported, unpickling calls this, and `MemoryError`'s refuses a mixed class.
+    def __new__(cls, *args: object) -> Self:
+        return Exception.__new__(cls, *args)
 
 
 class GradientError(TensorkitError, RuntimeError):

@@ -128,6 +128,9 @@ def _streamed(
     return tuple(wholes)
 
 
+_streamed.derivative(input=None).batching(None)  # It serves only calls that no transform follows.
+
+
 def _moved(tensor: Tensor[Any], source: int, destination: int) -> Tensor[Any]:
     return tensor if source == destination else tensor.movedim(source, destination)
 

@@ -59,7 +59,7 @@ _BUILT = set()
 
 @pytest.fixture
 def build_for_sm_90(launches, monkeypatch):
-    pytest.importorskip("cupy", reason="`make test-kernels` installs CuPy and NVRTC")
+    pytest.importorskip("cupy", reason="`make test-thorough` installs CuPy and NVRTC")
     monkeypatch.setattr(cpu_loops, "CPU_MACHINE", cuda_loops.GPU_MACHINE)
     monkeypatch.setattr(REGISTRY["cumsum"], "scalar_form", None)  # It is not fused on a GPU.
 

@@ -14,7 +14,7 @@ def test_generated_stubs_are_current():
     assert not stale, "run `make signatures`"
 
 
-@pytest.mark.parametrize("checker", ["mypy", "pyright"])
+@pytest.mark.parametrize("checker", ["mypy", pytest.param("pyright", marks=pytest.mark.thorough)])
 def test_every_op_and_form(tmp_path, checker):
     programs.write(tmp_path, programs.sampled_lines(), files=4)
     assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []
