@@ -23,9 +23,15 @@ class _PerBlock:
 
     def __init__(self, result: Expr, scalars: Sequence[object]) -> None:
         places = {node: place for place, node in enumerate(in_order([result]))}
+        # The arrays that it reads. Another result of its group may read larger ones.
+        self.slots = sorted({x.detail.slot for x in places if x.op == "array"})
+        details = [self.slots.index(x.detail.slot) if x.op == "array" else x.detail for x in places]
         self._scalars = scalars
         self._steps = tuple(
-            [(x.op, x.dtype, tuple([places[y] for y in x.operands]), x.detail) for x in places]
+            [
+                (x.op, x.dtype, tuple([places[y] for y in x.operands]), details[places[x]])
+                for x in places
+            ]
         )
 
     def __call__(self, *blocks: Array) -> Array:
@@ -42,8 +48,8 @@ def _routine_for_blocks(
     nodes: list[Expr] = []
     for op, dtype, operands, detail in steps:
         if op == "array":
-            shape, strides = layouts[detail.slot]
-            nodes.append(Expr(op, dtype, (), Memory(detail.slot, strides), shape))
+            shape, strides = layouts[detail]
+            nodes.append(Expr(op, dtype, (), Memory(detail, strides), shape))
         else:
             nodes.append(Expr(op, dtype, tuple([nodes[place] for place in operands]), detail))
     result = nodes[-1]
@@ -52,4 +58,5 @@ def _routine_for_blocks(
 
 def map_chunks(result: Expr, arrays: Sequence[Array], scalars: Sequence[object]) -> Array:
     """A pointwise expression of arrays, some of them on Dask, as one task for each block."""
-    return chunked.map_blocks(_PerBlock(result, scalars), arrays, storage_of(result.dtype))
+    task = _PerBlock(result, scalars)
+    return chunked.map_blocks(task, [arrays[slot] for slot in task.slots], storage_of(result.dtype))

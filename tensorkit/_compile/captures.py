@@ -45,11 +45,20 @@ class _Unknown(Exception):
     pass
 
 
+def _is_enums(method: object) -> bool:
+    """Whether `enum` put it in a user's class."""
+    return getattr(method, "__module__", None) == "enum"
+
+
 @functools.lru_cache(maxsize=1024)
 def _names_in(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]] | None:
     """The globals that code uses, and all its names. None if it can reach other things."""
     instructions = list(dis.get_instructions(code))
     if any(x.opname == "IMPORT_NAME" for x in instructions) or _INTROSPECTION & set(code.co_names):
+        return None
+    # Whether an op raises may depend on values. A `with` block has a handler too.
+    names_of_ops = [x.opname for x in instructions]
+    if names_of_ops.count("PUSH_EXC_INFO") > names_of_ops.count("WITH_EXCEPT_START"):
         return None
     used = [x.argval for x in instructions if x.opname.endswith(("_GLOBAL", "_NAME"))]
     names = frozenset(code.co_names)
@@ -74,7 +83,7 @@ class _Walk:
         kind, facts = type(value), self.facts
         if len(facts) > _MOST_VALUES:
             raise _Unknown
-        if kind in _BY_VALUE or id(value) in _TRUSTED or isinstance(value, DType | enum.Enum):
+        if kind in _BY_VALUE or id(value) in _TRUSTED or isinstance(value, DType):
             facts.append((kind, value))
         elif kind is float or kind is complex or isinstance(value, np.number | np.bool_):
             facts.append((kind, repr(value)))  # 0.0 equals -0.0, and NaN equals nothing.
@@ -114,6 +123,8 @@ class _Walk:
         elif kind is ModuleType and "__getattr__" not in vars(value):
             self._each(value)
             self._spaces.append((vars(value), set()))
+        elif isinstance(value, enum.Enum):
+            self._member(value)
         elif kind is type:
             self._class(value)
         elif hasattr(value, "__dict__") and kind.__module__ != "builtins":
@@ -140,14 +151,25 @@ class _Walk:
         if issubclass(kind, Exception | DType):
             return
         for base in kind.__mro__[:-1]:
-            members = vars(base)
-            is_python = "__module__" in members and base.__flags__ & 1 << 9  # A heap type.
-            if not is_python or "__slots__" in members or base.__module__.startswith("tensorkit"):
-                raise _Unknown
-            self._spaces.append((members, set()))
-            # Python calls these without naming them. `repr` changes no tensor.
-            special = [x for name, x in members.items() if name[:2] == "__" and name != "__repr__"]
-            self._each(base, *filter(callable, special))
+            self._base(base)
+
+    def _base(self, base: type) -> None:
+        members = vars(base)
+        is_python = "__module__" in members and base.__flags__ & 1 << 9  # A heap type.
+        if not is_python or "__slots__" in members or base.__module__.startswith("tensorkit"):
+            raise _Unknown
+        self._spaces.append((members, set()))
+        # Python calls these without naming them. `repr` changes no tensor.
+        special = [x for name, x in members.items() if name[:2] == "__" and name != "__repr__"]
+        self._each(base, *[x for x in special if callable(x) and not _is_enums(x)])
+
+    def _member(self, member: enum.Enum) -> None:
+        """Its value and its class's own methods can change, as those of any object can."""
+        own = {name: x for name, x in vars(member).items() if name != "__objclass__"}
+        self._each(type(member), own)
+        for base in type(member).__mro__:
+            if base.__module__ not in ("enum", "builtins"):
+                self._base(base)
 
     def finish(self) -> None:
         while any(len(read) < len(self._names) for _, read in self._spaces):

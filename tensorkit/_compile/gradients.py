@@ -162,7 +162,8 @@ class Fused(Node):
         return list(map(dict(zip(chosen, found, strict=True)).get, part.reached))
 
     def release(self) -> None:
-        self.saved = None
+        if self.saved and any(self.saved):
+            self.saved = None
 
 
 def run_group(group: Group, inputs: Tensors, scalars: Scalars, results: Tensors) -> None:

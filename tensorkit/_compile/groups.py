@@ -85,7 +85,7 @@ class Scalars(NamedTuple):
 class _Builder:
     def __init__(self) -> None:
         self.tensors: dict[int, Tensor[Any]] = {}
-        self.steps: dict[Step, int] = {}
+        self.steps: dict[tuple[Step, Call | None], int] = {}
         self.numbers: dict[Call, int] = {}
         self.scalars: dict[object, tuple[int, object, object]] = {}
 
@@ -101,7 +101,7 @@ class _Builder:
         place = self.scalars.setdefault(key, (len(self.scalars), given, converted))[0]
         return Scalar(place, float(converted) if float(converted) in NOTABLE else 0)
 
-    def add(self, pending: Pending) -> None:
+    def add(self, pending: Pending, is_apart: bool) -> None:
         call = pending.call
         arguments = call.arguments | {name: self.value_of(x) for name, x in call.sources()}
         values = {}
@@ -114,13 +114,16 @@ class _Builder:
         items = [("input", arguments["input"])] if pending.is_view else arguments.items()
         facts = call.op, call.resolution, pending.shape, call.is_tracked
         step = Step(*facts, tuple(items), tuple(values.items()))
-        self.numbers[call] = self.steps.setdefault(step, len(self.steps))  # Repeats fall together.
+        key = step, call if is_apart else None
+        self.numbers[call] = self.steps.setdefault(key, len(self.steps))  # Repeats fall together.
 
 
 def gathered(wanted: list[Pending], device: Device) -> tuple[Group, list[Tensor[Any]], Scalars]:
     builder = _Builder()
+    # Equal results still have gradients of their own. The planner does their work once.
+    apart = {pending.call for pending in wanted if pending.call.is_tracked}
     for pending in ancestry(wanted):
-        builder.add(pending)
+        builder.add(pending, pending.call in apart)
     tensors = list(builder.tensors.values())
     inputs = [
         Input(x.dtype, tuple(x._data.shape), x._data.strides, bool(x._key & TRACKED))
@@ -129,7 +132,7 @@ def gathered(wanted: list[Pending], device: Device) -> tuple[Group, list[Tensor[
     results = [(builder.value_of(x), tuple(memory_order(x))) for x in wanted]
     scalars = [tuple([entry[n] for entry in builder.scalars.values()]) for n in (1, 2)]
     return (
-        Group(tuple(inputs), tuple(builder.steps), tuple(results), device),
+        Group(tuple(inputs), tuple([step for step, _ in builder.steps]), tuple(results), device),
         tensors,
         Scalars(*scalars),
     )

@@ -43,6 +43,12 @@ def _layouts(tensors: Tensors) -> list[object]:
     return [(tensor._data.shape, tensor._data.strides) for tensor in tensors]
 
 
+def _keys_in(tree: object) -> list[object]:
+    if isinstance(tree, dict):
+        return [*tree, *_keys_in(list(tree.values()))]
+    return [key for x in tree for key in _keys_in(x)] if isinstance(tree, tuple | list) else []
+
+
 class _Recording:
     def __init__(self, tensors: Tensors, run_group: RunGroup) -> None:
         self.is_whole, self._run_group, self._count = True, run_group, 0
@@ -106,6 +112,8 @@ class _Recording:
         """A function from tensors like the first ones to the result, if nothing was missed."""
         leaves = trees.leaves(result)
         if not all(isinstance(leaf, (Tensor, *_PLAIN_RESULTS)) for leaf in leaves):
+            return None
+        if not all(isinstance(key, _PLAIN_RESULTS) for key in _keys_in(result)):
             return None
         outline = trees.mapped(
             lambda x: _Slot(self._find(x)) if isinstance(x, Tensor) else x, result

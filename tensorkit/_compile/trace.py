@@ -125,13 +125,17 @@ class Trace:
         return result
 
     def _defer(self, op: Op, arguments: Arguments) -> list[Tensor[Any]]:
+        tensors = op.tensors(arguments)
+        if any(tensor._key & ON_DASK for tensor in tensors):
+            # A task sees one block, so it could not reduce or rearrange the others.
+            self.compute([tensor for tensor in tensors if not tensor._key & ON_DASK])
         try:
             results = deferred(op, arguments)
             pending = pending_of(results[0])
             assert pending is not None
             if pending.call.depth <= _DEEPEST and len(pending.call.leaves) <= _MOST_INPUTS:
                 return results
-            self.compute(op.tensors(arguments))
+            self.compute(tensors)
             return deferred(op, arguments)
         except Inexpressible:
             return []

@@ -336,12 +336,12 @@ class Tensor(TensorMethods[D], DaskMethods):
     def _state(self) -> tuple[Any, ...]:
         if self._key & JAGGED:
             return (self._data,)
+        settle(self)
         array = self._data if self._key & ON_DASK else values_of(self, "pickling")
         state = array, str(self.device)
         return (*state, self.grad) if self._key & TRACKED else state
 
     def __getstate__(self) -> tuple[Any, ...]:
-        settle(self)
         array, *rest = self._state()
         return moved(array, CPU) if self.is_cuda and rest else array, *rest
 

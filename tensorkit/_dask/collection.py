@@ -10,7 +10,7 @@ import numpy as np
 from tensorkit._backends import chunked
 from tensorkit._backends.arrays import Storage, dtype_of, storage_of
 from tensorkit._backends.chunked import Chunked, Chunks, DaskArray, dask
-from tensorkit._core.history import ON_DASK, TRACKED, grad_mode, hooks
+from tensorkit._core.history import ON_DASK, TRACKED, grad_mode, hooks, settle
 from tensorkit._core.op import Arguments, Op
 from tensorkit._core.parameters import as_dtype, wrong_type
 from tensorkit._core.pointwise import Pointwise
@@ -123,6 +123,7 @@ class _Hooks:
 
     @staticmethod
     def compute(tensor: Tensor[Any], options: Mapping[str, object]) -> Tensor[Any]:
+        settle(tensor)
         (result,) = dask("base").compute(wrap(tensor._data), traverse=False, **options)
         return structure.replaced(tensor, result._data)
 
