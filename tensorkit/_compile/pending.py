@@ -92,17 +92,18 @@ def pending_of(tensor: Tensor[Any]) -> Pending | None:
     return array if isinstance(array, Pending) else None
 
 
+def _visit(pending: Pending, found: dict[Pending, None]) -> None:
+    # As a closure it would be a cycle, and keep every input until the next collection.
+    if pending not in found:
+        for _, source in pending.call.sources():
+            if isinstance(source, Pending):
+                _visit(source, found)
+        found[pending] = None
+
+
 def ancestry(wanted: list[Pending]) -> list[Pending]:
     """These and all that they wait for, each after its sources."""
     found: dict[Pending, None] = {}
-
-    def visit(pending: Pending) -> None:
-        if pending not in found:
-            for _, source in pending.call.sources():
-                if isinstance(source, Pending):
-                    visit(source)
-            found[pending] = None
-
     for pending in wanted:
-        visit(pending)
+        _visit(pending, found)
     return list(found)

@@ -1,6 +1,8 @@
 """A later call of a compiled function gives what its code would, and so does its graph."""
 
 import enum
+import gc
+import weakref
 
 import pytest
 
@@ -71,3 +73,24 @@ def test_a_graph_that_saved_nothing_can_be_used_again():
     y.backward()
     y.backward()
     assert x.grad.tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("reads", [False, True])
+def test_tensors_are_freed_without_the_collector(reads):
+    def f(x):
+        h = (x * 2).exp()
+        view = h[None]
+        return h, view, (view @ x).softmax(-1).amax() + (x.sum().item() if reads else 0)
+
+    compiled = tk.compile(f)
+    gc.disable()
+    try:
+        for _ in range(2):
+            x = tk.ones(3, 3, requires_grad=True)
+            results = compiled(x)
+            results[2].backward()
+            references = [weakref.ref(each._data) for each in (x, x.grad, *results)]
+            del x, results
+            assert [reference() is None for reference in references] == [True] * 5
+    finally:
+        gc.enable()
