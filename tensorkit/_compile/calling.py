@@ -102,6 +102,16 @@ def _own(value: Any) -> Any:
     return value * 1.0 if type(value) is float else value
 
 
+def _is_own(tree: object, captured: dict[int, object]) -> bool:
+    """Whether a copy of this nest, with other tensors as its leaves, can stand for it."""
+    if not isinstance(tree, dict | tuple | list):
+        return True
+    if isinstance(tree, dict) and not all(isinstance(key, str | int) for key in tree):
+        return False
+    items = tree.values() if isinstance(tree, dict) else tree
+    return id(tree) not in captured and all(_is_own(item, captured) for item in items)
+
+
 class Caller:
     def __init__(self, function: Callable[..., Any], replays: Replays | None = None) -> None:
         self._function = function
@@ -117,15 +127,15 @@ class Caller:
         def run() -> Any:
             return function(*map(_own, args), **{name: _own(x) for name, x in kwargs.items()})
 
-        def is_unchanged() -> bool:
+        def may_repeat(result: object) -> bool:
             after = snapshot(function, args, kwargs)
-            if before is None or after is None:
+            if before is None or after is None or not _is_own(result, before.objects):
                 return False
-            return before.key == after.key and list(map(id, before[1])) == list(map(id, after[1]))
+            return before.key == after.key and list(before.objects) == list(after.objects)
 
         if before is None:
             return self.replays.run(None, (), run)
-        return self.replays.run(before.key, before.tensors, run, is_unchanged)
+        return self.replays.run(before.key, before.tensors, run, may_repeat)
 
     def explanation(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
         explanation = _Explanation()

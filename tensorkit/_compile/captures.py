@@ -10,6 +10,7 @@ import builtins
 import dis
 import enum
 import functools
+from collections import Counter
 from collections.abc import Hashable
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -25,13 +26,14 @@ from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.limits import finfo, iinfo
 
 _MOST_VALUES = 2000
-_BY_VALUE = {type(None), type(...), bool, int, str, bytes, range, Device, Size}
+_BY_VALUE = {type(None), type(...), bool, int, str, bytes, Device, Size}
 _PURE_BUILTINS = (
     abs, all, any, bool, complex, dict, divmod, enumerate, filter, float, int, isinstance, len,
     list, map, max, min, pow, range, reversed, round, slice, sorted, str, sum, tuple, zip,
 )  # fmt: skip
 _OUR_OWN = (Tensor, Size, Device, no_grad, enable_grad, is_grad_enabled, finfo, iinfo)
 _TRUSTED = {id(value) for value in (*_PURE_BUILTINS, *_OUR_OWN)}
+_KNOWN_MODULES = ("builtins", "enum", "tensorkit")
 # Through these, code can reach what it does not name.
 _INTROSPECTION = frozenset(("__dict__", "__globals__", "__builtins__", "__class__", "_data"))
 
@@ -39,26 +41,31 @@ _INTROSPECTION = frozenset(("__dict__", "__globals__", "__builtins__", "__class_
 class Snapshot(NamedTuple):
     key: Hashable
     tensors: list[Tensor[Any]]
+    # All that has an identity, by its id. A recording cannot replace one with its equal.
+    objects: dict[int, object]
 
 
 class _Unknown(Exception):
     pass
 
 
-def _is_enums(method: object) -> bool:
-    """Whether `enum` put it in a user's class."""
-    return getattr(method, "__module__", None) == "enum"
+def _is_special(name: str, member: object) -> bool:
+    """Whether Python may run it without any code naming it. `repr` changes no tensor."""
+    if name[:2] != "__" or name in ("__repr__", "__dict__", "__weakref__"):
+        return False
+    is_code = callable(member) or hasattr(type(member), "__get__")
+    return is_code and getattr(member, "__module__", None) != "enum"
 
 
 @functools.lru_cache(maxsize=1024)
 def _names_in(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]] | None:
     """The globals that code uses, and all its names. None if it can reach other things."""
     instructions = list(dis.get_instructions(code))
-    if any(x.opname == "IMPORT_NAME" for x in instructions) or _INTROSPECTION & set(code.co_names):
+    counts = Counter([x.opname for x in instructions])
+    if counts["IMPORT_NAME"] or counts["MATCH_CLASS"] or _INTROSPECTION & set(code.co_names):
         return None
     # Whether an op raises may depend on values. A `with` block has a handler too.
-    names_of_ops = [x.opname for x in instructions]
-    if names_of_ops.count("PUSH_EXC_INFO") > names_of_ops.count("WITH_EXCEPT_START"):
+    if counts["PUSH_EXC_INFO"] > counts["WITH_EXCEPT_START"]:
         return None
     used = [x.argval for x in instructions if x.opname.endswith(("_GLOBAL", "_NAME"))]
     names = frozenset(code.co_names)
@@ -74,7 +81,7 @@ class _Walk:
     def __init__(self) -> None:
         self.facts: list[object] = []
         self.tensors: list[Tensor[Any]] = []
-        self._seen: dict[int, tuple[int, object]] = {}
+        self.seen: dict[int, tuple[int, object]] = {}
         self._names: set[str] = set()
         # Of modules and classes, only the attributes that some code names are read.
         self._spaces: list[tuple[Any, set[str]]] = []
@@ -85,14 +92,14 @@ class _Walk:
             raise _Unknown
         if kind in _BY_VALUE or id(value) in _TRUSTED or isinstance(value, DType):
             facts.append((kind, value))
-        elif kind is float or kind is complex or isinstance(value, np.number | np.bool_):
+        elif kind in (float, complex, range) or isinstance(value, np.number | np.bool_):
             facts.append((kind, repr(value)))  # 0.0 equals -0.0, and NaN equals nothing.
         elif kind is FunctionType and "_op" in value.__globals__ and "_plans" in value.__globals__:
             facts.append(value)  # An op, which reports its own effects.
-        elif id(value) in self._seen:
-            facts.append(self._seen[id(value)][0])
+        elif id(value) in self.seen:
+            facts.append(self.seen[id(value)][0])
         else:
-            self._seen[id(value)] = len(self._seen), value
+            self.seen[id(value)] = len(self.seen), value
             self._look_into(value, kind)
 
     def _each(self, tag: object, *values: object) -> None:
@@ -124,7 +131,8 @@ class _Walk:
             self._each(value)
             self._spaces.append((vars(value), set()))
         elif isinstance(value, enum.Enum):
-            self._member(value)
+            self._class(kind)
+            self._each(value, *[x for name, x in vars(value).items() if name != "__objclass__"])
         elif kind is type:
             self._class(value)
         elif hasattr(value, "__dict__") and kind.__module__ != "builtins":
@@ -148,10 +156,10 @@ class _Walk:
 
     def _class(self, kind: type) -> None:
         self._each(kind)
-        if issubclass(kind, Exception | DType):
-            return
+        is_familiar = issubclass(kind, Exception | DType | enum.Enum)
         for base in kind.__mro__[:-1]:
-            self._base(base)
+            if not is_familiar or base.__module__.partition(".")[0] not in _KNOWN_MODULES:
+                self._base(base)
 
     def _base(self, base: type) -> None:
         members = vars(base)
@@ -159,17 +167,7 @@ class _Walk:
         if not is_python or "__slots__" in members or base.__module__.startswith("tensorkit"):
             raise _Unknown
         self._spaces.append((members, set()))
-        # Python calls these without naming them. `repr` changes no tensor.
-        special = [x for name, x in members.items() if name[:2] == "__" and name != "__repr__"]
-        self._each(base, *[x for x in special if callable(x) and not _is_enums(x)])
-
-    def _member(self, member: enum.Enum) -> None:
-        """Its value and its class's own methods can change, as those of any object can."""
-        own = {name: x for name, x in vars(member).items() if name != "__objclass__"}
-        self._each(type(member), own)
-        for base in type(member).__mro__:
-            if base.__module__ not in ("enum", "builtins"):
-                self._base(base)
+        self._each(base, *[x for name, x in members.items() if _is_special(name, x)])
 
     def finish(self) -> None:
         while any(len(read) < len(self._names) for _, read in self._spaces):
@@ -188,4 +186,5 @@ def snapshot(*values: object) -> Snapshot | None:
         walk.finish()
     except (_Unknown, RecursionError):
         return None
-    return Snapshot(tuple(walk.facts), walk.tensors)
+    objects = {key: x for key, (_, x) in walk.seen.items() if type(x) is not tuple}
+    return Snapshot(tuple(walk.facts), walk.tensors, objects)

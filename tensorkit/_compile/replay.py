@@ -43,12 +43,6 @@ def _layouts(tensors: Tensors) -> list[object]:
     return [(tensor._data.shape, tensor._data.strides) for tensor in tensors]
 
 
-def _keys_in(tree: object) -> list[object]:
-    if isinstance(tree, dict):
-        return [*tree, *_keys_in(list(tree.values()))]
-    return [key for x in tree for key in _keys_in(x)] if isinstance(tree, tuple | list) else []
-
-
 class _Recording:
     def __init__(self, tensors: Tensors, run_group: RunGroup) -> None:
         self.is_whole, self._run_group, self._count = True, run_group, 0
@@ -113,8 +107,6 @@ class _Recording:
         leaves = trees.leaves(result)
         if not all(isinstance(leaf, (Tensor, *_PLAIN_RESULTS)) for leaf in leaves):
             return None
-        if not all(isinstance(key, _PLAIN_RESULTS) for key in _keys_in(result)):
-            return None
         outline = trees.mapped(
             lambda x: _Slot(self._find(x)) if isinstance(x, Tensor) else x, result
         )
@@ -163,7 +155,7 @@ class Replays:
         key: Hashable | None,
         tensors: Tensors,
         function: Callable[[], _Result],
-        is_unchanged: Callable[[], bool] = lambda: True,
+        may_repeat: Callable[[_Result], bool] = lambda _: True,
     ) -> _Result:
         """`function()`, which must depend only on `tensors` and on what `key` describes."""
         if current.trace is not None and not current.is_paused:
@@ -189,7 +181,7 @@ class Replays:
                 return result
         recording = _Recording(tensors, self._run_group)
         result = self.traced(function, recording)
-        if (replay := recording.finished(result)) and is_unchanged():
+        if (replay := recording.finished(result)) and may_repeat(result):
             for old in list(self._known)[: 1 - self._capacity]:
                 self._known.pop(old, None)
             self._known[key] = replay

@@ -94,3 +94,52 @@ def test_tensors_are_freed_without_the_collector(reads):
             assert [reference() is None for reference in references] == [True] * 5
     finally:
         gc.enable()
+
+
+class _Refusal(Exception):
+    gain = 2
+
+
+class _Plain:
+    gain, span = 2, range(0, 2, 9)
+
+    @classmethod
+    def __call__(cls, x):
+        return x * cls.gain
+
+
+def _matched(x, plain):
+    match plain:
+        case _Plain(gain=gain):
+            return x * gain
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, plain: x * _Refusal.gain,
+        lambda x, plain: x * plain.span.stop,
+        lambda x, plain: plain(x),
+        _matched,
+    ],
+)
+def test_less_usual_ways_to_read_a_class(function, monkeypatch):
+    compiled = tk.compile(function)
+    assert compiled(tk.ones(1), _Plain()).item() == 2
+    monkeypatch.setattr(_Refusal, "gain", 5)
+    monkeypatch.setattr(_Plain, "gain", 5)
+    monkeypatch.setattr(_Plain, "span", range(0, 5, 9))
+    assert compiled(tk.ones(1), _Plain()).item() == 5
+
+
+def test_a_container_is_not_mistaken_for_its_equal():
+    @tk.compile
+    def swap(x, buffers):
+        buffers.reverse()
+        return x * 2
+
+    buffers, same = [first := [], []], tk.compile(lambda x, nest: (x * 2, nest))
+    for turn in range(3):
+        assert buffers[turn % 2] is first
+        swap(tk.ones(1), buffers)
+        assert same(tk.ones(1), buffers)[1] is buffers
