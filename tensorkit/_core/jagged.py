@@ -77,6 +77,8 @@ class Packed:
     """Stands where a dense tensor has its array. Any use of it as one is an error."""
 
     __slots__ = ("dim", "rows", "values")
+    # The path for small tensors compares these before it finds that it has no plan.
+    strides = None
 
     def __init__(self, values: Tensor[Any], rows: Rows, dim: int = 1) -> None:
         # The values have no batch dimension, so the rows lie end to end along `dim - 1`.

@@ -191,8 +191,9 @@ def test_pin_memory_needs_a_gpu(monkeypatch):
 
 @pytest.mark.parametrize("source", ["n + each", "n.sum(1)", "n.softmax(1)", "n.cumsum(1)"])
 def test_memory_follows_the_values(source):
-    n = from_rows(tk.ones(2999, 16, requires_grad=True), [1] * 1999 + [1000])
+    n, twin = [from_rows(tk.ones(2999, 16, requires_grad=True), [1] * 1999 + [1000]) for _ in "ab"]
     each = tk.ones(2000, 1, 16)
+    eval(source, {"n": twin, "each": each}).sum().backward()  # This imports the compiler.
     tracemalloc.start()
     try:
         eval(source, {"n": n, "each": each}).sum().backward()
@@ -200,3 +201,21 @@ def test_memory_follows_the_values(source):
     finally:
         tracemalloc.stop()
     assert peak < 10 * 4 * n.numel()  # Padding would take 667 times the values.
+
+
+@pytest.mark.parametrize(
+    "source", ["n * each", "each - n", "each / n", "each.div(n)", "each.where(n != 0, n)"]
+)
+def test_the_gradient_of_a_narrower_operand_is_summed_before_it_is_rounded(source):
+    # Each term overflows float16 in the first row, and underflows it in the second.
+    weights = nested_tensor([[1e5, -1e5, 1.0], [1e-8] * 1000])
+    each = tk.ones(2, 1, dtype=tk.float16, requires_grad=True)
+    eval(source, {"n": tk.ones_like(weights), "each": each}).backward(weights)
+    assert each.grad.equal(tk.tensor([[1.0], [1e-5]], dtype=tk.float16))
+
+
+@pytest.mark.parametrize("source", ["a * b", "a == b", "tk.maximum(a, b)", "a.clone().sub_(b)"])
+def test_two_large_operands(source):
+    a, b = tk.arange(80000.0).reshape(2, 5000, 8).unbind()
+    found = eval(source, {"tk": tk, "a": from_rows(a, [1, 4999]), "b": from_rows(b, [1, 4999])})
+    assert found.values().equal(eval(source, {"tk": tk, "a": a, "b": b}))
