@@ -220,19 +220,30 @@ def converted(array: Array, storage: Storage) -> Chunked:
     return map_blocks(partial(cast, target=storage), [array], storage, "to")
 
 
-def _checked(storage: Storage, block: Array) -> Array:
+def _checked(storage: Storage, block: Array, shape: tuple[int, ...]) -> Array:
     is_plain = type(block) is np.ndarray or isinstance(block, np.generic | np.memmap)
     if not is_plain or block.dtype.name != storage.name:
         found = block.dtype.name if is_plain else type(block).__name__
         raise DTypeError(
             f"was promised NumPy blocks of {storage.name}, and got one of {found}", "from_dask"
         )
+    if block.shape != shape:
+        raise OpError(
+            f"was promised a block of shape {shape}, and got one of {block.shape}; give map_blocks "
+            "the right chunks=",
+            "from_dask",
+        )
     return np.require(block, storage, ["ALIGNED", "ENSUREARRAY"])
 
 
 def adopted(array: DaskArray, storage: Storage) -> Chunked:
-    """A user's array. Dask does not hold blocks to the dtype that it declares, so a task does."""
-    return map_blocks(partial(_checked, storage), [Chunked(array.copy())], storage, "from_dask")
+    """A user's array. Dask does not hold blocks to their declared dtype and shape, so tasks do."""
+    given = Chunked(array.copy())
+    if not given.size:
+        return constant(np.zeros((), storage), given.shape)
+    operands = [given.array, dask("layers").ArrayChunkShapeDep(given.chunks)]
+    check, places = partial(_checked, storage), [range(given.ndim)] * 2
+    return Chunked(per_block("from_dask", check, operands, places, given.chunks, storage))
 
 
 def assembled(blocks: list[Any], chunks: Chunks, storage: Storage) -> Array:

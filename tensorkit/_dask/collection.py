@@ -102,6 +102,7 @@ class _Hooks:
 
     @staticmethod
     def to_dask(tensor: Tensor[Any]) -> DaskArray:
+        settle(tensor)
         if tensor.is_cuda:
             raise DeviceError(f"cannot take a tensor on {tensor.device}; call .cpu()", "to_dask")
         if tensor._key & TRACKED and grad_mode.enabled:

@@ -13,7 +13,7 @@ from tensorkit._backends.chunked import Chunked
 from tensorkit._backends.chunked_graphs import Steps
 from tensorkit._backends.devices import CPU
 from tensorkit._core.dims import axes_of, axis_of, broadcast_shape
-from tensorkit._core.history import BATCHED, ON_DASK, history_of
+from tensorkit._core.history import BATCHED, ON_DASK, history_of, settle
 from tensorkit._core.mutation import Destination
 from tensorkit._core.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._core.parameters import as_int
@@ -169,6 +169,7 @@ def lifted(grad: Tensor[Any], size: tuple[int, ...]) -> Tensor[Any]:
         return grad
     if grad._key & BATCHED:
         raise NotOnDaskError("cannot send a batch of gradients to a Dask tensor")
+    settle(grad)
     array = grad._data
     return replaced(grad, Chunked(chunked.recut(array, chunked.chunks_for(size, array.itemsize))))
 

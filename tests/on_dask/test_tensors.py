@@ -51,6 +51,10 @@ def test_round_trip():
             lambda: tk.from_dask(da.ones(2).map_blocks(np.float32, meta=np.ones(0))).compute(),
             "was promised NumPy blocks of float64, and got one of float32",
         ),
+        (
+            lambda: tk.from_dask(da.ones(6, chunks=3).map_blocks(np.diff)).mean().compute(),
+            r"was promised a block of shape \(3,\), and got one of \(2,\)",
+        ),
     ],
 )
 def test_from_dask_refuses(make, message):
@@ -246,3 +250,19 @@ def test_backward_names_the_op_that_cannot_take_a_lazy_gradient():
     with pytest.raises(tk.TensorkitError, match=r"^backward cannot go through cumsum on Dask"):
         (lazy(grid()) * weight.cumsum(0)).sum().backward()
     assert weight.grad is None
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        lambda x: x.compute(),
+        lambda x: tk.from_numpy(x.to_dask().compute()),
+        lambda x: x.persist(),
+        copy.copy,
+        copy.deepcopy,
+    ],
+)
+def test_a_deferred_tensor_can_be_computed_or_copied_inside_a_compiled_function(leave):
+    found = tk.compile(lambda x: leave(x * 2 + 1) - 1)(lazy(grid()))
+    assert found.device == tk.device("cpu")
+    assert found.compute().tolist() == (grid() * 2).tolist()
