@@ -95,3 +95,12 @@ def test_a_mode_can_be_entered_again():
         with strict, strict, pytest.raises(tk.TensorkitError):
             tk.ones(1) + tk.arange(1)
         assert (tk.ones(1) + tk.arange(1)).dtype is tk.float32
+
+
+def test_strict_promotion_does_not_refuse_our_own_derivatives():
+    x = tk.tensor([1.0, 3.0, 3.0], requires_grad=True)
+    with tk.promotion("strict"):
+        x.amax().backward()
+        with pytest.raises(RuntimeError, match="strict"):
+            x + x.double()
+    assert x.grad.tolist() == [0, 0.5, 0.5]

@@ -18,6 +18,7 @@ from tensorkit._core.history import (
     history_of,
     hooks,
 )
+from tensorkit._core.promotion import current_mode, promotion
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes.classes import ALL
 from tensorkit._errors import NotOnDaskError, TransformError
@@ -87,6 +88,9 @@ def propagate(
     create_graph: bool,
 ) -> list[Tensor[Any] | None]:
     """The gradients at `targets`. With None, they go to `.grad` instead, once all are known."""
+    if current_mode() == "strict":  # That is for the user's code. Formulas mix in counts and masks.
+        with promotion("standard"):
+            return propagate(roots, grads, targets, retain_graph, create_graph)
     needed = None if targets is None else _leading_to(targets, roots)
     captured: dict[Node, list[Any]] = {edge[0]: [] for edge in targets or ()}
     kept: list[tuple[Tensor[Any], Tensor[Any]]] = []

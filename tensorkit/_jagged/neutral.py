@@ -57,14 +57,15 @@ def on_padded(op: Op, arguments: Arguments, dim: int, padding: Tensor[Any]) -> A
     if op.name not in _MOMENTS:
         return op.run(arguments, None)
     batch: Tensor[Any] = arguments["input"]
-    dtype, lengths = arguments.get("dtype") or batch.dtype, (~padding).sum(dim, True)
+    dtype, lengths = arguments.get("dtype") or batch.dtype, (~padding).sum(dim, True).double()
     if op.name == "mean":
-        result = working(batch.to(dtype)).sum(dim, True) / lengths
+        total = working(batch.to(dtype)).sum(dim, True)
+        result = total / lengths.to(total.dtype)
     else:
         # Measuring from the first element makes the variance of a constant exactly zero.
         shifted = (batch.double() - batch.narrow(dim, 0, 1).detach().double()).where(~padding, 0)
         centred = (shifted - shifted.sum(dim, True) / lengths).where(~padding, 0)
         plain = {"input": centred, "keepdim": True, "unbiased": None, "correction": 0}
-        ratio = batch.shape[dim] / (lengths.double() - float(_correction(arguments)))
+        ratio = batch.shape[dim] / (lengths - float(_correction(arguments)))
         result = op.run(arguments | plain, None) * (ratio.sqrt() if op.name == "std" else ratio)
     return (result if arguments["keepdim"] else result.squeeze(dim)).to(dtype)

@@ -273,3 +273,11 @@ def test_no_loop_over_rows_and_no_copy_to_the_host(two_stand_in_gpus, monkeypatc
 
     assert count([0, 1, 2, 3] * 2) == count([0, 1, 2, 3] * 200)
     assert count(range(33, 46)) == count(range(33, 65))
+
+
+@pytest.mark.parametrize("name", ["mean", "var", "std", "amax"])
+def test_padding_mixes_no_dtypes_under_strict_promotion(name, padded):
+    n = from_rows(tk.arange(27.0), (5, 3, 8, 2, 4, 5))
+    with tk.promotion("strict"):
+        found = getattr(n, name)(1)
+    assert found.allclose(tk.stack([getattr(row, name)() for row in n]))
