@@ -312,7 +312,7 @@ class Tensor(TensorMethods[D], DaskMethods):
             )
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.device_of(values_of(self, "DLPack") if self._key & ON_DASK else self._data)
+        return dlpack.device_of(values_of(self, "DLPack"))
 
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:

@@ -85,6 +85,7 @@ n.clone().requires_grad_().backward(nest([2, 1])) | its rows must have the same 
 setattr(n, "grad", nest([2, 1])) | grad must have rows of the same lengths
 np.asarray(n) | NumPy is not offered for a jagged tensor
 np.from_dlpack(n) | is not offered for a jagged tensor
+n.__dlpack_device__() | DLPack is not offered for a jagged tensor
 float(nest([1])[..., 0]) | float is not offered for a jagged tensor
 tk.tensor([nest([1])[..., 0]]) | tensor is not offered for a jagged tensor
 dense.values() | values needs a jagged tensor
