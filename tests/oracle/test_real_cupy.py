@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 import tensorkit as tk
+from tensorkit._backends import cuda_loops
 from tests import answers
 from tests.calls import plainest
 from tests.edge_cases import EDGE_CASES
@@ -17,6 +18,11 @@ from tests.outcomes import Findings, Values, is_tensor, name_of, result_of
 from tests.programs import output_of, run_program
 
 _GPU = "cuda:0"
+_LARGE_CALLS = (
+    "b * 2.5", "mask | True", "x.T[:300] + x[:, 1:301]", "x.softmax(1)", "b.sum(0)", "x.var()",
+    "x.add_(1, alpha=0.1)", "tk.compile(lambda x: (x.long() * 3, x.exp().sum(1)))(x)",
+    "tk.func.grad(tk.compile(lambda x: (x * 2).tanh().mean()))(x)",
+)  # fmt: skip
 
 
 def _ops():
@@ -43,12 +49,21 @@ def _edge_cases():
             yield source, partial(run_program, LibraryOn(_GPU), source), None
 
 
+def _kernels():
+    """NVRTC compiles each of these, and CuPy loads it and packs its arguments."""
+    x = tk.zeros(300, 400, device=_GPU)
+    scope = {"x": x, "b": x.bfloat16(), "mask": x > 0, "tk": tk}
+    for source in _LARGE_CALLS:
+        yield source, partial(eval, source, scope), None
+    assert cuda_loops.kernel_of.cache_info().misses >= len(_LARGE_CALLS)
+
+
 def check(name):
     """Values are all 0 here, so our own refusals say nothing, and nor do shapes."""
     findings = Findings()
     for label, run, answer in globals()[f"_{name}"]():
         try:
-            with suppress(tk.TensorkitError, ImportError):
+            with suppress(*[] if name == "kernels" else [tk.TensorkitError, ImportError]):
                 result = run()
                 if is_tensor(result) and isinstance(answer, Values):
                     findings.require(label, name_of(result.dtype) == answer.dtype, result.dtype)
@@ -61,7 +76,7 @@ def check(name):
 
 @pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason="CuPy is not installed")
 @pytest.mark.parametrize(
-    ("name", "least"), [("ops", 10000), ("gradients", 1000), ("edge_cases", 300)]
+    ("name", "least"), [("ops", 10000), ("gradients", 1000), ("edge_cases", 300), ("kernels", 8)]
 )
 def test_cupy_accepts_the_calls_of(name, least):
     source = "from tests.oracle import hollow_cupy, test_real_cupy as t; hollow_cupy.install()"
