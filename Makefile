@@ -23,7 +23,7 @@ test-thorough: $(VENV)/has-test $(VENV)/has-nvrtc
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal -m "thorough and not gpu"
 	TENSORKIT_JIT=0 $(BIN)/python -m pytest -n auto --maxprocesses 8 $(LARGE_TESTS)
 
-test-oracle: $(VENV)/has-test $(VENV)/has-oracle
+test-oracle: $(VENV)/has-test $(VENV)/has-oracle $(VENV)/has-nvrtc
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal tests/oracle
 
 test-types: $(VENV)/has-test
