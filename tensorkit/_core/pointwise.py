@@ -57,8 +57,20 @@ _PLAIN_UFUNCS = {
     np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal, np.bitwise_and,
     np.bitwise_or, np.bitwise_xor, np.invert, np.logical_not, np.logical_and, np.logical_or,
     np.logical_xor, np.floor, np.ceil, np.trunc, np.maximum, np.minimum, np.isnan, np.isinf,
-    np.isfinite,
+    np.isfinite, np.fmax, np.fmin,
 }  # fmt: skip
+# By item size, the most elements on which those match a loop, as `benchmarks/loops.py` measures.
+_AS_QUICK = {1: math.inf, 2: BLOCK, 4: BLOCK, 8: 1 << 20}
+
+
+def _keeps_up(ufunc: np.ufunc | None, arrays: Sequence[Array]) -> bool:
+    is_even = len({(array.shape, array.strides) for array in arrays}) == 1
+    most = (
+        math.inf
+        if ufunc in (np.isnan, np.isinf, np.isfinite)
+        else _AS_QUICK.get(arrays[0].itemsize, 0)
+    )
+    return is_even and arrays[0].size <= most
 
 
 def plan_limit(op: Op, is_plain: bool = False) -> int:
@@ -170,12 +182,12 @@ class Pointwise(Op):
 
         elements = math.prod(shape)
 
-        def is_cheap() -> bool:
-            is_even = elements <= BLOCK and len({(x.shape, x.strides) for x in arrays}) == 1
-            return is_even and self._is_plain(arguments, compute)
-
         def execute(arrays: Sequence[Array], target: Array | None = None) -> Array:
-            if elements >= loops.WORTH_A_LOOP and not (device is CPU and is_cheap()):
+            if elements >= loops.WORTH_A_LOOP and not (
+                device is CPU
+                and self._is_plain(arguments, compute)
+                and _keeps_up(self._ufunc, arrays)
+            ):
                 given = (
                     arguments | dict(zip(names, map(wrap, arrays), strict=True))
                     if destination
