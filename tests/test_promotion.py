@@ -104,3 +104,10 @@ def test_strict_promotion_does_not_refuse_our_own_derivatives():
         with pytest.raises(RuntimeError, match="strict"):
             x + x.double()
     assert x.grad.tolist() == [0, 0.5, 0.5]
+
+
+@pytest.mark.parametrize("dtype", [tk.int8, tk.float16])
+def test_strict_promotion_does_not_refuse_a_scattered_mean(dtype):
+    x = tk.tensor([2, 7], dtype=dtype)
+    with tk.promotion("strict"):
+        assert x.scatter_reduce(0, tk.tensor([0, 0]), x * 2, "mean", include_self=False)[0] == 9

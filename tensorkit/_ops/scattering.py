@@ -211,7 +211,7 @@ def scatter_reduce(
         counts = result.new_full(result.shape, int(include_self), dtype=d.int64)
         put_(counts, places, scalar_like(counts, 1), np.add)
         counts, is_exact = counts.clamp(min=1), isinstance(input.dtype, d.Exact)
-        result = result.div(counts, rounding_mode="floor") if is_exact else result / counts
+        result = result.long() // counts if is_exact else result / counts.to(wide)
     return result.to(input.dtype).reshape(tuple(input.shape))
 
 
