@@ -40,6 +40,7 @@ def test_a_chain_and_its_gradient_are_one_task_for_each_block():
         lambda x, row, plain: [small := row * 2, x + small],
         lambda x, row, plain: [(x * 2).compute() + 1, (x * 3).persist() + 1],
         lambda x, row, plain: [copy.copy((x * 2).detach()) * row],
+        lambda x, row, plain: [tk.from_dask((x.detach() * 2).to_dask()).compute() * plain],
     ],
 )
 def test_values_and_gradients(function):
