@@ -365,6 +365,16 @@ class _Emitter:
             how = "1" if is_plain else f"{alignment}, !nontemporal !{{i32 1}}"
             function.do(f"store {value}, ptr {address}, align {how}")
 
+    def _fetch_ahead(self, place: int, address: str) -> None:
+        """Asks for memory further along this row or, across rows, in the next band."""
+        function, is_across = self.function, self.program.is_across
+        if not self.program.arrays[place].is_inner:
+            return
+        gap = function.let(f"mul i64 {self.row_strides[place]}, {_BAND}") if is_across else _AHEAD
+        # To read, into the second level of cache or the first, and as data.
+        hints = [("i32", hint) for hint in ("021" if is_across else "031")]
+        function.call("void", "llvm.prefetch.p0", ("ptr", function.offset(address, gap)), *hints)
+
     def _move(
         self, place: int, row: str, span: _Span, values: Values, is_full: bool, value: str = ""
     ) -> str:
@@ -384,10 +394,8 @@ class _Emitter:
             if value and values.width > 1 and not self.program.is_across and not self._parks:
                 self._store_or_stream(f"{kind} {value}", address, values.width * dtype.itemsize)
                 return ""
-            if not value and values.width > 1 and not self.program.is_across:
-                ahead = ("ptr", function.offset(address, _AHEAD))
-                hints = [("i32", hint) for hint in "031"]  # To read, to keep near, and data.
-                function.call("void", "llvm.prefetch.p0", ahead, *hints)
+            if not value and values.width > 1:
+                self._fetch_ahead(place, address)
             if value:
                 function.do(f"store {kind} {value}, ptr {address}, align 1")
                 return ""
