@@ -58,7 +58,8 @@ def _row_by_row(op: Op, arguments: Arguments, packed: Packed, keeps_rows: bool) 
         return listed(result)
 
     fill = fill_for(op, arguments, packed) if is_alone else None
-    results = by_rows(on_batch, [arguments[name]], packed if keeps_rows else None, fill)
+    has_loop = op.scalar_form is not None and not packed.values.is_complex()
+    results = by_rows(on_batch, [arguments[name]], packed if keeps_rows else None, fill, has_loop)
     return shaped_as(samples[0], results)
 
 

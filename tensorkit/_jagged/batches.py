@@ -15,6 +15,8 @@ import numpy as np
 
 from tensorkit._backends.arrays import on_host
 from tensorkit._backends.blocks import BLOCK, is_worth_threads, runs_of
+from tensorkit._backends.devices import CPU
+from tensorkit._backends.generated import can_run_on
 from tensorkit._backends.placement import device_of, empty, working_on
 from tensorkit._backends.threads import get_num_threads, parallel_map
 from tensorkit._core.annotations import Array, Operands
@@ -31,12 +33,19 @@ Masks: TypeAlias = Sequence[Tensor[Any] | None]
 OnBatch: TypeAlias = Callable[[Tensors, Masks], Tensors]
 
 
-def _gathered(array: Array, index: Array) -> Array:
-    """`array[index]`. Rows are interleaved in memory, which gives NumPy long inner loops."""
+# A generated loop makes no temporaries, so larger blocks cost it little and save it calls.
+_BLOCKS_FOR_A_LOOP = 8
+# Nor does it need rows interleaved, if each value has this many elements.
+_WIDE = 64
+
+
+def _gathered(array: Array, index: Array, interleaves: bool = True) -> Array:
+    """`array[index]`. Interleaving the rows is slower, but gives NumPy long inner loops."""
     # `take` is quicker, but it would first copy the whole of an array that has gaps.
     is_plain = on_host(array) and array.flags.c_contiguous
-    found = array.take(index.T, 0, mode="clip") if is_plain else array[index.T]
-    return found.swapaxes(0, 1) if index.ndim == 2 else found
+    index = index.T if interleaves else index
+    found = array.take(index, 0, mode="clip") if is_plain else array[index]
+    return found.swapaxes(0, 1) if interleaves and index.ndim == 2 else found
 
 
 def _room_for(piece: Array, index: Any, length: int) -> Array:
@@ -105,19 +114,27 @@ def _in_parallel(task: Callable[[Any], object], items: Sequence[Any], elements: 
 
 @structural()
 def _streamed(
-    input: Array, function: Callable[..., Tensors], sources: Places, targets: Places, length: int
+    input: Array,
+    function: Callable[..., Tensors],
+    sources: Places,
+    targets: Places,
+    length: int,
+    has_loop: bool,
 ) -> tuple[Array, ...]:
     """`_ungrouped` of `function` of `_grouped`, on blocks that stay in the cache."""
     width, jobs = math.prod(input.shape[1:]), []
+    has_loop = has_loop and on_host(input) and input.size > BLOCK and can_run_on(CPU)
+    block = BLOCK * _BLOCKS_FOR_A_LOOP if has_loop else BLOCK
     for source, target in zip(sources, targets, strict=True):
         count = max(source.shape[0], 1)
-        step = max(BLOCK // max(source.shape[1] * width, 1), 1) if on_host(input) else count
+        step = max(block // max(source.shape[1] * width, 1), 1) if on_host(input) else count
         jobs += [(source[i : i + step], target[i : i + step]) for i in range(0, count, step)]
     wholes: list[Array] = []
 
     def run(job: tuple[Array, Array]) -> None:
         source, target = job
-        pieces = [result._data for result in function([wrap(_gathered(input, source))], [source])]
+        batch = wrap(_gathered(input, source, interleaves=not has_loop or width < _WIDE))
+        pieces = [result._data for result in function([batch], [source])]
         if not wholes:
             wholes.extend([_room_for(piece, target, length) for piece in pieces])
         for whole, piece in zip(wholes, pieces, strict=True):
@@ -144,12 +161,17 @@ def _padding_of(batch: Tensor[Any], index: Array, dim: int) -> Tensor[Any] | Non
 
 
 def by_rows(
-    function: OnBatch, operands: Tensors, model: Packed | None, fill: complex | None = None
+    function: OnBatch,
+    operands: Tensors,
+    model: Packed | None,
+    fill: complex | None = None,
+    has_loop: bool = False,
 ) -> list[Tensor[Any]]:
     """The results for every row: jagged as `model` is, which is the first jagged operand, or dense.
 
     A dense operand must have the batch as its first dimension. If there is a `fill`, rows of
-    nearly equal length may be padded with it, at their ends, to make fewer groups.
+    nearly equal length may be padded with it, at their ends, to make fewer groups. `has_loop`
+    says that `function` can run as a generated loop.
     """
     packs = [packed_of(operand) for operand in operands if is_jagged(operand)]
     pads = fill is not None and is_worth_padding(packs)
@@ -181,7 +203,7 @@ def by_rows(
         for x, dim in zip(operands, dims, strict=True)
     ]
     if len(sources) == 1 and not needs_care(sources[0]._key):
-        wholes = list(_streamed.several(sources[0], on_group, places[0], targets, length))
+        wholes = list(_streamed.several(sources[0], on_group, places[0], targets, length, has_loop))
     else:
         pieces = [_grouped.several(x, own, pads) for x, own in zip(sources, places, strict=True)]
         found = map(on_group, zip(*pieces, strict=True), zip(*places, strict=True))

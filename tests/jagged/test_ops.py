@@ -281,3 +281,14 @@ def test_padding_mixes_no_dtypes_under_strict_promotion(name, padded):
     with tk.promotion("strict"):
         found = getattr(n, name)(1)
     assert found.allclose(tk.stack([getattr(row, name)() for row in n]))
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "logsumexp", "softmax", "cumsum"])
+@pytest.mark.parametrize("lengths", [[30, 2, 31] * 40, [*range(2, 80)]], ids=["exact", "padded"])
+@pytest.mark.parametrize("width", [24, 70])
+def test_rows_large_enough_for_generated_loops(name, lengths, width):
+    tk.manual_seed(0)
+    rows = [tk.randn(length, width) for length in lengths * 3]
+    found = getattr(tk.nested.nested_tensor(rows), name)(1)
+    for actual, row in zip(found.unbind(), rows, strict=True):
+        assert tk.allclose(actual.double(), getattr(row.double(), name)(0), rtol=1e-5, atol=1e-5)
