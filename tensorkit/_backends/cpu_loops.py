@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
-import platform
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING
+from ctypes import c_char_p, c_int64, c_void_p
+from functools import lru_cache
 
 from tensorkit._backends.arrays import Array
-from tensorkit._backends.threads import get_num_threads, parallel_map
+from tensorkit._backends.machine_code import functions_of
+from tensorkit._backends.relay import Kernel, run_in_team
+from tensorkit._backends.threads import get_num_threads
 from tensorkit._codegen.llvm_loops import WIDEST_BAND, arguments_format, layout_of, llvm_source
 from tensorkit._codegen.nests import Machine, Nest
 from tensorkit._codegen.planning import Launch
 from tensorkit._codegen.programs import Program
-
-if TYPE_CHECKING:
-    from llvmlite.binding import ModuleRef, TargetMachine
 
 # Elements that a thread takes at once, at the least.
 _PIECE = 1 << 14
@@ -25,7 +21,6 @@ _PIECE = 1 << 14
 _STREAMED = 32 << 20
 # A second thread pays from this many steps of a program on one element each.
 _THREADED = 1 << 23
-_Kernel = Callable[[bytes, bytes, object, int], None]
 
 
 def _stretch(nest: Nest, is_across: bool) -> int:
@@ -44,56 +39,9 @@ CPU_MACHINE = Machine(
 )
 
 
-@cache
-def _host() -> tuple[str, str] | None:
-    """LLVM's name for the processor and its features, if loops can be generated for it."""
-    machine = platform.machine().lower()
-    is_arm = machine in ("aarch64", "arm64")
-    if os.name != "posix" or not (is_arm or machine in ("x86_64", "amd64")):
-        return None
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    try:
-        features = llvm.get_host_cpu_features()
-    except RuntimeError:  # Some Arm systems do not say.
-        return (llvm.get_host_cpu_name(), "") if is_arm else None
-    if not is_arm and not all(map(features.get, ("avx2", "fma", "f16c"))):
-        return None
-    return llvm.get_host_cpu_name(), features.flatten()
-
-
-def is_available() -> bool:
-    return _host() is not None
-
-
-def optimised(source: str, triple: str, cpu: str, features: str) -> tuple[ModuleRef, TargetMachine]:
-    import llvmlite.binding as llvm
-
-    target = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
-    module = llvm.parse_assembly(source, llvm.create_context())
-    module.triple, module.data_layout = triple, str(target.target_data)
-    # The loops are already vectors, so the usual pipeline would only add to the wait.
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.run(module, llvm.create_pass_builder(target, llvm.PipelineTuningOptions(0)))
-    return module, target
-
-
 @lru_cache(maxsize=256)
-def kernel_of(program: Program) -> _Kernel:
-    import llvmlite.binding as llvm
-
-    host = _host()
-    assert host is not None
-    built = optimised(llvm_source(program), llvm.get_process_triple(), *host)
-    engine = llvm.create_mcjit_compiler(*built)
-    engine.finalize_object()
-    signature = ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 2, ctypes.c_void_p, ctypes.c_int64)
-    kernel = signature(engine.get_function_address("kernel"))  # ctypes releases the GIL.
-    vars(kernel)["engine"] = engine  # It owns the machine code.
-    return kernel
+def kernel_of(program: Program) -> Kernel:
+    return functions_of(llvm_source(program), kernel=(c_char_p, c_char_p, c_void_p, c_int64))[0]
 
 
 def _in_pieces(nest: Nest, program: Program) -> Nest:
@@ -122,7 +70,9 @@ def prepared(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], No
     program, nest = launch.program, launch.nest
     moving = [x.dtype.itemsize for x in program.arrays if x.is_inner]
     size = nest.pieces * nest.most_rows * nest.most_lanes * sum(moving)
-    streams = launch.is_fresh and size >= _STREAMED and nest.lanes.length >= 256
+    # A cache line that is streamed only in part is slow to write.
+    fills_lines = nest.lanes.length >= 256 or not any(nest.lanes.length * n % 64 for n in moving)
+    streams = launch.is_fresh and size >= _STREAMED and fills_lines
     nest = _in_pieces(nest, program)
     kernel, pack = kernel_of(program), arguments_format(program).pack
     elements = nest.pieces * nest.most_rows * nest.most_lanes
@@ -137,7 +87,6 @@ def prepared(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], No
 
     def run(arrays: Sequence[Array], scalars: Sequence[object]) -> None:
         size = min(get_num_threads(), nest.pieces, 2 * elements * cost // _THREADED)
-        arguments, team = pack(*map(id, arrays), *scalars), (ctypes.c_int64 * (size + 1))(size)
-        parallel_map(lambda member: kernel(layout, arguments, team, member), range(size))
+        run_in_team(kernel, layout, pack(*map(id, arrays), *scalars), size)
 
     return run

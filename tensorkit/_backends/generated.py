@@ -22,9 +22,9 @@ def can_run_on(device: Device) -> bool:
     if not is_enabled:
         return False
     if device is CPU:
-        from tensorkit._backends import cpu_loops
+        from tensorkit._backends import machine_code
 
-        return cpu_loops.is_available()
+        return machine_code.is_available()
     return device.type == "cuda"
 
 

@@ -85,7 +85,8 @@ def set_num_threads(count: int, /) -> None:
         retired.shutdown(wait=False)
 
 
-def _recruit(work: Callable[[], None], wanted: int) -> list[Future[None]]:
+def recruit(work: Callable[[], None], wanted: int) -> list[Future[None]]:
+    """Ask up to `wanted` of the pool's threads to call `work`, when they are free."""
     global _pool
     helpers: list[Future[None]] = []
     with _lock:
@@ -124,7 +125,7 @@ def parallel_map(task: Callable[[_Item], _Result], items: Sequence[_Item]) -> li
         finally:
             waiting.clear()  # After an error, stops the others early.
 
-    helpers = _recruit(work, len(items) - 1)
+    helpers = recruit(work, len(items) - 1)
     try:
         work(is_caller=True)
     finally:

@@ -5,9 +5,10 @@ import pytest
 import tensorkit as tk
 from benchmarks.cases import CUDA_SUITES
 from benchmarks.chains import chains_in
-from tensorkit._backends import cpu_loops, cuda_loops
+from tensorkit._backends import cpu_loops, cuda_loops, machine_code
 from tensorkit._codegen.cuda_loops import geometry_of, vector_width
 from tensorkit._codegen.llvm_loops import llvm_source
+from tensorkit._codegen.llvm_relay import RELAY_SOURCE
 from tensorkit._compile import groups
 from tensorkit._core.op import REGISTRY
 from tests.calls import plainest
@@ -99,18 +100,28 @@ def test_nvrtc_compiles_the_benchmark_chains(case, build_for_sm_90):
     assert build_for_sm_90() > 0
 
 
-@pytest.mark.parametrize("case", _CHAINS, ids=lambda case: case.name)
-def test_llvm_compiles_the_benchmark_chains_for_arm(case, launches):
+def _for_arm(source):
+    """The assembly, and the functions that it calls."""
     import llvmlite.binding as llvm
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    module, target = machine_code.optimised(source, "aarch64-linux-gnu", "", "")
+    assembly = target.emit_assembly(module)
+    calls = {line.split()[1] for line in assembly.splitlines() if line.startswith("\tbl\t")}
+    return assembly, calls
+
+
+def test_llvm_compiles_the_relay_for_arm():
+    assert _for_arm(RELAY_SOURCE)[1] == {"now", "sched_yield", "clock_gettime"}
+
+
+@pytest.mark.parametrize("case", _CHAINS, ids=lambda case: case.name)
+def test_llvm_compiles_the_benchmark_chains_for_arm(case, launches):
     _run_chain(case, (4, 300))
     tk.compile(lambda h: h.T.sin().cumsum(1).bfloat16() * 2)(tk.ones(40, 30).half())
     for program, _ in launches:
-        module, target = cpu_loops.optimised(llvm_source(program), "aarch64-linux-gnu", "", "")
-        assembly = target.emit_assembly(module)
-        calls = {line.split()[1] for line in assembly.splitlines() if line.startswith("\tbl\t")}
+        assembly, calls = _for_arm(llvm_source(program))
         assert ".4s" in assembly or ".2d" in assembly
         # A helper from the compiler's own library would not be found at run time.
         assert calls <= {"sin", "memset", "memcpy"}

@@ -1,0 +1,102 @@
+"""The LLVM functions through which one thread shares a kernel's run with others, without the GIL.
+
+`lead` puts a call on the board, offers some seats, and runs the call itself. It then withdraws the
+seats that are left, and waits only for the helpers that took one. If another thread has the board,
+it works alone. `serve` takes a seat whenever there is one, until none has come for `patience`
+nanoseconds, and then clears `on_duty`.
+"""
+
+BOARD_CELLS = 7
+
+RELAY_SOURCE = """
+; Whether it is in use, free seats, finished helpers, and the kernel with its three pointers.
+%Board = type { i64, i64, i64, ptr, ptr, ptr, ptr }
+
+declare i32 @sched_yield()
+declare i32 @clock_gettime(i32, ptr)
+
+define void @lead(ptr %board, ptr %kernel, ptr %layout, ptr %arguments, ptr %team, i64 %offered) {
+  %seats = getelementptr %Board, ptr %board, i64 0, i32 1
+  %finished = getelementptr %Board, ptr %board, i64 0, i32 2
+  %call = getelementptr %Board, ptr %board, i64 0, i32 3
+  %was_used = atomicrmw xchg ptr %board, i64 1 seq_cst
+  %is_free = icmp eq i64 %was_used, 0
+  br i1 %is_free, label %offer, label %alone
+alone:
+  call void %kernel(ptr %layout, ptr %arguments, ptr %team, i64 0)
+  ret void
+offer:
+  %first = insertvalue [4 x ptr] poison, ptr %kernel, 0
+  %second = insertvalue [4 x ptr] %first, ptr %layout, 1
+  %third = insertvalue [4 x ptr] %second, ptr %arguments, 2
+  %whole = insertvalue [4 x ptr] %third, ptr %team, 3
+  store [4 x ptr] %whole, ptr %call
+  store atomic i64 0, ptr %finished seq_cst, align 8
+  store atomic i64 %offered, ptr %seats seq_cst, align 8
+  call void %kernel(ptr %layout, ptr %arguments, ptr %team, i64 0)
+  %left = atomicrmw xchg ptr %seats, i64 0 seq_cst
+  %taken = sub i64 %offered, %left
+  br label %look
+look:
+  %count = load atomic i64, ptr %finished seq_cst, align 8
+  %is_done = icmp eq i64 %count, %taken
+  br i1 %is_done, label %done, label %wait
+wait:
+  call i32 @sched_yield()
+  br label %look
+done:
+  store atomic i64 0, ptr %board seq_cst, align 8
+  ret void
+}
+
+define internal i64 @now(i32 %clock) {
+  %time = alloca [2 x i64]
+  call i32 @clock_gettime(i32 %clock, ptr %time)
+  %parts = load [2 x i64], ptr %time
+  %seconds = extractvalue [2 x i64] %parts, 0
+  %rest = extractvalue [2 x i64] %parts, 1
+  %scaled = mul i64 %seconds, 1000000000
+  %nanoseconds = add i64 %scaled, %rest
+  ret i64 %nanoseconds
+}
+
+define void @serve(ptr %board, ptr %on_duty, i64 %member, i64 %patience, i32 %clock) {
+  %seats = getelementptr %Board, ptr %board, i64 0, i32 1
+  %finished = getelementptr %Board, ptr %board, i64 0, i32 2
+  %call = getelementptr %Board, ptr %board, i64 0, i32 3
+  br label %idle
+idle:
+  %since = call i64 @now(i32 %clock)
+  br label %look
+look:
+  %free = load atomic i64, ptr %seats seq_cst, align 8
+  %is_full = icmp eq i64 %free, 0
+  br i1 %is_full, label %wait, label %sit
+sit:
+  %fewer = sub i64 %free, 1
+  %attempt = cmpxchg ptr %seats, i64 %free, i64 %fewer seq_cst seq_cst
+  %is_seated = extractvalue { i64, i1 } %attempt, 1
+  br i1 %is_seated, label %work, label %look
+work:
+  ; The call is read only now, when its leader must wait for this thread.
+  %whole = load [4 x ptr], ptr %call
+  %kernel = extractvalue [4 x ptr] %whole, 0
+  %layout = extractvalue [4 x ptr] %whole, 1
+  %arguments = extractvalue [4 x ptr] %whole, 2
+  %team = extractvalue [4 x ptr] %whole, 3
+  call void %kernel(ptr %layout, ptr %arguments, ptr %team, i64 %member)
+  atomicrmw add ptr %finished, i64 1 seq_cst
+  br label %idle
+wait:
+  %time = call i64 @now(i32 %clock)
+  %waited = sub i64 %time, %since
+  %is_over = icmp sgt i64 %waited, %patience
+  br i1 %is_over, label %leave, label %yield
+yield:
+  call i32 @sched_yield()
+  br label %look
+leave:
+  store atomic i64 0, ptr %on_duty seq_cst, align 8
+  ret void
+}
+"""
