@@ -24,7 +24,7 @@ from tensorkit._dtypes.classes import DType
 # In NumPy's ABI the address of the elements comes straight after Python's header.
 _DATA_OFFSET = object.__basicsize__
 _HEADER = 8
-_AHEAD = 1024  # How far before its use memory is fetched, in bytes.
+_AHEAD = 4096  # How far before its use memory is fetched, in bytes.
 # A reduction across rows takes this many at once, of at most this many lanes.
 _BAND, WIDEST_BAND = 8, 2048
 _RUN = 16  # The most float32 values that are added one after another.
