@@ -21,6 +21,8 @@ _PIECE = 1 << 14
 _STREAMED = 32 << 20
 # A second thread pays from this many steps of a program on one element each.
 _THREADED = 1 << 23
+# The shuffles that part woven rows grow with the square of their number.
+_MOST_WOVEN = 8
 
 
 def _stretch(nest: Nest, is_across: bool) -> int:
@@ -65,9 +67,25 @@ def _in_pieces(nest: Nest, program: Program) -> Nest:
     return nest.cut(rows=max(1, _PIECE // nest.most_lanes)) if is_large else nest
 
 
+def _with_weaving(program: Program, nest: Nest) -> Program:
+    """Marks the arrays in which the few rows of each lane lie together, with no gaps."""
+    rows = nest.rows.length
+    if not program.is_across or not 1 < rows <= _MOST_WOVEN:
+        return program
+    arrays = [
+        x._replace(lanes="unit", woven_rows=rows)
+        if (down, along) == (x.dtype.itemsize, rows * x.dtype.itemsize)
+        else x
+        for x, down, along in zip(
+            program.arrays, nest.rows.strides, nest.lanes.strides, strict=True
+        )
+    ]
+    return Program(program.stores, arrays, program.parameters, is_across=True)
+
+
 def prepared(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], None]:
     """A function that runs the kernel on arrays of the strides that it was planned for."""
-    program, nest = launch.program, launch.nest
+    program, nest = _with_weaving(launch.program, launch.nest), launch.nest
     moving = [x.dtype.itemsize for x in program.arrays if x.is_inner]
     size = nest.pieces * nest.most_rows * nest.most_lanes * sum(moving)
     # A cache line that is streamed only in part is slow to write.

@@ -12,10 +12,11 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tensorkit._codegen.expressions import Expr, cast, combined, constant, identity, where
 from tensorkit._codegen.llvm_values import Function, Values, Variable, stored_type, type_of
+from tensorkit._codegen.llvm_weaving import Woven
 from tensorkit._codegen.nests import Nest
 from tensorkit._codegen.programs import Pass, Program, in_order
 from tensorkit._dtypes import classes as d
@@ -166,15 +167,40 @@ class _Emitter:
         if not self.program.is_across:
             with function.loop(0, rows) as row:
                 self._passes(self._at_row(bases, row), _Span("0", "1", "true"), 0, lanes)
-        elif len(self.program.passes) > 1:
+        elif len(self.program.passes) > 1 or any(x.woven_rows for x in self.program.arrays):
             with function.loop(0, lanes, width) as lane:
-                self._passes(bases, self._span(lane, lanes), 0, rows)
+                span = self._span(lane, lanes)
+                with self._unwoven(bases, span) as starts:
+                    self._passes(starts, span, 0, rows)
         else:
             # A few rows at a time are read from end to end, which the prefetcher can follow.
             with function.loop(0, rows, _BAND) as top:
                 bottom = function.least(function.let(f"add i64 {top}, {_BAND}"), rows)
                 with function.loop(0, lanes, width) as lane:
                     self._passes(bases, self._span(lane, lanes), top, bottom)
+
+    @contextmanager
+    def _unwoven(self, bases: Sequence[str], span: _Span) -> Iterator[list[str]]:
+        """`bases`, with a copy that has a vector for each row in place of each woven array."""
+        function, let, starts, results = self.function, self.function.let, list(bases), []
+        for place, access in enumerate(self.program.arrays):
+            if not access.woven_rows:
+                continue
+            woven = Woven(function, access, self.wide.width)
+            step = let(f"mul i64 {span.start}, {self.lane_strides[place]}")
+            address = function.offset(bases[place], step)
+            if place < len(self.program.stores):
+                results.append((woven, address))
+            else:
+                for line in range(0, woven.size, 64):
+                    self._fetch(address, _AHEAD + line, "first")
+                woven.read(address, span.left, span.is_full)
+            back = let(f"mul i64 {span.start}, -{access.dtype.itemsize}")
+            starts[place] = function.offset(woven.by_row, back)
+            self.row_strides[place] = str(woven.size // access.woven_rows)
+        yield starts
+        for woven, address in results:
+            woven.write(address, span.left, span.is_full)
 
     def _passes(self, starts: Sequence[str], span: _Span, first: int | str, end: str) -> None:
         """Each run of the inner loop. Unless `first` is the number 0, it continues a band."""
@@ -367,19 +393,26 @@ class _Emitter:
 
     def _fetch_ahead(self, place: int, address: str) -> None:
         """Asks for memory further along this row or, across rows, in the next band."""
-        function, is_across = self.function, self.program.is_across
-        if not self.program.arrays[place].is_inner:
+        access = self.program.arrays[place]
+        if not access.is_inner or access.woven_rows:
             return
-        gap = function.let(f"mul i64 {self.row_strides[place]}, {_BAND}") if is_across else _AHEAD
-        # To read, into the second level of cache or the first, and as data.
-        hints = [("i32", hint) for hint in ("021" if is_across else "031")]
-        function.call("void", "llvm.prefetch.p0", ("ptr", function.offset(address, gap)), *hints)
+        if self.program.is_across:
+            gap = self.function.let(f"mul i64 {self.row_strides[place]}, {_BAND}")
+            self._fetch(address, gap, "second")
+        else:
+            self._fetch(address, _AHEAD, "first")
+
+    def _fetch(self, address: str, gap: int | str, cache: Literal["first", "second"]) -> None:
+        # To read, into that level of cache, and as data.
+        hints = [("i32", hint) for hint in ("031" if cache == "first" else "021")]
+        ahead = self.function.offset(address, gap)
+        self.function.call("void", "llvm.prefetch.p0", ("ptr", ahead), *hints)
 
     def _move(
         self, place: int, row: str, span: _Span, values: Values, is_full: bool, value: str = ""
     ) -> str:
         """Store `value` in an array, or with none load from it. Only the lanes left are touched."""
-        function, let, (dtype, lanes, _) = (
+        function, let, (dtype, lanes, *_) = (
             self.function,
             self.function.let,
             self.program.arrays[place],

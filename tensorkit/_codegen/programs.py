@@ -17,6 +17,8 @@ class Access(NamedTuple):
     lanes: Literal["unit", "fixed", "strided"]
     # Whether it moves in the inner loop.
     is_inner: bool
+    # If not 0, there are this many rows and they alternate in memory. `lanes` is then of a copy.
+    woven_rows: int = 0
 
 
 def in_order(

@@ -120,8 +120,9 @@ def test_llvm_compiles_the_relay_for_arm():
 def test_llvm_compiles_the_benchmark_chains_for_arm(case, launches):
     _run_chain(case, (4, 300))
     tk.compile(lambda h: h.T.sin().cumsum(1).bfloat16() * 2)(tk.ones(40, 30).half())
-    for program, _ in launches:
-        assembly, calls = _for_arm(llvm_source(program))
+    tk.compile(lambda x: x.softmax(1))(tk.ones(40, 3))
+    for program, nest in launches:
+        assembly, calls = _for_arm(llvm_source(cpu_loops._with_weaving(program, nest)))
         assert ".4s" in assembly or ".2d" in assembly
         # A helper from the compiler's own library would not be found at run time.
         assert calls <= {"sin", "memset", "memcpy"}
