@@ -1,6 +1,7 @@
 """The thread pool: its size never shows in results, and it survives many callers and `fork`."""
 
 import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -97,3 +98,58 @@ tk.set_num_threads(2)
 atexit.register(lambda: print(tk.ones({SIZE}).sum().item()))
 """
     assert output_of(program) == str(float(SIZE))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this platform cannot fork")
+def test_a_child_forked_while_another_thread_compiles_can_compile():
+    program = f"""
+import os, signal, threading, time, warnings, tensorkit as tk
+warnings.simplefilter("ignore", DeprecationWarning)
+tk.set_num_threads(2)
+x = tk.ones({4 * SIZE})
+x.sum(), x.half().sum()
+names = "exp log sin cos tanh erf sigmoid expm1 log1p exp2 log2 log10".split()
+threading.Thread(target=lambda: [getattr(tk, name)(x[:50_000]) for name in names]).start()
+children = []
+for _ in range(6):
+    time.sleep(0.013)
+    if (child := os.fork()) == 0:
+        signal.alarm(60)
+        os._exit(int(x.amin()) + 6)
+    children.append(child)
+print([os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children])
+"""
+    assert output_of(program) == str([7] * 6)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="this platform has no timer signal")
+def test_the_pool_outlives_many_interrupts():
+    program = """
+import faulthandler, random, signal, threading, tensorkit as tk
+from tensorkit._backends.threads import parallel_map
+faulthandler.dump_traceback_later(60, exit=True)
+tk.set_num_threads(3)
+everyone = threading.Barrier(3)
+parallel_map(lambda _: everyone.wait(), range(3))
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+random.seed(0)
+for _ in range(2000):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 2e-4))
+        while True:
+            parallel_map(abs, range(3))
+    except KeyboardInterrupt:
+        pass
+print(sorted(parallel_map(lambda _: everyone.wait(), range(3))))
+"""
+    assert output_of(program) == "[0, 1, 2]"
+
+
+def test_threads_end_when_the_count_changes(set_threads):
+    set_threads(3)
+    everyone = threading.Barrier(3, timeout=60)
+    used = parallel_map(lambda _: (everyone.wait(), threading.current_thread())[1], range(3))
+    set_threads(1)
+    for helper in used[1:]:
+        helper.join(60)
+    assert [thread.is_alive() for thread in used] == [True, False, False]

@@ -5,12 +5,23 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+import threading
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from llvmlite.binding import ModuleRef, TargetMachine
+    from llvmlite.binding import ExecutionEngine, ModuleRef, TargetMachine
+
+# `fork` waits for this. A child forked while another thread is in LLVM could never enter it.
+_in_llvm = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_in_llvm.acquire, after_in_parent=_in_llvm.release, after_in_child=_in_llvm.release
+    )
+# Freeing an engine enters LLVM too, so it is left to the next compilation.
+_unused: list[ExecutionEngine] = []
 
 
 @cache
@@ -33,8 +44,10 @@ def _host() -> tuple[str, str] | None:
     return llvm.get_host_cpu_name(), features.flatten()
 
 
+@cache
 def is_available() -> bool:
-    return _host() is not None
+    with _in_llvm:
+        return _host() is not None
 
 
 def optimised(source: str, triple: str, cpu: str, features: str) -> tuple[ModuleRef, TargetMachine]:
@@ -50,8 +63,7 @@ def optimised(source: str, triple: str, cpu: str, features: str) -> tuple[Module
     return module, target
 
 
-def functions_of(source: str, **parameters: tuple[type, ...]) -> list[Callable[..., None]]:
-    """The named functions, given the C types of their parameters. They release the GIL."""
+def _compiled(source: str, parameters: dict[str, tuple[type, ...]]) -> list[Callable[..., None]]:
     import llvmlite.binding as llvm
 
     host = _host()
@@ -61,6 +73,14 @@ def functions_of(source: str, **parameters: tuple[type, ...]) -> list[Callable[.
     functions: list[Callable[..., None]] = []
     for name, kinds in parameters.items():
         function = ctypes.CFUNCTYPE(None, *kinds)(engine.get_function_address(name))
-        vars(function)["engine"] = engine  # It owns the machine code.
+        # The engine owns the machine code, so this keeps it for as long as the function lives.
+        weakref.finalize(function, _unused.append, engine).atexit = False
         functions.append(function)
     return functions
+
+
+def functions_of(source: str, **parameters: tuple[type, ...]) -> list[Callable[..., None]]:
+    """The named functions, given the C types of their parameters. They release the GIL."""
+    with _in_llvm:
+        _unused.clear()
+        return _compiled(source, parameters)

@@ -41,8 +41,15 @@ def _relay() -> _Relay:
     return _Relay(lead, serve, (c_int64 * BOARD_CELLS)(), {})
 
 
-if hasattr(os, "register_at_fork"):  # A child has none of the threads that the board speaks of.
-    os.register_at_fork(after_in_child=_relay.cache_clear)
+def _forget_helpers() -> None:
+    # A forked child has none of the threads that the board speaks of.
+    if _relay.cache_info().currsize:
+        _relay().board[:] = [0] * BOARD_CELLS
+        _relay().on_duty.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_helpers)
 
 
 def run_in_team(kernel: Kernel, layout: bytes, arguments: bytes, size: int) -> None:

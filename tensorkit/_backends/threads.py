@@ -1,4 +1,4 @@
-"""The thread pool that large ops share."""
+"""How many threads large ops use, and how they share work among them."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from typing import TypeVar
 
 from tensorkit._backends.arrays import quiet
+from tensorkit._backends.pool import Job, Pool
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -28,7 +27,7 @@ def _default_count() -> int:
 
 
 _count = _default_count()
-_pool: ThreadPoolExecutor | None = None
+_pool = Pool()
 _lock = threading.Lock()
 
 
@@ -42,7 +41,7 @@ _local = _Local()
 def _forget_pool() -> None:
     # A forked child inherits the pool and the lock, but none of the threads.
     global _pool, _lock
-    _pool, _lock = None, threading.Lock()
+    _pool, _lock = Pool(), threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -80,25 +79,15 @@ def set_num_threads(count: int, /) -> None:
     if count < 1:
         raise ArgumentValueError(f"needs at least 1 thread, got {count}", "set_num_threads")
     with _lock:
-        retired, _pool, _count = _pool, None, operator.index(count)
-    if retired is not None:
-        retired.shutdown(wait=False)
+        retired, _pool, _count = _pool, Pool(), operator.index(count)
+    retired.retire()
 
 
-def recruit(work: Callable[[], None], wanted: int) -> list[Future[None]]:
+def recruit(work: Callable[[], None], wanted: int) -> list[Job]:
     """Ask up to `wanted` of the pool's threads to call `work`, when they are free."""
-    global _pool
-    helpers: list[Future[None]] = []
     with _lock:
-        try:
-            from concurrent.futures import ThreadPoolExecutor
-
-            for _ in range(min(wanted, _count - 1)):
-                _pool = _pool or ThreadPoolExecutor(_count - 1, "tensorkit")
-                helpers.append(_pool.submit(quiet().run, work))
-        except RuntimeError:
-            pass  # The interpreter is exiting or is out of threads, so the caller works alone.
-    return helpers
+        jobs = [Job(partial(quiet().run, work)) for _ in range(min(wanted, _count - 1))]
+        return [job for job in jobs if _pool.offer(job, _count - 1)]
 
 
 def parallel_map(task: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
@@ -130,6 +119,8 @@ def parallel_map(task: Callable[[_Item], _Result], items: Sequence[_Item]) -> li
         work(is_caller=True)
     finally:
         for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+            helper.withdraw_or_wait()
+    for helper in helpers:
+        if helper.error is not None:
+            raise helper.error
     return [results[position] for position in range(len(items))]
