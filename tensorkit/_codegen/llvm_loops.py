@@ -10,13 +10,14 @@ which they share out the pieces of the nest.
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal, NamedTuple
+from functools import partial, reduce
+from typing import TypeAlias
 
 from tensorkit._codegen.expressions import Expr, cast, combined, constant, identity, where
+from tensorkit._codegen.llvm_traffic import BAND, Span, Traffic
 from tensorkit._codegen.llvm_values import Function, Values, Variable, stored_type, type_of
-from tensorkit._codegen.llvm_weaving import Woven
 from tensorkit._codegen.nests import Nest
 from tensorkit._codegen.programs import Pass, Program, in_order
 from tensorkit._dtypes import classes as d
@@ -25,10 +26,10 @@ from tensorkit._dtypes.classes import DType
 # In NumPy's ABI the address of the elements comes straight after Python's header.
 _DATA_OFFSET = object.__basicsize__
 _HEADER = 8
-_AHEAD = 4096  # How far before its use memory is fetched, in bytes.
-# A reduction across rows takes this many at once, of at most this many lanes.
-_BAND, WIDEST_BAND = 8, 2048
+WIDEST_BAND = 2048  # The most lanes in a band of rows.
 _RUN = 16  # The most float32 values that are added one after another.
+# A pass of at most this many nodes takes this many vectors in each step.
+_LIGHT, _ABREAST = 12, 4
 
 
 def layout_of(nest: Nest, share: int, streams: bool) -> bytes:
@@ -56,12 +57,8 @@ def _is_costly(expr: Expr) -> bool:
     return any(node.op == "call" for node in in_order([expr], lambda node: node.op == "reduce"))
 
 
-class _Span(NamedTuple):
-    """The lanes that one vector covers."""
-
-    start: str
-    left: str
-    is_full: str
+_Sums: TypeAlias = dict[Expr, Variable]
+_Step: TypeAlias = Callable[[_Sums, Sequence[str], Span], None]
 
 
 class _Emitter:
@@ -71,36 +68,29 @@ class _Emitter:
         self.wide = Values(self.function, 8 if is_double else 16)
         # What stays the same through the inner loop.
         self.steady = self.wide if program.is_across else Values(self.function, 1)
-        self._parks = any(self._worth_parking(n, {}) for n in range(len(program.passes)))
-        self._keeps = ""  # 1 if results go to the cache, and else 0.
-        self.row_strides: list[str] = []
-        self.lane_strides: list[str] = []
+        parks = any(self._worth_parking(n, {}) for n in range(len(program.passes)))
+        self.traffic = Traffic(program, self.wide, may_stream=not (parks or program.is_across))
 
     def _cell(self, table: str, place: int | str, kind: str = "i64") -> str:
         return self.function.let(f"load {kind}, ptr {self.function.offset(table, place, 'i64')}")
-
-    def _spread(self, scalar: str, element: str, values: Values) -> str:
-        let, kind = self.function.let, values.vector(element)
-        one = let(f"insertelement {kind} poison, {element} {scalar}, i32 0")
-        return let(
-            f"shufflevector {kind} {one}, {kind} poison, {values.vector('i32')} zeroinitializer"
-        )
 
     def _read_parameters(self) -> None:
         for node in self.program.nodes:
             if node.op == "parameter":
                 element = "double" if node.is_float else "i64"
                 cell = self._cell("%arguments", len(self.program.arrays) + node.detail, element)
-                wide = self._spread(cell, element, self.steady)
+                wide = self.steady.spread(cell, element)
                 held = self.steady.held(wide, d.float64 if node.is_float else d.int64)
                 self.steady.known[node] = self.steady.of(cast(held, node.dtype))
 
     def text(self) -> str:
         function, let, count = self.function, self.function.let, len(self.program.arrays)
         pieces, share, depth, streams, *sizes = [self._cell("%layout", n) for n in range(_HEADER)]
-        self._keeps = let(f"xor i64 {streams}, 1")
-        self.row_strides = [self._cell("%layout", _HEADER + n) for n in range(count)]
-        self.lane_strides = [self._cell("%layout", _HEADER + count + n) for n in range(count)]
+        self.traffic.keeps = let(f"xor i64 {streams}, 1")
+        self.traffic.row_strides = [self._cell("%layout", _HEADER + n) for n in range(count)]
+        self.traffic.lane_strides = [
+            self._cell("%layout", _HEADER + count + n) for n in range(count)
+        ]
         objects = [self._cell("%arguments", place, "ptr") for place in range(count)]
         bases = [let(f"load ptr, ptr {function.offset(x, _DATA_OFFSET)}") for x in objects]
         self._read_parameters()
@@ -154,55 +144,28 @@ class _Emitter:
                 total.set(let(f"add i64 {total.get()}, {step}"))
         return [total.get() for total in sums]
 
-    def _at_row(self, bases: Sequence[str], row: str) -> list[str]:
-        steps = [self.function.let(f"mul i64 {row}, {stride}") for stride in self.row_strides]
-        return list(map(self.function.offset, bases, steps))
-
-    def _span(self, start: str, lanes: str) -> _Span:
+    def _span(self, start: str, lanes: str) -> Span:
         left = self.function.let(f"sub i64 {lanes}, {start}")
-        return _Span(start, left, self.function.let(f"icmp sge i64 {left}, {self.wide.width}"))
+        return Span(start, left, self.function.let(f"icmp sge i64 {left}, {self.wide.width}"))
 
     def _piece(self, bases: Sequence[str], rows: str, lanes: str) -> None:
         function, width = self.function, self.wide.width
         if not self.program.is_across:
             with function.loop(0, rows) as row:
-                self._passes(self._at_row(bases, row), _Span("0", "1", "true"), 0, lanes)
+                self._passes(self.traffic.at_row(bases, row), Span("0", "1", "true"), 0, lanes)
         elif len(self.program.passes) > 1 or any(x.woven_rows for x in self.program.arrays):
             with function.loop(0, lanes, width) as lane:
                 span = self._span(lane, lanes)
-                with self._unwoven(bases, span) as starts:
+                with self.traffic.unwoven(bases, span) as starts:
                     self._passes(starts, span, 0, rows)
         else:
             # A few rows at a time are read from end to end, which the prefetcher can follow.
-            with function.loop(0, rows, _BAND) as top:
-                bottom = function.least(function.let(f"add i64 {top}, {_BAND}"), rows)
+            with function.loop(0, rows, BAND) as top:
+                bottom = function.least(function.let(f"add i64 {top}, {BAND}"), rows)
                 with function.loop(0, lanes, width) as lane:
                     self._passes(bases, self._span(lane, lanes), top, bottom)
 
-    @contextmanager
-    def _unwoven(self, bases: Sequence[str], span: _Span) -> Iterator[list[str]]:
-        """`bases`, with a copy that has a vector for each row in place of each woven array."""
-        function, let, starts, results = self.function, self.function.let, list(bases), []
-        for place, access in enumerate(self.program.arrays):
-            if not access.woven_rows:
-                continue
-            woven = Woven(function, access, self.wide.width)
-            step = let(f"mul i64 {span.start}, {self.lane_strides[place]}")
-            address = function.offset(bases[place], step)
-            if place < len(self.program.stores):
-                results.append((woven, address))
-            else:
-                for line in range(0, woven.size, 64):
-                    self._fetch(address, _AHEAD + line, "first")
-                woven.read(address, span.left, span.is_full)
-            back = let(f"mul i64 {span.start}, -{access.dtype.itemsize}")
-            starts[place] = function.offset(woven.by_row, back)
-            self.row_strides[place] = str(woven.size // access.woven_rows)
-        yield starts
-        for woven, address in results:
-            woven.write(address, span.left, span.is_full)
-
-    def _passes(self, starts: Sequence[str], span: _Span, first: int | str, end: str) -> None:
+    def _passes(self, starts: Sequence[str], span: Span, first: int | str, end: str) -> None:
         """Each run of the inner loop. Unless `first` is the number 0, it continues a band."""
         program, is_across = self.program, self.program.is_across
         loads = [x for x in program.nodes if x.op == "load" and x not in program.inner]
@@ -213,25 +176,69 @@ class _Emitter:
             turn = turn._replace(stores=turn.stores | {n: x for x, n in parking.items()})
             needed = program.needs(turn, parked)
             sums = self._prepare(turn, needed)
-            before = dict(self.wide.known)
-            with (
-                self._carrying(sums if first else {}, span, first),
-                self._inner_loop(first, end, sums) as (inner, running),
-            ):
-                places = self._at_row(starts, inner) if is_across else starts
-                inner_span = span if is_across else self._span(inner, end)
-                self._step(turn, needed, parked, running, places, inner_span)
-            self.wide.known = before
+            step = partial(self._step, turn, needed, parked)
+            if is_across:
+                with (
+                    self._carrying(sums if first else {}, span, first),
+                    self._inner_loop(first, end, sums) as (row, running),
+                ):
+                    step(running, self.traffic.at_row(starts, row), span)
+            else:
+                self._along(step, starts, end, sums, self._is_light(turn, needed))
             for node in turn.reductions:
                 self._finish(node, sums[node])
             parked = parking or parked
         results = {n: x for n, x in enumerate(program.stores) if not program.arrays[n].is_inner}
         self._store(results, {}, starts, span, self.steady)
 
+    def _is_light(self, turn: Pass, needed: Sequence[Expr]) -> bool:
+        """Whether a pass only reduces, and so cheaply that the loop itself would hold it back."""
+        loads = [self.program.arrays[x.detail] for x in needed if x.op == "load"]
+        is_plain = all(x.op not in ("call", "scan") for x in needed) and len(needed) <= _LIGHT
+        return is_plain and not turn.stores and all(x.lanes != "strided" for x in loads)
+
+    def _along(
+        self, step: _Step, starts: Sequence[str], end: str, sums: _Sums, is_light: bool
+    ) -> None:
+        function = self.function
+        done = self._abreast(step, starts, end, sums) if is_light else "0"
+        with (
+            function.only_if(function.let(f"icmp slt i64 {done}, {end}")),
+            self._inner_loop(done, end, sums) as (lane, running),
+        ):
+            step(running, starts, self._span(lane, end))
+
+    def _abreast(self, step: _Step, starts: Sequence[str], end: str, sums: _Sums) -> str:
+        """Takes whole vectors several at a time, none waiting for another. Gives the lanes done."""
+        function, let, wide = self.function, self.function.let, self.wide
+        group = _ABREAST * wide.width
+        done = let(f"and i64 {end}, {-group}")
+        with (
+            function.only_if(let(f"icmp sgt i64 {done}, 0")),
+            function.loop(0, done, group * _RUN) as start,
+        ):
+            runs = [{x: self._started(x, x.dtype) for x in sums} for _ in range(_ABREAST)]
+            stop = function.least(let(f"add i64 {start}, {group * _RUN}"), done)
+            with function.loop(start, stop, group) as first:
+                for number, run in enumerate(runs):
+                    lane = let(f"add i64 {first}, {number * wide.width}")
+                    # The processor keeps this loop fed by itself, and hints only slow it.
+                    step(run, starts, Span(lane, str(wide.width), "true", fetches=False))
+            for node, accumulator in sums.items():
+                parts = [wide.held(run[node].get(), node.dtype) for run in runs]
+                self._absorb(node, accumulator, reduce(partial(combined, node.detail), parts))
+        return done
+
+    def _started(self, node: Expr, dtype: DType) -> Variable:
+        start = self.wide.of(identity(node.detail, dtype))
+        return self.function.variable(self.wide.vector(type_of(dtype)), start)
+
+    def _absorb(self, node: Expr, accumulator: Variable, run: Expr) -> None:
+        total = self.wide.held(accumulator.get(), _accumulator(node))
+        accumulator.set(self.wide.of(combined(node.detail, total, cast(run, total.dtype))))
+
     @contextmanager
-    def _inner_loop(
-        self, first: int | str, end: str, sums: dict[Expr, Variable]
-    ) -> Iterator[tuple[str, dict[Expr, Variable]]]:
+    def _inner_loop(self, first: int | str, end: str, sums: _Sums) -> Iterator[tuple[str, _Sums]]:
         """A float32 sum takes a few terms at a time in its own precision, which is quicker."""
         function, wide = self.function, self.wide
         step = 1 if self.program.is_across else wide.width
@@ -241,16 +248,15 @@ class _Emitter:
                 yield inner, sums
             return
         with function.loop(first, end, step * _RUN) as start:
-            runs = {x: function.variable(wide.vector("float"), "zeroinitializer") for x in narrow}
+            runs = {x: self._started(x, x.dtype) for x in narrow}
             stop = function.least(function.let(f"add i64 {start}, {step * _RUN}"), end)
             with function.loop(start, stop, step) as inner:
                 yield inner, sums | runs
             for node, run in runs.items():
-                term = cast(wide.held(run.get(), node.dtype), d.float64)
-                sums[node].set(wide.of(wide.held(sums[node].get(), d.float64) + term))
+                self._absorb(node, sums[node], wide.held(run.get(), node.dtype))
 
     @contextmanager
-    def _carrying(self, sums: dict[Expr, Variable], span: _Span, top: int | str) -> Iterator[None]:
+    def _carrying(self, sums: _Sums, span: Span, top: int | str) -> Iterator[None]:
         """Keeps accumulators on the stack from one band of rows to the next."""
         function, let, kept = self.function, self.function.let, []
         for node, accumulator in sums.items():
@@ -283,29 +289,26 @@ class _Emitter:
                         return {node: place}
         return {}
 
-    def _prepare(self, turn: Pass, needed: Sequence[Expr]) -> dict[Expr, Variable]:
+    def _prepare(self, turn: Pass, needed: Sequence[Expr]) -> _Sums:
         """Compute what a pass does not change, and start its accumulators."""
         for node in needed:
             if node not in self.program.inner and node.op != "constant":
                 self.steady.of(node)
                 if node not in self.wide.known:
                     self.wide.known[node] = self.steady.shuffled(node, node, [0] * self.wide.width)
-        sums = {}
-        for node in [*turn.reductions, *[x for x in needed if x.op == "scan"]]:
-            start = identity(node.detail, _accumulator(node))
-            kind = self.wide.vector(type_of(start.dtype))
-            sums[node] = self.function.variable(kind, self.wide.of(start))
-        return sums
+        scans = [x for x in needed if x.op == "scan"]
+        return {x: self._started(x, _accumulator(x)) for x in [*turn.reductions, *scans]}
 
     def _step(
         self,
         turn: Pass,
         needed: Sequence[Expr],
         parked: dict[Expr, int],
-        sums: dict[Expr, Variable],
+        sums: _Sums,
         places: Sequence[str],
-        span: _Span,
+        span: Span,
     ) -> None:
+        before = dict(self.wide.known)
         loads = {x: x.detail for x in needed if x.op == "load" and x in self.program.inner}
         self._load(
             loads | {x: n for x, n in parked.items() if x in needed}, places, span, self.wide
@@ -315,6 +318,7 @@ class _Emitter:
                 self._scan(node, sums[node])
             self.wide.of(node)
         self._store(turn.stores, {x: sums[x] for x in turn.reductions}, places, span, self.wide)
+        self.wide.known = before
 
     def _scan(self, node: Expr, carry: Variable) -> None:
         wide, width, dtype = self.wide, self.wide.width, _accumulator(node)
@@ -338,19 +342,13 @@ class _Emitter:
             total = combined(node.detail, *[values.held(part, dtype) for part in parts])
         self.steady.known[node] = values.of(cast(total, node.dtype))
 
-    def _mask(self, span: _Span) -> str:
-        let, wide = self.function.let, self.wide
-        left = self._spread(let(f"trunc i64 {span.left} to i32"), "i32", wide)
-        lanes = ", ".join([f"i32 {lane}" for lane in range(wide.width)])
-        return let(f"icmp slt {wide.vector('i32')} <{lanes}>, {left}")
-
-    def _load(self, loads: dict[Expr, int], at: Sequence[str], span: _Span, values: Values) -> None:
+    def _load(self, loads: dict[Expr, int], at: Sequence[str], span: Span, values: Values) -> None:
         function = self.function
         kinds = {node: values.vector(stored_type(node.dtype)) for node in loads}
         read = {node: function.variable(kind) for node, kind in kinds.items()}
         for is_full in self._cases(span, values) if loads else ():
             for node, place in loads.items():
-                read[node].set(self._move(place, at[place], span, values, is_full))
+                read[node].set(self.traffic.move(place, at[place], span, values, is_full))
         for node, variable in read.items():
             value = variable.get()
             if node.dtype is d.bool_:
@@ -360,9 +358,9 @@ class _Emitter:
     def _store(
         self,
         stores: dict[int, Expr],
-        sums: dict[Expr, Variable],
+        sums: _Sums,
         at: Sequence[str],
-        span: _Span,
+        span: Span,
         values: Values,
     ) -> None:
         raw = {
@@ -370,96 +368,18 @@ class _Emitter:
         }
         for is_full in self._cases(span, values) if stores or sums else ():
             for place, value in raw.items():
-                self._move(place, at[place], span, values, is_full, value)
+                self.traffic.move(place, at[place], span, values, is_full, value)
             for node, accumulator in sums.items():
                 term = node.operands[0]
                 if not is_full and not self.program.is_across:
-                    mask = values.held(self._mask(span), d.bool_)
+                    mask = values.held(self.traffic.mask(span), d.bool_)
                     term = where(mask, term, identity(node.detail, term.dtype))
                 total = combined(node.detail, values.held(accumulator.get(), node.dtype), term)
                 accumulator.set(values.of(total))
 
-    def _cases(self, span: _Span, values: Values) -> Iterable[bool]:
-        return [True] if values.width == 1 else self.function.either(span.is_full)
-
-    def _store_or_stream(self, value: str, address: str, size: int) -> None:
-        """A store that skips the cache need not read the line first, but must be aligned."""
-        function, let, alignment = self.function, self.function.let, min(size, 64)
-        number = let(f"or i64 {let(f'ptrtoint ptr {address} to i64')}, {self._keeps}")
-        is_usual = let(f"icmp ne i64 {let(f'and i64 {number}, {alignment - 1}')}, 0")
-        for is_plain in function.either(is_usual, is_even=True):
-            how = "1" if is_plain else f"{alignment}, !nontemporal !{{i32 1}}"
-            function.do(f"store {value}, ptr {address}, align {how}")
-
-    def _fetch_ahead(self, place: int, address: str) -> None:
-        """Asks for memory further along this row or, across rows, in the next band."""
-        access = self.program.arrays[place]
-        if not access.is_inner or access.woven_rows:
-            return
-        if self.program.is_across:
-            gap = self.function.let(f"mul i64 {self.row_strides[place]}, {_BAND}")
-            self._fetch(address, gap, "second")
-        else:
-            self._fetch(address, _AHEAD, "first")
-
-    def _fetch(self, address: str, gap: int | str, cache: Literal["first", "second"]) -> None:
-        # To read, into that level of cache, and as data.
-        hints = [("i32", hint) for hint in ("031" if cache == "first" else "021")]
-        ahead = self.function.offset(address, gap)
-        self.function.call("void", "llvm.prefetch.p0", ("ptr", ahead), *hints)
-
-    def _move(
-        self, place: int, row: str, span: _Span, values: Values, is_full: bool, value: str = ""
-    ) -> str:
-        """Store `value` in an array, or with none load from it. Only the lanes left are touched."""
-        function, let, (dtype, lanes, *_) = (
-            self.function,
-            self.function.let,
-            self.program.arrays[place],
-        )
-        element = stored_type(dtype)
-        kind = values.vector(element)
-        if lanes == "fixed" and not value:
-            return self._spread(let(f"load {element}, ptr {row}, align 1"), element, values)
-        stride = self.lane_strides[place] if lanes == "strided" else str(dtype.itemsize)
-        address = function.offset(row, let(f"mul i64 {span.start}, {stride}"))
-        if is_full and lanes != "strided":
-            if value and values.width > 1 and not self.program.is_across and not self._parks:
-                self._store_or_stream(f"{kind} {value}", address, values.width * dtype.itemsize)
-                return ""
-            if not value and values.width > 1:
-                self._fetch_ahead(place, address)
-            if value:
-                function.do(f"store {kind} {value}, ptr {address}, align 1")
-                return ""
-            return let(f"load {kind}, ptr {address}, align 1")
-        if is_full:
-            result = "poison"
-            for lane in range(values.width):
-                if value:
-                    item = let(f"extractelement {kind} {value}, i32 {lane}")
-                    function.do(f"store {element} {item}, ptr {address}, align 1")
-                else:
-                    item = let(f"load {element}, ptr {address}, align 1")
-                    result = let(f"insertelement {kind} {result}, {element} {item}, i32 {lane}")
-                address = function.offset(address, stride)
-            return result
-        if lanes == "unit" and dtype.itemsize >= 4:
-            masked = ("ptr", address), ("i32", "1"), (values.vector("i1"), self._mask(span))
-            suffix = f"{values.intrinsic_suffix(element)}.p0"
-            if value:
-                return function.call("void", f"llvm.masked.store.{suffix}", (kind, value), *masked)
-            return function.call(
-                kind, f"llvm.masked.load.{suffix}", *masked, (kind, "zeroinitializer")
-            )
-        buffer = function.variable(kind, value or "zeroinitializer")
-        with function.loop(0, span.left) as lane_number:
-            near = function.offset(buffer.address, lane_number, element)
-            far = function.offset(address, let(f"mul i64 {lane_number}, {stride}"))
-            source, target = (near, far) if value else (far, near)
-            item = let(f"load {element}, ptr {source}, align 1")
-            function.do(f"store {element} {item}, ptr {target}, align 1")
-        return "" if value else buffer.get()
+    def _cases(self, span: Span, values: Values) -> Iterable[bool]:
+        is_known = values.width == 1 or span.is_full == "true"
+        return [True] if is_known else self.function.either(span.is_full)
 
 
 def llvm_source(program: Program) -> str:

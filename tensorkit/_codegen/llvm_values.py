@@ -86,6 +86,13 @@ class Function:
         more = self.let(f"icmp slt i64 {following}, {stop}")
         self.do(f"br i1 {more}, label %{body}, label %{after}\n{after}:")
 
+    @contextmanager
+    def only_if(self, condition: str) -> Iterator[None]:
+        body, after = self._name(), self._name()
+        self.do(f"br i1 {condition}, label %{body}, label %{after}\n{body}:")
+        yield
+        self.do(f"br label %{after}\n{after}:")
+
     def either(self, usually: str, is_even: bool = False) -> Iterator[bool]:
         """Yields True to write the usual branch, then False to write the other."""
         usual, rare, after = self._name(), self._name(), self._name()
@@ -139,6 +146,13 @@ class Values:
         expr = Expr("held", dtype)
         self.known[expr] = name
         return expr
+
+    def spread(self, scalar: str, element: str) -> str:
+        let, kind = self.function.let, self.vector(element)
+        one = let(f"insertelement {kind} poison, {element} {scalar}, i32 0")
+        return let(
+            f"shufflevector {kind} {one}, {kind} poison, {self.vector('i32')} zeroinitializer"
+        )
 
     def shuffled(self, a: Expr, b: Expr, places: Sequence[int]) -> str:
         order = f"<{len(places)} x i32> <{', '.join([f'i32 {place}' for place in places])}>"

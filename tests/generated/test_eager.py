@@ -122,3 +122,14 @@ assert "llvmlite" not in sys.modules
 print(tk.compile(tk.exp)(tk.zeros(200_000)).sum().item(), "llvmlite" in sys.modules)
 """
     assert output_of(program, TENSORKIT_JIT=setting) == f"200000.0 {is_loaded}"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
+def test_a_reduction_sees_each_place_of_a_row_once(dtype, place):
+    """Lengths on both sides of where a loop changes its step."""
+    reduced = tk.compile(lambda x: (x.sum(1), x.amax(1), (-x).amin(1), (x > 1).sum(1)))
+    for length in (31, 32, 33, 63, 64, 65, 130, 512, 513, 1023, 1024, 1025, 1107):
+        x = tk.from_numpy((np.eye(length) * 6 + 1).astype(dtype)).to(place)
+        assert [set(each.tolist()) for each in reduced(x)] == [{length + 6}, {7}, {-7}, {1}]
+        if x.is_floating_point():
+            assert all(each.isnan().all() for each in reduced(x.where(x < 7, np.nan))[:3])
