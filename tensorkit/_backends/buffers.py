@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from tensorkit._backends.arrays import Array, Storage
 # malloc reuses smaller blocks by itself.
 SMALLEST = 16 << 20
 LARGEST = 128 << 20
-_LINE = 64
+_LINE, _PAGE = 64, 4096
 # A deque's appends and pops are atomic, so a finaliser can use it with no lock.
 _idle: deque[Array] = deque(maxlen=4)
 
@@ -45,13 +46,26 @@ def _take(size: int) -> Array:
         return np.empty(size, np.uint8)
 
 
-def allocate(shape: tuple[int, ...], storage: Storage) -> Array:
-    """An uninitialised host array."""
+def _place_in_page(sources: Sequence[Array]) -> int:
+    """Where a result should start: on a cache line, and not just after where a source starts.
+
+    A processor makes a load wait for a recent store to the same place in any page. With the result
+    a line ahead, each step of a loop waits for the last, and `exp` takes over twice as long.
+    """
+    starts = [source.ctypes.data for source in sources]
+    return max(
+        range(0, _PAGE, 16 * _LINE),
+        key=lambda place: min([(place - start - 1) % _PAGE for start in starts], default=0),
+    )
+
+
+def allocate(shape: tuple[int, ...], storage: Storage, sources: Sequence[Array] = ()) -> Array:
+    """An uninitialised host array, to be filled from `sources`."""
     size = math.prod(shape) * storage.itemsize
     if not SMALLEST <= size <= LARGEST:
         return np.empty(shape, storage)
-    memory = _take(size + _LINE)
-    start = -memory.ctypes.data % _LINE  # So that no vector straddles two cache lines.
+    memory = _take(size + _PAGE)
+    start = (_place_in_page(sources) - memory.ctypes.data) % _PAGE
     # NumPy does not look through a memoryview, so every view and export keeps `owner` alive.
     owner = np.frombuffer(memory.data[start : start + size], storage)
     weakref.finalize(owner, _idle.append, memory).atexit = False

@@ -61,9 +61,9 @@ class Routine:
     def __call__(self, inputs: Sequence[Array], scalars: Sequence[object]) -> list[Array]:
         """The new arrays, results first. Call it with the device selected."""
         made = [
-            buffers.allocate(shape, storage)
+            buffers.allocate(shape, storage, inputs)
             if order is None
-            else placement.empty(shape, storage, self._device, order)
+            else placement.empty(shape, storage, self._device, order, inputs)
             for shape, storage, order in self._allocations
         ]
         arrays = [*inputs, *made]

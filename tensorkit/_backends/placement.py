@@ -49,15 +49,22 @@ def check_shape(shape: Sequence[int], itemsize: int) -> None:
 
 
 def empty(
-    shape: tuple[int, ...], storage: Storage, device: Device, order: Sequence[int] | None = None
+    shape: tuple[int, ...],
+    storage: Storage,
+    device: Device,
+    order: Sequence[int] | None = None,
+    sources: Sequence[Array] = (),
 ) -> Array:
-    """An uninitialised array. `order` lists its axes from the largest stride to the smallest."""
+    """An uninitialised array. `order` lists its axes from the largest stride to the smallest.
+
+    `sources` are the arrays on that device from which a loop will fill it.
+    """
     check_shape(shape, storage.itemsize)
     if order is not None and list(order) != sorted(order):
-        dense = empty(tuple(shape[axis] for axis in order), storage, device)
+        dense = empty(tuple(shape[axis] for axis in order), storage, device, sources=sources)
         return dense.transpose([order.index(axis) for axis in range(len(shape))])
     if device.index is None:
-        return buffers.allocate(shape, storage)
+        return buffers.allocate(shape, storage, sources)
     return cuda.empty(shape, storage, device.index)
 
 

@@ -117,6 +117,8 @@ def _python_scalar(name: str, value: Any, wanted: str) -> complex:
 
 
 def as_tensor_or_scalar(name: str, value: object) -> Tensor[Any] | complex:
+    if type(value) is Tensor or type(value) is float or type(value) is int:  # Saves a microsecond.
+        return value
     if isinstance(value, Tensor) or is_from_torch(value, "Tensor"):
         return as_tensor(name, value)
     return _python_scalar(name, value, "a tensor or a number")

@@ -113,6 +113,16 @@ def test_a_view_keeps_pooled_memory_from_the_next_result():
     assert kept.tolist() == [2] * 4
 
 
+def test_a_large_result_does_not_start_just_after_its_operand_in_a_page(loops):
+    memory = np.zeros(buffers.SMALLEST // 4 + 1024, np.float32)
+    for start in range(0, 1024, 100):
+        x = memory[start:][: buffers.SMALLEST // 4].reshape(2048, -1)
+        for operand in (x, x.T):
+            address = tk.from_numpy(operand).exp().numpy().ctypes.data
+            assert address % 64 == 0
+            assert not 0 < (address - x.ctypes.data) % 4096 <= 512
+
+
 @pytest.mark.parametrize(("setting", "is_loaded"), [("0", "False"), ("1", "True")])
 def test_the_switch(setting, is_loaded):
     program = """
