@@ -1,5 +1,6 @@
 """Asks PyTorch for the answers to the samples and the edge cases."""
 
+import os
 import warnings
 
 import torch
@@ -16,6 +17,9 @@ NAMES = [*sorted(SAMPLES.keys() - NEEDS_GPU), *EDGE_CASES]
 
 assert torch.__version__.startswith("2.13."), "the oracle is PyTorch 2.13"
 torch.set_num_threads(1)
+# So that the answers do not depend on the processor: with AVX-512, oneDNN's `gelu` of infinity is
+# NaN, and that of the largest float overflows. It reads this on first use.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
 
 
 def ignore_pytorch_warnings():
