@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from benchmarks.report import markdown
+
 
 class Row(TypedDict):
     variant: str
@@ -23,17 +25,13 @@ class Run(TypedDict):
 
 def table(run: Run) -> str:
     peer = run["rows"][0]
-    lines = [
-        f"| | time | over {peer['variant']} | peak memory of a worker |",
-        "| --- " * 4 + "|",
-        *(
-            f"| {row['variant']} | {row['seconds']:.1f} s | {row['seconds'] / peer['seconds']:.2f} "
-            f"| {row['peak_bytes'] / 1e6:.0f} MB |"
-            for row in run["rows"]
-        ),
-        "",
+    lines = [["", "time", f"over {peer['variant']}", "peak memory of a worker"]]
+    for row in run["rows"]:
+        time, ratio = f"{row['seconds']:.1f} s", f"{row['seconds'] / peer['seconds']:.2f}"
+        lines.append([row["variant"], time, ratio, f"{row['peak_bytes'] / 1e6:.0f} MB"])
+    return (
+        f"{markdown(lines)}\n\n"
         f"An array of {run['array_bytes'] / 1e9:.1f} GB, on {run['workers']} workers of one thread "
         f"and {run['worker_bytes'] / 1e6:.0f} MB each. The best of {run['rounds']} runs. "
-        f"{run['machine']}.",
-    ]
-    return "\n".join(lines)
+        f"{run['machine']}."
+    )

@@ -105,3 +105,8 @@ def cells(rows: Sequence[Row]) -> list[list[str]]:
 def table(rows: Sequence[Row]) -> str:
     lines = [f"{first:28}" + "".join([f"{x:>16}" for x in rest]) for first, *rest in cells(rows)]
     return "\n" + "\n".join(lines)
+
+
+def markdown(lines: Sequence[Sequence[str]]) -> str:
+    heading, *body = [f"| {' | '.join(line)} |" for line in lines]
+    return "\n".join([heading, "| --- " * len(lines[0]) + "|", *body])

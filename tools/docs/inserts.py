@@ -8,7 +8,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks import cluster_report
-from benchmarks.report import PEERS, Row, Run, by_suite, cells, duration, mean_text, peers_of, ratio
+from benchmarks.report import (
+    PEERS,
+    Row,
+    Run,
+    by_suite,
+    cells,
+    duration,
+    markdown,
+    mean_text,
+    peers_of,
+    ratio,
+)
 from tensorkit._dtypes.rules import ANY
 from tensorkit._dtypes.terms import SCALAR_KINDS
 from tools.docs import pictures, support
@@ -30,11 +41,6 @@ def worst_of(rows: Sequence[Row], peer: str) -> Row:
     return max(rows, key=lambda row: ratio(row, peer))
 
 
-def _table(lines: Sequence[Sequence[str]]) -> str:
-    heading, *body = [f"| {' | '.join(line)} |" for line in lines]
-    return "\n".join([heading, "| --- " * len(lines[0]) + "|", *body])
-
-
 def _summary() -> str:
     peers = ("torch", "torch.compile", "jax", "numpy")
     lines = [["work", *[f"over {PEERS[peer]}" for peer in peers], "worst case over PyTorch"]]
@@ -43,12 +49,12 @@ def _summary() -> str:
             worst = worst_of(rows, "torch")
             means = [mean_text(rows, peer) for peer in peers]
             lines.append([suite, *means, f"{ratio(worst, 'torch'):.2f} ({worst['case']})"])
-    return _table(lines)
+    return markdown(lines)
 
 
 def _cases() -> str:
     return "\n\n".join(
-        f"### {suite}\n\n{pictures.ratio_chart(rows)}\n\n{_table(cells(rows))}"
+        f"### {suite}\n\n{pictures.ratio_chart(rows)}\n\n{markdown(cells(rows))}"
         for suite, rows in suites().items()
         if len(rows) > 1 and "torch" in peers_of(rows)
     )
@@ -61,7 +67,7 @@ def _first_calls() -> str:
         work = f"`{row['case']}`" if peer == "no loops" else f"compiled {row['case']}"
         theirs = f"{duration(seconds[peer])} ({PEERS[peer]})"
         lines.append([work, duration(seconds["tensorkit"]), theirs])
-    return _table(lines)
+    return markdown(lines)
 
 
 def _peaks() -> str:
@@ -75,7 +81,7 @@ def _peaks() -> str:
         lines.append(
             [f"jagged {peak['case'].removeprefix('ragged ')}", f"{peak['ratio']:.2f}", "its values"]
         )
-    return _table(lines)
+    return markdown(lines)
 
 
 def _cluster() -> str:
@@ -97,5 +103,5 @@ _INSERTS: dict[str, Callable[[], str]] = {
 }
 
 
-def expanded(markdown: str) -> str:
-    return re.sub(r"<!-- insert: (.+?) -->", lambda request: _INSERTS[request[1]](), markdown)
+def expanded(page: str) -> str:
+    return re.sub(r"<!-- insert: (.+?) -->", lambda request: _INSERTS[request[1]](), page)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
+from benchmarks.report import markdown
 from tensorkit._core.op import REGISTRY, Op
 from tensorkit._dask import support as dask
 
@@ -49,8 +50,8 @@ def table() -> str:
     families: dict[str, list[Op]] = {}
     for op in REGISTRY.values():
         families.setdefault(op.declaration.__module__.rpartition(".")[2], []).append(op)
-    rows = [["family", "ops on the CPU", *_BACKENDS], ["---"] * (2 + len(_BACKENDS))]
+    rows = [["family", "ops on the CPU", *_BACKENDS]]
     for family, ops in sorted(families.items()):
         link = f"[{family.replace('_', ' ')}](reference/{family}.md)"
         rows.append([link, str(len(ops)), *[describe(ops) for describe in _BACKENDS.values()]])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown(rows)
