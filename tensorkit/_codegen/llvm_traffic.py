@@ -95,11 +95,8 @@ class Traffic:
         self, place: int, row: str, span: Span, values: Values, is_full: bool, value: str = ""
     ) -> str:
         """Store `value` in an array, or with none load from it. Only the lanes left are touched."""
-        function, let, (dtype, lanes, *_) = (
-            self.function,
-            self.function.let,
-            self.program.arrays[place],
-        )
+        function, let = self.function, self.function.let
+        dtype, lanes, *_ = self.program.arrays[place]
         element = stored_type(dtype)
         kind = values.vector(element)
         if lanes == "fixed" and not value:
@@ -107,15 +104,15 @@ class Traffic:
         stride = self.lane_strides[place] if lanes == "strided" else str(dtype.itemsize)
         address = function.offset(row, let(f"mul i64 {span.start}, {stride}"))
         if is_full and lanes != "strided":
-            if value and values.width > 1 and self._may_stream:
+            if not value:
+                if values.width > 1 and span.fetches:
+                    self._fetch_ahead(place, address)
+                return let(f"load {kind}, ptr {address}, align 1")
+            if values.width > 1 and self._may_stream:
                 self._store_or_stream(f"{kind} {value}", address, values.width * dtype.itemsize)
-                return ""
-            if not value and values.width > 1 and span.fetches:
-                self._fetch_ahead(place, address)
-            if value:
+            else:
                 function.do(f"store {kind} {value}, ptr {address}, align 1")
-                return ""
-            return let(f"load {kind}, ptr {address}, align 1")
+            return ""
         if is_full:
             result = "poison"
             for lane in range(values.width):

@@ -107,7 +107,6 @@ class _Hooks:
             raise DeviceError(f"cannot take a tensor on {tensor.device}; call .cpu()", "to_dask")
         if tensor._key & TRACKED and grad_mode.enabled:
             raise GradientError("would lose the gradient; call .detach() first", "to_dask")
-        settle(tensor)
         array = tensor._data if tensor._key & ON_DASK else values_of(tensor, "to_dask")
         # A copy, as assigning to a Dask array changes that very object.
         return chunked.recut(array, chunked.chunks_for(array.shape, array.itemsize)).copy()
