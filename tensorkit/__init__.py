@@ -1,9 +1,11 @@
 """Typed tensors: the dtype that the checker shows is the dtype that runs, and it is PyTorch's."""
 
+from importlib import import_module as _import_module
 from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
+from typing import TYPE_CHECKING
 
 from tensorkit import autograd as autograd
 from tensorkit import cuda as cuda
@@ -11,7 +13,6 @@ from tensorkit import fft as fft
 from tensorkit import func as func
 from tensorkit import linalg as linalg
 from tensorkit import nested as nested
-from tensorkit import nn as nn
 from tensorkit._api.functions import *  # noqa: F403  # The ops, which the registry lists.
 from tensorkit._autograd.modes import enable_grad as enable_grad
 from tensorkit._autograd.modes import is_grad_enabled as is_grad_enabled
@@ -86,3 +87,21 @@ double = float64
 chalf = complex32
 cfloat = complex64
 cdouble = complex128
+
+# These stand on the names above, and load on first use so that importing stays quick.
+_LAZY = ("nn",)
+
+if TYPE_CHECKING:
+    from tensorkit import nn as nn
+else:  # Checkers that saw these would let every misspelt name by.
+
+    def __getattr__(name):
+        if name in _LAZY:
+            return _import_module(f"tensorkit.{name}")
+        raise AttributeError(f"module 'tensorkit' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *_LAZY})
+
+
+del TYPE_CHECKING
