@@ -31,6 +31,19 @@ class OpError(TensorkitError, RuntimeError):
     """Shapes, values or memory that an op cannot work with."""
 
 
+class ShapeError(OpError, TypeError):
+    """A shape that breaks an annotation, or an op's shape rule."""
+
+
+class MalformedShape(TensorkitError, ValueError):
+    """An annotation's string that is not a shape. `column` counts from 0 within it."""
+
+    def __init__(self, text: str, column: int = 0, reason: str = "") -> None:
+        self.column = column
+        place = f'"{text}" is not a shape, at character {column + 1}: {reason}'
+        super().__init__(place if reason else text)  # Unpickling gives only the message.
+
+
 class LinAlgError(OpError):
     """A matrix that cannot be factorised, such as a singular one.
 
