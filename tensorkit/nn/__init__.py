@@ -1,5 +1,8 @@
-"""Neural-network building blocks."""
+"""Neural networks, with the names of `torch.nn`."""
 
-from tensorkit.nn import functional
-
-__all__ = ["functional"]
+from tensorkit.nn import functional as functional
+from tensorkit.nn import modules as modules
+from tensorkit.nn import parameter as parameter
+from tensorkit.nn.modules import *  # noqa: F403  # The classes, which that package lists.
+from tensorkit.nn.parameter import Buffer as Buffer
+from tensorkit.nn.parameter import Parameter as Parameter

@@ -1,0 +1,249 @@
+"""Modules that hold other modules, or parameters, by position or by name."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections import OrderedDict
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from typing import Any, Generic, Self, SupportsIndex, cast, overload
+
+from typing_extensions import TypeVar
+
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OutOfRangeError
+from tensorkit.nn.modules.module import Module
+
+_M = TypeVar("_M", bound=Module, default=Any)
+
+
+def position(container: Any, index: SupportsIndex, room: int = 0) -> int:
+    """The index from the start. With `room`, it may be that far past the last item."""
+    place, count = operator.index(index), len(container)
+    if not -count <= place < count + room:
+        raise OutOfRangeError(f"has {count} items, so no index {place}", container._get_name())
+    return place + count if place < 0 else place
+
+
+def _checked(container: Module, modules: Iterable[_M]) -> list[_M]:
+    found = list(modules)
+    for module in found:
+        if not isinstance(module, Module | None):
+            wanted = f"needs modules, got {type(module).__name__}"
+            raise ArgumentTypeError(wanted, container._get_name())
+    return found
+
+
+class _ModuleSequence(Module, Generic[_M]):
+    """The list methods of `Sequential` and `ModuleList`."""
+
+    def _items(self) -> dict[str, _M]:
+        return cast("dict[str, _M]", self._modules)
+
+    def _name_at(self, index: SupportsIndex) -> str:
+        return list(self._modules)[position(self, index)]
+
+    def _renumber(self, modules: Iterable[_M]) -> None:
+        self._modules = {str(n): module for n, module in enumerate(_checked(self, modules))}
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[_M]:
+        return iter(self._items().values())
+
+    def __setitem__(self, idx: SupportsIndex, module: _M) -> None:
+        self.add_module(self._name_at(idx), module)
+
+    def __delitem__(self, idx: SupportsIndex | slice) -> None:
+        modules = list(self)
+        del modules[idx if isinstance(idx, slice) else position(self, idx)]
+        self._renumber(modules)
+
+    def append(self, module: _M) -> Self:
+        """Add a module at the end."""
+        return self.extend([module])
+
+    def extend(self, modules: Iterable[_M]) -> Self:
+        """Add modules at the end."""
+        names = (str(n) for n in itertools.count(len(self)) if str(n) not in self._modules)
+        for module in _checked(self, modules):
+            self.add_module(next(names), module)
+        return self
+
+    def __iadd__(self, modules: Iterable[_M]) -> Self:
+        return self.extend(modules)
+
+    def insert(self, index: int, module: _M) -> Self:
+        """Add a module before a position, and number them all anew."""
+        modules = list(self)
+        modules.insert(position(self, index, room=1), module)
+        self._renumber(modules)
+        return self
+
+    def pop(self, key: Any = -1) -> _M:
+        """Take out the module at a position, and number the rest anew."""
+        container: Any = self
+        module: _M = container[key]
+        del self[key]
+        return module
+
+
+class Sequential(_ModuleSequence[Any]):
+    """Calls its modules in turn, each on the result of the one before.
+
+    It takes them as arguments, or as one ``OrderedDict`` that names them.
+
+    >>> net = tk.nn.Sequential(tk.nn.Linear(4, 8), tk.nn.Linear(8, 2))
+    >>> net(tk.ones(3, 4)).shape, list(net.state_dict())
+    (tensorkit.Size([3, 2]), ['0.weight', '0.bias', '1.weight', '1.bias'])
+    """
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__()
+        if len(args) == 1 and isinstance(args[0], Mapping):
+            for name, module in args[0].items():
+                self.add_module(name, module)
+        else:
+            for number, module in enumerate(_checked(self, args)):
+                self.add_module(str(number), module)
+
+    def __getitem__(self, idx: SupportsIndex | slice) -> Any:
+        if isinstance(idx, slice):
+            return Sequential(OrderedDict(list(self._modules.items())[idx]))
+        return self._modules[self._name_at(idx)]
+
+    def __add__(self, other: Sequential) -> Sequential:
+        if not isinstance(other, Sequential):
+            raise ArgumentValueError(f"needs two of Sequential, got {type(other).__name__}", "+")
+        return Sequential(*self, *other)
+
+    def _repeated(self, count: int) -> list[Module]:
+        if operator.index(count) < 1:
+            raise ArgumentValueError(f"can be repeated once or more, got {count}", "Sequential")
+        return list(self) * count
+
+    def __mul__(self, other: int) -> Sequential:
+        return Sequential(*self._repeated(other))
+
+    def __rmul__(self, other: int) -> Sequential:
+        return self * other
+
+    def __imul__(self, other: int) -> Self:
+        return self.extend(self._repeated(other)[len(self) :])
+
+    def forward(self, input: Any) -> Any:
+        for module in self:
+            input = module(input)
+        return input
+
+
+class ModuleList(_ModuleSequence[_M]):
+    """A list of modules, whose parameters its owner can see. It is generic over their class.
+
+    >>> tk.nn.ModuleList(tk.nn.Linear(2, 2) for _ in range(3))
+    ModuleList(
+      (0-2): 3 x Linear(in_features=2, out_features=2, bias=True)
+    )
+    """
+
+    def __init__(self, modules: Iterable[_M] | None = None) -> None:
+        super().__init__()
+        if modules is not None:
+            self.extend(modules)
+
+    @overload
+    def __getitem__(self, idx: SupportsIndex) -> _M: ...
+    @overload
+    def __getitem__(self, idx: slice) -> ModuleList[_M]: ...
+    def __getitem__(self, idx: SupportsIndex | slice) -> _M | ModuleList[_M]:
+        if isinstance(idx, slice):
+            return ModuleList(list(self)[idx])
+        return self._items()[self._name_at(idx)]
+
+    def _name_at(self, index: SupportsIndex) -> str:
+        name = str(position(self, index))
+        return name if name in self._modules else super()._name_at(index)
+
+    def __add__(self, other: Iterable[_M]) -> ModuleList[_M]:
+        return ModuleList([*self, *other])
+
+    def _child_lines(self) -> list[str]:
+        lines, start = [], 0
+        for text, run in itertools.groupby(map(repr, self)):
+            count = len(list(run))
+            many = f"({start}-{start + count - 1}): {count} x {text}"
+            lines.append(many if count > 1 else f"({start}): {text}")
+            start += count
+        return lines
+
+
+def pairs_of(container: Module, items: Any) -> list[tuple[str, Any]]:
+    """What `update` takes, as pairs of a name and a value."""
+    pairs = list(items.items() if hasattr(items, "items") else items)
+    for pair in pairs:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            wanted = f"needs a dict or pairs of a name and a value, got {type(pair).__name__}"
+            raise ArgumentTypeError(wanted, container._get_name())
+    return pairs
+
+
+class ModuleDict(Module, Generic[_M]):
+    """A dict of modules, whose parameters its owner can see. They are its attributes too.
+
+    >>> heads = tk.nn.ModuleDict({"mean": tk.nn.Linear(4, 2)})
+    >>> list(heads.state_dict())
+    ['mean.weight', 'mean.bias']
+    """
+
+    def __init__(self, modules: Mapping[str, _M] | Iterable[tuple[str, _M]] | None = None) -> None:
+        super().__init__()
+        if modules is not None:
+            self.update(modules)
+
+    def _items(self) -> dict[str, _M]:
+        return cast("dict[str, _M]", self._modules)
+
+    def __getitem__(self, key: str) -> _M:
+        return self._items()[key]
+
+    def __setitem__(self, key: str, module: _M) -> None:
+        self.add_module(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._modules)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._modules
+
+    def clear(self) -> None:
+        """Take out every module."""
+        self._modules = {}
+
+    def pop(self, key: str) -> _M:
+        """Take out a module."""
+        module = self[key]
+        delattr(self, key)
+        return module
+
+    def keys(self) -> KeysView[str]:
+        """The names."""
+        return self._modules.keys()
+
+    def values(self) -> ValuesView[_M]:
+        """The modules."""
+        return self._items().values()
+
+    def items(self) -> ItemsView[str, _M]:
+        """Each name with its module."""
+        return self._items().items()
+
+    def update(self, modules: Mapping[str, _M] | Iterable[tuple[str, _M]]) -> None:
+        """Add or replace modules, in the given order."""
+        for name, module in pairs_of(self, modules):
+            self[name] = module
