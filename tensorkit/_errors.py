@@ -103,6 +103,22 @@ class FileError(TensorkitError, ValueError, RuntimeError):
     """A file that does not hold what it should."""
 
 
+class MissingKeyError(TensorkitError, KeyError):
+    """Saved state that lacks an entry."""
+
+
+class DatasetError(ArgumentValueError, AssertionError):
+    """Parts that cannot make a dataset."""
+
+
+class NoSuchItemError(OutOfRangeError, ValueError):
+    """An index that a dataset does not have."""
+
+
+class WorkerError(TensorkitError, RuntimeError):
+    """A loader's worker that died, was too slow, or made what it cannot send."""
+
+
 class UnsupportedError(TensorkitError, NotImplementedError, TypeError):
     """One of PyTorch's calls that has no counterpart here."""
 
