@@ -89,10 +89,12 @@ cfloat = complex64
 cdouble = complex128
 
 # These stand on the names above, and load on first use so that importing stays quick.
-_LAZY = ("nn",)
+_LAZY = ("nn", "optim", "utils")
 
 if TYPE_CHECKING:
     from tensorkit import nn as nn
+    from tensorkit import optim as optim
+    from tensorkit import utils as utils
 else:  # Checkers that saw these would let every misspelt name by.
 
     def __getattr__(name):

@@ -1,0 +1,3 @@
+"""Tools around training."""
+
+from tensorkit.utils import data as data
