@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 from typing_extensions import TypeVar
 
 import tensorkit as tk
-from tensorkit import DType, Floating, Inexact, Int32, Int64, TensorOf
+from tensorkit import DType, Floating, Inexact, Int32, Int64, Integer, TensorOf
 
 # A layer's dtype. The default makes a bare `Linear` unchecked, like a bare `Tensor`.
 D = TypeVar("D", bound=Inexact, default=Any)
 R = TypeVar("R", bound=Floating, default=Any)
 # The dtype of one call.
 T = TypeVar("T", bound=DType)
+N = TypeVar("N", bound=Integer | Floating)
 
 Device: TypeAlias = tk.device | str | int | None
 Ints: TypeAlias = int | Sequence[int]

@@ -1,0 +1,31 @@
+"""Layers that zero parts of their input at random, in training mode alone."""
+
+from __future__ import annotations
+
+from tensorkit import Tensor
+from tensorkit._errors import ArgumentValueError
+from tensorkit.nn import functional as F
+from tensorkit.nn.modules._types import R
+from tensorkit.nn.modules.module import Stateless
+
+
+class _DropoutNd(Stateless):
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__()
+        if not 0 <= p <= 1:
+            raise ArgumentValueError(f"needs a probability from 0 to 1, got {p}", self._get_name())
+        self.p, self.inplace = p, inplace
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, inplace={self.inplace}"
+
+
+class Dropout(_DropoutNd):
+    """:func:`nn.functional.dropout` as a layer, which ``eval()`` switches off.
+
+    >>> tk.nn.Dropout(1.0)(tk.ones(2))
+    tensor([0., 0.], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.dropout(input, self.p, self.training, self.inplace)
