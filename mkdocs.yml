@@ -16,6 +16,7 @@ nav:
   - jagged.md
   - compile.md
   - porting.md
+  - files.md
   - interop.md
   - devices.md
   - dask.md

@@ -89,11 +89,12 @@ cfloat = complex64
 cdouble = complex128
 
 # These stand on the names above, and load on first use so that importing stays quick.
-_LAZY = ("nn", "optim", "utils")
+_LAZY = ("serialization", "nn", "optim", "utils")
 
 if TYPE_CHECKING:
     from tensorkit import nn as nn
     from tensorkit import optim as optim
+    from tensorkit import serialization as serialization
     from tensorkit import utils as utils
 else:  # Checkers that saw these would let every misspelt name by.
 

@@ -15,7 +15,12 @@ from tests.inputs import DTYPES, Case, Scope
 from tests.outcomes import array_of
 from tests.programs import output_of
 
-REFUSED = {".npy": ("bfloat16", "complex32"), ".safetensors": ("complex32", "complex128")}
+REFUSED = {
+    ".npy": ("bfloat16", "complex32"),
+    ".npz": ("bfloat16", "complex32"),
+    ".safetensors": ("complex32", "complex128"),
+    ".pt": (),
+}
 
 
 def safetensors_bytes(header, data=b""):
@@ -90,10 +95,10 @@ def test_white_space_around_the_header(tmp_path, space):
     assert tk.load(tmp_path / "w")["w"].tolist() == [7]
 
 
-@pytest.mark.parametrize("kind", ["safetensors", "<f4", ">f4"])
+@pytest.mark.parametrize("kind", ["safetensors", "pt", "npz", "<f4", ">f4"])
 def test_loading_holds_the_file_once(tmp_path, kind):
-    path = tmp_path / ("x.safetensors" if kind == "safetensors" else "x.npy")
-    if kind == "safetensors":
+    path = tmp_path / (f"x.{kind}" if kind.isalpha() else "x.npy")
+    if kind.isalpha():
         tk.save({"a": tk.ones(2**19), "b": tk.ones(2**19)}, path)
     else:
         np.save(path, np.ones(2**20, kind))
@@ -164,7 +169,7 @@ def npy_bytes(descr, shape, data=b""):
         (npy_bytes("<f4", (-1,), b"1234"), "is not a shape"),
         (npy_bytes("<f4", (True,), b"1234"), "is not a shape"),
         (npy_bytes((), (1,), b"1234"), "cannot read the header"),
-        (npy_bytes("<f4", (0, 10**30)), "cannot read"),
+        (npy_bytes("<f4", (0, 10**30)), "damaged"),
         (npy_bytes("|O", (1,), pickle.dumps([1])), "never unpickles"),
         (npy_bytes("<u2", (1,), b"12"), "no dtype for the uint16"),
         (npy_bytes("<f4", "((("), "cannot read the header"),
@@ -172,7 +177,7 @@ def npy_bytes(descr, shape, data=b""):
         (safetensors_bytes(entry("F32", [2], 4), b"1234"), "damaged or cut short"),
         (safetensors_bytes(entry("U16", [1], 2), b"12"), "no dtype for 'w', of U16"),
         (struct.pack("<Q", 2**60) + b"{}", "damaged or cut short"),
-        (pickle.dumps(list(range(9))), "a zip or a pickle"),
+        (pickle.dumps(list(range(9))), "a plain pickle"),
         (safetensors_bytes(entry("F32", [1], 4), b"12345"), "need 4 bytes, and it has 5"),
         (safetensors_bytes(entry("F32", [-1, -1], 4), b"1234"), "needs a dtype, a shape"),
         (safetensors_bytes(entry("F32", [0, 2**62, 2**62], 0)), "damaged or cut short"),
@@ -184,7 +189,7 @@ def npy_bytes(descr, shape, data=b""):
         (struct.pack("<Q", 3) + b" []", "not a JSON object"),
         (struct.pack("<Q", 10**5) + b" " + b"[" * 10**5, "damaged or cut short"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (b"one,two,three", "is neither"),
+        (b"one,two,three,four", "is none of those"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -197,7 +202,7 @@ def test_bad_files(tmp_path, contents, message):
 @pytest.mark.parametrize(
     ("contents", "name", "message"),
     [
-        ("x", "x.pt", "ends in .safetensors or .npy"),
+        ("{'a\\0b': x}", "x.npz", "cannot use the name"),
         ("{'a': x}", "x.npy", "only one tensor"),
         ("{1: x}", "x.safetensors", "keys are strings"),
         ("{'a': 1}", "x.safetensors", "needs a tensor for 'a'"),

@@ -18,7 +18,7 @@ from tests.programs import output_of
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, pipes and modes")
 
 
-@pytest.fixture(params=[".npy", ".safetensors"])
+@pytest.fixture(params=[".npy", ".safetensors", ".pt"])
 def path(request, tmp_path):
     tk.save(tk.ones(1), tmp_path / f"x{request.param}")
     return tmp_path / f"x{request.param}"

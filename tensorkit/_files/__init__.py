@@ -1,1 +1,8 @@
-"""Saves tensors to files, and loads them."""
+"""Saves tensors to files, and loads them.
+
+- `functions` has `save` and `load`, and `formats` picks the format.
+- `npy`, `safetensors`, `shards` and `checkpoints` are the formats, and `archive` is their zip.
+- A format reads its table of contents from a `source`, and promises each tensor to a `loader`,
+  which reads only those that the caller turns out to want.
+- `atomic` replaces a file.
+"""

@@ -1,148 +1,199 @@
-"""`save` and `load`."""
+"""`save` and `load`. The formats are imported on first use, as `zipfile` and `json` are slow to."""
 
 from __future__ import annotations
 
+import io
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
+from collections.abc import Callable, Iterable, Mapping
+from typing import IO, Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
-from tensorkit._backends.arrays import Array
-from tensorkit._backends.devices import CPU, DeviceLike
-from tensorkit._backends.placement import resolve_device, to_device
-from tensorkit._core.record import values_of
-from tensorkit._core.tensor import E, Tensor, wrap
-from tensorkit._dispatch.parameters import as_dtype, as_tensor, wrong_type
+from tensorkit._backends.devices import Device, DeviceLike
+from tensorkit._core.tensor import E, Tensor
+from tensorkit._dispatch.parameters import as_dtype, wrong_type
 from tensorkit._dtypes.classes import DType
-from tensorkit._errors import (
-    ArgumentTypeError,
-    ArgumentValueError,
-    DTypeError,
-    FileError,
-    TensorkitError,
-    with_subject,
-)
-from tensorkit._files import atomic, formats, safetensors
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError, TensorkitError, with_subject
 
-if TYPE_CHECKING:
+File: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.BufferedIOBase | io.RawIOBase
+MapLocation: TypeAlias = (
+    DeviceLike
+    | Mapping[str, str | Device]
+    | Callable[[Tensor[Any], str], Tensor[Any] | None]
+    | None
+)
+
+
+def _is_path(f: object, method: str) -> bool:
+    """Whether it is a path, as opposed to a file object."""
+    if isinstance(f, str | os.PathLike):
+        return True
+    if isinstance(f, io.TextIOBase):
+        raise ArgumentTypeError(f'needs a binary file; open it with "{method[0]}b"')
+    if not hasattr(f, method):
+        raise wrong_type("f", "a path or a binary file object", f)
+    return False
+
+
+def save(obj: object, f: File) -> None:
+    """Write a tensor or a checkpoint. A path's file is replaced all at once or not at all.
+
+    :param obj: Tensors and plain values in dicts, lists, tuples and sets, or a module. What
+        :func:`load` could not read back is refused before anything is written.
+    :param f: A path, or a binary file object. A name that ends in ``.safetensors`` or ``.npz``
+        takes a tensor or a dict of them, and one in ``.npy`` a tensor. All else is written in
+        PyTorch's format.
+
+    >>> import io
+    >>> tk.save({"model": {"weight": tk.ones(2)}, "step": 3}, io.BytesIO())
+    """
     from pathlib import Path
 
-FileName: TypeAlias = str | os.PathLike[str]
+    from tensorkit._files import atomic, formats
+    from tensorkit._files.checkpoints.writer import Checkpoint
 
-
-def _as_path(f: object) -> Path:
-    if not isinstance(f, str | os.PathLike):
-        raise wrong_type("f", "a file's path", f)
-    from pathlib import Path  # It would add a twentieth to the time of our own import.
-
-    return Path(f)
-
-
-def _on_host(name: str, tensor: object) -> Array:
-    return to_device(values_of(as_tensor(name, tensor)), CPU)
-
-
-def _save(obj: object, path: Path) -> None:
-    suffix = path.suffix.lower()
-    if suffix not in (".npy", ".safetensors"):
-        raise ArgumentValueError(
-            f"needs a name that ends in .safetensors or .npy, got {path.name!r}"
-        )
-    if not isinstance(obj, Mapping):
-        contents = _on_host("obj", obj)
-    elif suffix == ".npy":
-        raise ArgumentValueError("can put only one tensor in a .npy file; use .safetensors")
-    elif not all(isinstance(name, str) for name in obj):
-        raise ArgumentTypeError("needs a dict whose keys are strings")
-    else:
-        contents = {name: _on_host(repr(name), tensor) for name, tensor in obj.items()}
-    atomic.replace(path, (formats.npy_writer if suffix == ".npy" else safetensors.writer)(contents))
-
-
-def save(obj: Tensor[Any] | Mapping[str, Tensor[Any]], f: FileName) -> None:
-    """Write a tensor, or a dict of them, to a file. It is replaced all at once or not at all.
-
-    :param obj: A tensor, or a dict from names to tensors.
-    :param f: A path that ends in ``.safetensors``, or for one tensor in ``.npy``.
-
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     tk.save({"weight": tk.ones(2)}, f"{folder}/model.safetensors")
-    """
+    file: Any = f  # `_is_path` tells which it is.
     try:
-        _save(obj, _as_path(f))
+        if _is_path(f, "write"):
+            atomic.replace(Path(file), formats.writer(obj, Path(file).name))
+        else:
+            Checkpoint(obj).write_in_place(file)
     except (TensorkitError, MemoryError) as error:
         raise with_subject(error, "save") from None
 
 
-def _load(
-    path: Path, dtype: DType | None, device: DeviceLike | None, named: bool | None
-) -> Tensor[Any] | dict[str, Tensor[Any]]:
-    place, contents = resolve_device(device), formats.read(path)
-
-    def checked(array: Array, source: str) -> Tensor[Any]:
-        tensor = wrap(to_device(array, place))
-        if dtype is not None and tensor.dtype is not dtype:
-            raise DTypeError(
-                f"wanted {dtype._name}, but {source} holds {tensor.dtype._name}; "
-                "load it without dtype= and convert with .to()"
-            )
-        return tensor
-
-    if named is not None and named != isinstance(contents, dict):
-        holds = "one tensor with no name" if named else "a dict of tensors"
-        raise FileError(f"got named={named}, but {path} holds {holds}")
-    if isinstance(contents, dict):
-        return {name: checked(array, f"{name!r} in {path}") for name, array in contents.items()}
-    return checked(contents, str(path))
+class _Options(TypedDict, total=False):
+    weights_only: bool | None
+    mmap: bool | None
+    device: DeviceLike | None
 
 
 @overload
 def load(
-    f: FileName, *, dtype: E, device: DeviceLike | None = None, named: Literal[False]
+    f: File,
+    map_location: MapLocation = None,
+    *,
+    dtype: E,
+    named: Literal[False],
+    **options: Unpack[_Options],
 ) -> Tensor[E]: ...
 @overload
 def load(
-    f: FileName, *, dtype: E, device: DeviceLike | None = None, named: Literal[True]
+    f: File,
+    map_location: MapLocation = None,
+    *,
+    dtype: E,
+    named: Literal[True],
+    names: Iterable[str] | None = None,
+    **options: Unpack[_Options],
 ) -> dict[str, Tensor[E]]: ...
 @overload
 def load(
-    f: FileName, *, dtype: E, device: DeviceLike | None = None, named: None = None
+    f: File,
+    map_location: MapLocation = None,
+    *,
+    dtype: E,
+    named: None = None,
+    names: Iterable[str],
+    **options: Unpack[_Options],
+) -> dict[str, Tensor[E]]: ...
+@overload
+def load(
+    f: File,
+    map_location: MapLocation = None,
+    *,
+    dtype: E,
+    named: None = None,
+    names: None = None,
+    **options: Unpack[_Options],
 ) -> Tensor[E] | dict[str, Tensor[E]]: ...
 @overload
 def load(
-    f: FileName, *, dtype: None = None, device: DeviceLike | None = None, named: Literal[False]
+    f: File,
+    map_location: MapLocation = None,
+    *,
+    dtype: None = None,
+    named: Literal[False],
+    **options: Unpack[_Options],
 ) -> Tensor[DType]: ...
 @overload
 def load(
-    f: FileName, *, dtype: None = None, device: DeviceLike | None = None, named: Literal[True]
+    f: File,
+    map_location: MapLocation = None,
+    *,
+    dtype: None = None,
+    named: Literal[True],
+    names: Iterable[str] | None = None,
+    **options: Unpack[_Options],
 ) -> dict[str, Tensor[DType]]: ...
 @overload
 def load(
-    f: FileName, *, dtype: None = None, device: DeviceLike | None = None, named: None = None
-) -> Tensor[DType] | dict[str, Tensor[DType]]: ...
+    f: File,
+    map_location: MapLocation = None,
+    *,
+    dtype: None = None,
+    named: None = None,
+    names: Iterable[str] | None = None,
+    **options: Unpack[_Options],
+) -> Any: ...
 def load(
-    f: FileName,
+    f: File,
+    map_location: MapLocation = None,
     *,
     dtype: DType | None = None,
-    device: DeviceLike | None = None,
     named: bool | None = None,
-) -> Tensor[Any] | dict[str, Tensor[Any]]:
-    """Read a tensor, or a dict of them, from a ``.npy`` or safetensors file. It never unpickles.
+    names: Iterable[str] | None = None,
+    weights_only: bool | None = None,
+    mmap: bool | None = None,
+    device: DeviceLike | None = None,
+) -> Any:
+    """Read a checkpoint, safetensors, ``.npy``, ``.npz`` or an index of shards.
 
-    :param f: The file's path.
+    It never runs code from the file, whatever the options.
+
+    :param f: A path, or a binary file object. Its contents, not its name, tell the format.
+    :param map_location: Where to put the tensors: a device, a dict from saved devices to new
+        ones, or a function of a CPU tensor and its saved device that gives it moved, or None. By
+        default, where they were saved from.
     :param dtype: What every tensor must be. It is checked, not converted, and types the result.
-    :param device: Where to put the tensors. By default, on the CPU.
-    :param named: Whether the file must hold a dict (true) or one tensor (false). A checker cannot
-        see into a file, so without this the result is typed as either.
+        The file must hold one tensor or a dict of them.
+    :param named: Whether the file must hold a dict of tensors (true) or one tensor (false), which
+        types the result.
+    :param names: The keys to take from the file's dict. The other tensors are not read.
+    :param weights_only: If false, modules of classes that are already imported are rebuilt too.
+    :param mmap: Whether to map the file, so that each page is read when it is first used. Writes
+        to the tensors never reach the file.
+    :param device: The same as a device for ``map_location``.
 
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     tk.save(tk.ones(2), f"{folder}/x.npy")
-    ...     tk.load(f"{folder}/x.npy", dtype=tk.float32, named=False)
-    tensor([1., 1.], dtype=float32)
+    >>> import io
+    >>> file = io.BytesIO()
+    >>> tk.save({"weight": tk.ones(2), "step": 3}, file)
+    >>> _ = file.seek(0)
+    >>> tk.load(file)
+    {'weight': tensor([1., 1.], dtype=float32), 'step': 3}
     """
+    from pathlib import Path
+
+    from tensorkit._files import formats, selection
+    from tensorkit._files.loader import Loader
+    from tensorkit._files.source import Source
+
+    file: Any = f  # `_is_path` tells which it is.
     try:
         wanted = None if dtype is None else as_dtype("dtype", dtype)
-        return _load(_as_path(f), wanted, device, named)
+        if device is not None and map_location is not None:
+            raise ArgumentValueError("takes device or map_location, and not both")
+        place = map_location if device is None else device
+        with Loader(place, bool(mmap), weights_only is None or bool(weights_only)) as loader:
+            if _is_path(f, "read"):
+                source = loader.open(Path(file))
+            else:
+                name = getattr(f, "name", None)
+                source = Source(f, name if isinstance(name, str) else "the file", loader.maps)
+            contents = formats.read(source, loader)
+            if names is not None:
+                contents = selection.chosen(contents, names, source.name)
+            loader.complete(contents, source)
+        if wanted is not None or named is not None:
+            selection.check_flat(contents, wanted, named, source.name)
+        return contents
     except (TensorkitError, MemoryError) as error:
         raise with_subject(error, "load") from None

@@ -8,18 +8,17 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-import numpy as np
-
-from tensorkit._backends.arrays import Array, Storage, dtype_of, storage_of
-from tensorkit._backends.layout import row_major
+from tensorkit._backends.arrays import Array, dtype_of, storage_of
 from tensorkit._dtypes import classes as d
 from tensorkit._errors import ArgumentValueError, DTypeError, FileError
+from tensorkit._files.loader import Loader, Unloadable
+from tensorkit._files.npy import bytes_of
+from tensorkit._files.source import Source
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from tensorkit._files.atomic import Writer
 
 _DTYPES: dict[str, d.DType] = {
@@ -34,18 +33,15 @@ _LONE_NAME = "tensor"
 _LONE_METADATA = {"tensorkit": "one tensor"}
 
 
-def _bytes_of(array: Array) -> memoryview:
-    return array.reshape(-1).view(np.uint8).data
-
-
 def writer(arrays: Array | Mapping[str, Array]) -> Writer:
     """Checks the arrays, and gives the function that writes them."""
     named = arrays if isinstance(arrays, Mapping) else {_LONE_NAME: arrays}
     header: dict[str, Any] = {} if named is arrays else {_METADATA: _LONE_METADATA}
     for name, array in named.items():
         if (dtype := dtype_of(array.dtype)) not in _CODES:
-            cure = "use .npy" if dtype is d.complex128 else "call .cfloat() first"
-            raise DTypeError(f"cannot store {name!r}, of {array.dtype}, as safetensors; {cure}")
+            raise DTypeError(
+                f"cannot store {name!r}, of {array.dtype}, as safetensors; use a name such as x.pt"
+            )
         if name == _METADATA:
             raise ArgumentValueError(f"cannot use the name {_METADATA}, which safetensors reserves")
         header[name] = {"dtype": _CODES[dtype], "shape": array.shape}
@@ -64,15 +60,15 @@ def writer(arrays: Array | Mapping[str, Array]) -> Writer:
     def write(file: BinaryIO) -> None:
         file.write(len(text).to_bytes(8, "little") + text)
         for name in order:
-            file.write(_bytes_of(row_major(named[name])))
+            file.write(bytes_of(named[name]))
 
     return write
 
 
 def is_start(start: bytes) -> bool:
-    """Whether a file that starts with these nine bytes is of this format."""
+    """Whether a file that starts with these bytes is of this format."""
     is_length = int.from_bytes(start[:8], "little") <= _LONGEST_HEADER
-    return start[8:] == b"{" or (is_length and start[8:].isspace())
+    return is_length and (start[8:9] == b"{" or start[8:9].isspace())
 
 
 class _Entry(NamedTuple):
@@ -80,54 +76,53 @@ class _Entry(NamedTuple):
     end: int
     name: str
     shape: list[int]
-    storage: Storage
+    code: str
 
 
 def _are_counts(values: object) -> bool:
     return isinstance(values, list) and all(type(n) is int and 0 <= n < 2**63 for n in values)
 
 
-def _entry(name: str, fields: object, path: Path) -> _Entry:
+def _entry(name: str, fields: object) -> _Entry:
     match fields:
         case {"dtype": str(code), "shape": shape, "data_offsets": [start, end] as offsets} if (
-            _are_counts(shape) and _are_counts(offsets) and len(shape) <= 64
+            _are_counts(shape) and _are_counts(offsets) and len(shape) <= 64 and start <= end
         ):
-            if code not in _DTYPES:
-                raise FileError(f"has no dtype for {name!r}, of {code}, in {path}")
-            storage = storage_of(_DTYPES[code])
-            if end - start != math.prod(shape) * storage.itemsize:
+            if code in _DTYPES and end - start != math.prod(shape) * _DTYPES[code].itemsize:
                 raise ValueError(f"{name!r} has {end - start} bytes for {code} of shape {shape}")
-            return _Entry(start, end, name, shape, storage)
+            return _Entry(start, end, name, shape, code)
     raise ValueError(f"{name!r} needs a dtype, a shape and two offsets")
 
 
-def _read(file: BinaryIO, size: int, path: Path) -> Array | dict[str, Array]:
-    length = int.from_bytes(file.read(8), "little")
-    if length > min(size - 8, _LONGEST_HEADER):
+def read(source: Source, loader: Loader) -> object:
+    length = int.from_bytes(source.read(8), "little")
+    if length > min(source.size - 8, _LONGEST_HEADER):
         raise ValueError(f"its header claims {length} bytes")
-    header = json.loads(file.read(length).decode())
+    header, first = json.loads(source.read(length).decode()), 8 + length
     if not isinstance(header, dict):
         raise ValueError("its header is not a JSON object")
     is_lone = header.pop(_METADATA, None) == _LONE_METADATA and list(header) == [_LONE_NAME]
-    entries, end = sorted([_entry(*item, path) for item in header.items()]), 0
-    for entry in entries:
+    entries, end = [_entry(*item) for item in header.items()], 0
+    for entry in sorted(entries):
         if entry.start != end:
             raise ValueError(f"{entry.name!r} starts at byte {entry.start}, and not at {end}")
         end = entry.end
-    if end != size - 8 - length:
-        raise ValueError(f"its tensors need {end} bytes, and it has {size - 8 - length}")
-    arrays: dict[str, Any] = dict.fromkeys(header)
-    for entry in entries:
-        array = arrays[entry.name] = np.empty(entry.shape, entry.storage)
-        if file.readinto(_bytes_of(array)) != array.nbytes:  # type: ignore[attr-defined]  # Files do.
-            raise ValueError(f"it ends within {entry.name!r}")
-    return arrays[_LONE_NAME] if is_lone else arrays
+    if end != source.size - first:
+        raise ValueError(f"its tensors need {end} bytes, and it has {source.size - first}")
 
+    def array_of(entry: _Entry) -> Array:
+        storage = storage_of(_DTYPES[entry.code])
+        memory = source.memory(first + entry.start, entry.end - entry.start, storage.alignment)
+        return memory.view(storage).reshape(entry.shape)
 
-def read(file: BinaryIO, size: int, path: Path) -> Array | dict[str, Array]:
-    try:
-        return _read(file, size, path)
-    except FileError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise FileError(f"found {path} damaged or cut short: {error}") from None
+    def promise(entry: _Entry) -> object:
+        if entry.code in _DTYPES:
+            return loader.promise_array(partial(array_of, entry), source)
+        return Unloadable(
+            f"has no dtype for {entry.name!r}, of {entry.code}, in {source.name}; "
+            "load the others with names="
+        )
+
+    loader.callback(source.leave_at, source.size)
+    named = {entry.name: promise(entry) for entry in entries}
+    return named[_LONE_NAME] if is_lone else named

@@ -40,6 +40,7 @@ OBJECTS = (
     *("TensorOf", "Tensor.layout", "jagged", "strided", "Tensor.pin_memory", "Tensor.is_pinned"),
     *("Size", "device", "finfo", "iinfo", "promotion", "get_num_threads", "set_num_threads"),
     *("clear_caches", "Generator", "manual_seed", "linalg.LinAlgError", "save", "load"),
+    *[f"serialization.{name}" for name in tensorkit.serialization.__all__],
     *("from_dask", "Tensor.to_dask", "Tensor.compute", "Tensor.persist"),
     *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError"),
 )
