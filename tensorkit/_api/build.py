@@ -22,9 +22,7 @@ from tensorkit._api.docstrings import docstring_of
 from tensorkit._api.forms import Entry, entries_of
 from tensorkit._api.wrappers import wrapper_for
 from tensorkit._core.methods import TensorOf
-from tensorkit._dispatch.op import REGISTRY
-
-_SUBJECTS = {"__getitem__": "indexing", "__setitem__": "assignment"}
+from tensorkit._dispatch.op import REGISTRY, SUBJECTS
 
 # By the public module that exports them, with "" for `tensorkit` itself.
 FUNCTIONS: defaultdict[str, dict[str, Callable[..., object]]] = defaultdict(dict)
@@ -33,7 +31,7 @@ FUNCTIONS: defaultdict[str, dict[str, Callable[..., object]]] = defaultdict(dict
 def _install(entry: Entry) -> None:
     op, is_function = entry.op, entry.place == "function"
     subject = op.name + "_" * entry.in_place
-    function = wrapper_for(entry, _SUBJECTS.get(subject, subject))
+    function = wrapper_for(entry, SUBJECTS.get(subject, subject))
     names = [parameter.name for parameter in entry.arrange(op.parameters)]
     function.__doc__ = docstring_of(op, names[not is_function :] + ["out"] * entry.takes_out)
     if entry.in_place:

@@ -22,12 +22,14 @@ from tensorkit._core.tangents import drop_tangents
 from tensorkit._core.tensor import D, E, Tensor, new_tensor
 from tensorkit._dispatch.annotations import Operand, Result
 from tensorkit._dispatch.kinds.composite import direct
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_tensor, as_tensors, wrong_type
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import ANY, INEXACT
 from tensorkit._errors import GradientError, TensorkitError, TransformError, not_dense, with_subject
 from tensorkit._ops.creation.factories import ones_like, zeros_like
+from tensorkit._shapes.checks import like_input, no_tensor
+from tensorkit._shapes.rules import creation as creation_shapes
 
 _METHOD = Public(Form.METHOD)
 _Tensors: TypeAlias = Tensor[Any] | Sequence[Tensor[Any]]
@@ -129,6 +131,7 @@ def _batches(given: _Seeds) -> Sequence[Tensor[Any]]:
     return seeds
 
 
+@shape_rule(creation_shapes.backward)
 @direct(None, _METHOD)
 def backward(
     input: Tensor[Any],
@@ -299,6 +302,7 @@ def _refuse_batched(tensor: Tensor[Any]) -> None:
         raise TransformError("cannot change what is tracked under vmap; use tk.func.grad")
 
 
+@shape_rule(like_input)
 @direct(None, Public(Form.PLAIN), mutates=True)
 def detach_(input: Tensor[D]) -> Tensor[D]:
     """Cut the tensor itself from the graph, so that it is a leaf that does not require grad.
@@ -319,6 +323,7 @@ def _leave_graph(tensor: Tensor[Any]) -> None:
     detach_in_place(tensor)
 
 
+@shape_rule(no_tensor)
 @direct(None, _METHOD)
 def retain_grad(input: Tensor[Any]) -> None:
     """Have :func:`backward` fill this tensor's ``.grad``, though it is not a leaf.
@@ -345,6 +350,7 @@ def requires_grad_(
 def requires_grad_(
     input: Operand, requires_grad: bool = True
 ) -> Annotated[Tensor[Result], INEXACT]: ...
+@shape_rule(like_input)
 @direct(None, _METHOD, mutates=True)
 def requires_grad_(input: Operand, requires_grad: bool = True) -> Tensor[Result]:
     """Start or stop recording ops on this tensor, and return it.
@@ -364,6 +370,7 @@ def requires_grad_(input: Operand, requires_grad: bool = True) -> Tensor[Result]
     return input
 
 
+@shape_rule(no_tensor)
 @direct(None, Public(Form.PROPERTY))
 def is_leaf(input: Tensor[Any]) -> bool:
     """Whether no recorded op made it. :func:`backward` fills ``.grad`` only for leaves.
@@ -377,6 +384,7 @@ def is_leaf(input: Tensor[Any]) -> bool:
     return _is_leaf(physical_of(input))
 
 
+@shape_rule(no_tensor)
 @direct(None, Public(Form.PROPERTY))
 def grad_fn(input: Tensor[Any]) -> object:
     """The recorded op that made it, for display, or ``None`` for a leaf.

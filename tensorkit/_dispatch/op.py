@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._core.flags import JAGGED, grad_mode
@@ -29,9 +29,13 @@ from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution, Rule, widest_factor, widest_fill
 from tensorkit._dtypes.terms import SCALAR_KINDS, Kind
 from tensorkit._errors import ArgumentValueError, DeviceError, DTypeError
+from tensorkit._shapes.inference import Inferred, ShapeRule, infer, names_for
+from tensorkit._shapes.shape import Shape
+from tensorkit._shapes.sizes import UNKNOWN
 
 # Declarations have every sort of signature, so the code that runs them sees their values as Any.
 Declaration: TypeAlias = Callable[..., Any]
+_Declared = TypeVar("_Declared", bound=Declaration)
 
 
 class Form(enum.Flag):
@@ -70,6 +74,8 @@ class Public(NamedTuple):
 REGISTRY: dict[str, Op] = {}
 
 
+# What messages call the ops that have no name of their own.
+SUBJECTS = {"__getitem__": "indexing", "__setitem__": "assignment"}
 _MAX_OPERANDS = 5
 
 
@@ -110,6 +116,7 @@ class Op:
         self.derivatives: dict[str, Formula | None] = {}
         self.tangent_rules: dict[str, Formula] = {}
         self.batching_rule: Formula | None = None
+        self.shape_rule: ShapeRule | None = None
         self.scalar_form: Formula | None = None
         self.declares_batching = False
         # Whether its result shares memory but is outside the graph.
@@ -183,6 +190,26 @@ class Op:
         """
         self.scalar_form = formula_of(function)
         return self
+
+    def infer_shape(self, arguments: Mapping[str, object], in_place: bool = False) -> Inferred:
+        """The shape of the result, or `ShapeError`. See `_shapes/__init__.py`."""
+        if self.shape_rule is None:
+            return UNKNOWN
+        values = {
+            p.name: p.as_shape(arguments.get(p.name, self.defaults.get(p.name, UNKNOWN)))
+            for p in self.parameters
+        }
+        tensors = [values[p.name] for p in self.parameters if p.role is not Role.SIZES]
+        target = values.get("input", values[self._names[0]]) if in_place else None
+        name = SUBJECTS.get(self.name, self.name) + "_" * in_place
+        given = self.shape_arguments(values)
+        return infer(
+            name, self.shape_rule, given, tensors, target if isinstance(target, Shape) else None
+        )
+
+    def shape_arguments(self, values: Arguments) -> Arguments:
+        assert self.shape_rule is not None
+        return {own: values[name] for own, name in names_for(self.shape_rule, self._names).items()}
 
     def expression_values(self, arguments: Arguments, resolution: Resolution) -> Arguments:
         """The arguments, with all but the tensors as a kernel gets them. Call it under `quiet`."""
@@ -321,6 +348,16 @@ def op_of(declared: Declaration) -> Op:
     """The op behind a declared name, which for a composite is still a plain function."""
     op: Op = declared if isinstance(declared, Op) else vars(declared)["op"]
     return op
+
+
+def shape_rule(rule: ShapeRule) -> Callable[[_Declared], _Declared]:
+    """Put it on top of a declaration whose kind has no rule. See `_shapes/__init__.py`."""
+
+    def declare(declared: _Declared) -> _Declared:
+        op_of(declared).shape_rule = rule
+        return declared
+
+    return declare
 
 
 def ops_of(*declared: Declaration) -> frozenset[Op]:

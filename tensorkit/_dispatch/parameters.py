@@ -27,6 +27,8 @@ from tensorkit._errors import (
     GradientError,
     NotOnDaskError,
 )
+from tensorkit._shapes.shape import ANY, Shape
+from tensorkit._shapes.sizes import UNKNOWN
 
 # Takes a parameter's name and its argument, and returns the argument in its plain form.
 Check = Callable[[str, Any], object]
@@ -62,6 +64,14 @@ class Parameter(NamedTuple):
     @property
     def is_starred(self) -> bool:
         return self.role is Role.SIZES or self.declared == "Spread" or self.variadic
+
+    def as_shape(self, value: object) -> object:
+        """An argument as a shape rule takes it: an unknown that must be a tensor has any shape."""
+        if self.is_list and type(value) in (tuple, list):
+            assert isinstance(value, tuple | list)
+            return tuple([item if isinstance(item, Shape) else ANY for item in value])
+        is_tensor = self.shown.startswith("Tensor") and not (self.is_list or self.variadic)
+        return ANY if value is UNKNOWN and is_tensor else value
 
 
 def wrong_type(name: str, wanted: str, value: object) -> ArgumentTypeError:

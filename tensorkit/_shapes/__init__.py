@@ -4,13 +4,14 @@
     shape          sequences of those, perhaps with a run of dimensions whose number is unknown
     annotations    the strings that users write, and the binding of their names at a call
     checks         what rules have in common: broadcasting, agreement, reducing
+    inference      a rule's call, on whatever is known of the arguments
     rules          a file for each group of ops
 
 Pointwise ops, reductions and scans have the rule of their kind. Any other declaration has
 `@shape_rule(rule)` on top. A rule's parameters name those of the op that it needs; one that the op
 lacks gets the op's parameter in the same position. A tensor arrives as a `Shape`, a list as a
-tuple, an int as a `Dim`, and any option may be UNKNOWN. It gives a `Shape`, a tuple of them, a
-`Dim`, or UNKNOWN for a result that is none of these. A size that depends on values is UNKNOWN.
+tuple, an int as a `Dim`, and any option may be UNKNOWN. It gives a `Shape`, a tuple of them,
+`Several`, a `Dim`, or UNKNOWN for any other result. A size that depends on values is UNKNOWN.
 
 A rule raises `ShapeError` only if the call must fail, with a predicate such as "needs a matrix":
 the op's name and the operands' shapes are added. It need not handle every unknown, since branching

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import TypeAlias
 
-from tensorkit._shapes.shape import ANY, REST, SCALAR, Shape, ShapeError, unknown_sizes
+from tensorkit._shapes.shape import ANY, REST, SCALAR, Shape, ShapeError, Variadic, unknown_sizes
 from tensorkit._shapes.sizes import UNKNOWN, Dim, Undecided, differ, firmer, is_firm, known, less
 
 # An option that is one int or several.
-Dims: TypeAlias = "Dim | Sequence[Dim]"
+Dims: TypeAlias = "Dim | Sequence[Dim] | Shape"
 
 
 def require(holds: bool, complaint: str) -> None:
@@ -21,16 +21,20 @@ def require(holds: bool, complaint: str) -> None:
 def listed(dims: Dims) -> tuple[Dim, ...]:
     if dims is UNKNOWN:
         raise Undecided
+    if isinstance(dims, Shape):  # Such as `x.shape`.
+        return dims.sizes
+    if isinstance(dims, Sequence) and any(isinstance(x, Variadic) for x in dims):
+        raise Undecided
     return tuple(dims) if isinstance(dims, Sequence) else (dims,)
 
 
-def shape_from(size: Dims) -> Shape:
+def shape_from(size: Dims, least: int = 0) -> Shape:
     """The shape that an argument asks for. The plugin may give `*x.shape` as a variadic."""
     if size is UNKNOWN:
         return ANY
-    shape = size if isinstance(size, Shape) else Shape(*listed(size))
+    shape = Shape(*size) if isinstance(size, Shape | Sequence) else Shape(size)
     for length in (*shape.head, *shape.tail):
-        require(not less(length, 0), f"cannot make a dimension of size {length}")
+        require(not less(length, least), f"cannot make a dimension of size {length}")
     return shape
 
 
@@ -146,10 +150,10 @@ def expands_to(source: object, target: Shape, what: str = "an operand") -> Shape
     return target
 
 
-def check_axes(input: Shape, dims: Dims | None) -> Shape:
+def along(input: Shape, dim: Dims | None) -> Shape:
     """The input, which must have these dimensions. A 0-dim tensor has dimension 0 or -1."""
-    if dims is not None and dims is not UNKNOWN and not input.variadic:
-        axes = [axis for axis in listed(dims) if isinstance(axis, int)]
+    if dim is not None and dim is not UNKNOWN and not input.variadic:
+        axes = [axis for axis in listed(dim) if isinstance(axis, int)]
         _, places = (input if input.ndim else Shape(1)).locate(*axes)
         require(len(set(places)) == len(places), "got one dimension twice")
     return input
@@ -157,7 +161,7 @@ def check_axes(input: Shape, dims: Dims | None) -> Shape:
 
 def reduced(input: Shape, dim: Dims | None, keepdim: bool = False) -> Shape:
     """What is left after reducing these dimensions. None and () both mean all."""
-    check_axes(input, dim)
+    along(input, dim)
     if input == SCALAR:
         return SCALAR
     if dim is UNKNOWN and keepdim:
@@ -181,3 +185,15 @@ def like_input(input: Shape) -> Shape:
 def no_tensor() -> object:
     """The rule of an op that gives no tensor and no size."""
     return UNKNOWN
+
+
+def scalar() -> Shape:
+    return SCALAR
+
+
+def twice(input: Shape) -> tuple[Shape, Shape]:
+    return input, input
+
+
+def of_both(input: object, other: object) -> Shape:
+    return broadcast(input, other)

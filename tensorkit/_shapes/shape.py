@@ -166,6 +166,12 @@ class MaskShape(Shape):
     __slots__ = ()
 
 
+class Several(NamedTuple):
+    """A tuple of tensors whose number is not known, each of this shape."""
+
+    each: Shape
+
+
 MAX_RANK = 64
 ANY: Final = Shape(REST)
 SCALAR: Final = Shape()

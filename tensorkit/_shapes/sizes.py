@@ -350,6 +350,31 @@ def less(a: Dim, b: Dim) -> bool:
     return isinstance(gap, int) and gap < 0
 
 
+def at_most(a: Dim, b: Dim) -> bool:
+    """Whether `a` is at most `b` once the names are large enough."""
+    gap = b - a
+    if not isinstance(gap, int) and is_firm(gap):
+        gap = without_remainders(gap)
+    if isinstance(gap, Symbolic):
+        return is_firm(gap) and all(n > 0 for monomial, n in gap.terms.items() if monomial)
+    return isinstance(gap, int) and gap >= 0
+
+
+def smaller(a: Dim, b: Dim) -> Dim:
+    """The lesser of two sizes, which is soft unless it is plain which that is."""
+    if a is UNKNOWN or b is UNKNOWN:
+        return UNKNOWN
+    # A name is at least 1, but may be below any other number.
+    can_order = isinstance(a, int) == isinstance(b, int) or a in (0, 1) or b in (0, 1)
+    if can_order and (at_most(a, b) or at_most(b, a)):
+        return a if at_most(a, b) else b
+    return soft("min({}, {})".format(*sorted(map(str, (a, b)))), frozenset((a, b)))
+
+
+def ceil_divide(a: Dim, b: Dim) -> Dim:
+    return (a + b - 1) // b
+
+
 def firmer(a: Dim, b: Dim) -> Dim:
     """Of two sizes that must be equal, the one that says more."""
     if isinstance(a, int) or b is UNKNOWN:

@@ -25,6 +25,7 @@ from tensorkit._dispatch.writes import Destination, safe_to_read
 from tensorkit._dtypes.classes import DType, float32, float64
 from tensorkit._dtypes.rule import Resolution, Rule
 from tensorkit._kernels.elementwise import is_one_block, map_elements
+from tensorkit._shapes.checks import broadcast
 
 # Takes the compute dtype and the operands, as arrays or Python scalars. Raises to refuse them.
 Guard: TypeAlias = Callable[..., None]
@@ -63,6 +64,10 @@ class Pointwise(Op):
     ) -> None:
         super().__init__(kernel, rule, public)
         self.guard = guard
+        self.shape_rule = lambda operands: broadcast(*operands)
+
+    def shape_arguments(self, values: Arguments) -> Arguments:
+        return {"operands": [values[name] for name in self.tensor_names]}
 
     def variations(self) -> dict[str, tuple[object, bool]]:
         scalars = [p.name for p in self.parameters if p.declared == "ArrayOrScalar"]

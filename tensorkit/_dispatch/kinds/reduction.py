@@ -22,6 +22,9 @@ from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution, Rule
 from tensorkit._errors import OutOfRangeError
 from tensorkit._kernels.lanes import Partial, Stages, map_lanes
+from tensorkit._shapes.checks import along, broadcast, reduced
+from tensorkit._shapes.rules.reductions import needs_elements
+from tensorkit._shapes.shape import Shape
 
 NamedResults = Callable[..., tuple[Tensor[Any], ...]]
 
@@ -60,6 +63,23 @@ class Reduction(Op):
         self.result_type = named
         (self.dim,) = [p for p in self.parameters if p.role is Role.AXES]
         self.options = [n for n in self.named(Role.OPTION) if n not in ("keepdim", "dtype")]
+        self.shape_rule = self._result_shape
+
+    def shape_arguments(self, values: Arguments) -> Arguments:
+        return {"values": values}
+
+    def _result_shape(self, values: Arguments) -> Shape | tuple[Shape, ...]:
+        shape, dim = broadcast(*[values[name] for name in self.operands]), values["dim"]
+        if self.combine.needs_elements:
+            needs_elements(shape, dim)
+        if self.keeps_lanes or (self.dim.declared == "ListedAxes" and dim in ((), [])):
+            shape = along(shape, dim)
+        else:
+            dim = (dim,) if self.dim.declared == "Axis" else dim
+            shape = reduced(shape, dim, values.get("keepdim", False))
+        assert self.rule is not None
+        count = 1 + len(self.rule.extra)
+        return shape if count == 1 else (shape,) * count
 
     def _axes(self, dim: int | tuple[int, ...] | None, ndim: int) -> tuple[int, ...]:
         if isinstance(dim, int):

@@ -18,7 +18,7 @@ from tensorkit._core.tensor import D, E, Tensor, wrap
 from tensorkit._dispatch.annotations import Array, DTypeOperand, Operand, Result, Scalar, TensorFill
 from tensorkit._dispatch.kinds.composite import composite, direct
 from tensorkit._dispatch.kinds.structural import structural, view_op
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_dtype
 from tensorkit._dispatch.plans.launch import launch, number
 from tensorkit._dispatch.writes import assign
@@ -27,6 +27,8 @@ from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import DTypeError, OutOfRangeError
 from tensorkit._kernels.elementwise import copy_as
+from tensorkit._shapes.checks import like_input, no_tensor
+from tensorkit._shapes.rules import creation as creation_shapes
 
 _FUNCTION = Public(Form.FUNCTION)
 _METHOD = Public(Form.METHOD)
@@ -42,6 +44,7 @@ def _one_of(values: tuple[int, ...], dim: int) -> int:
 def size(input: Tensor[Any], dim: None = None) -> Size: ...
 @overload
 def size(input: Tensor[Any], dim: int) -> int: ...
+@shape_rule(creation_shapes.size)
 @composite(None, _METHOD)
 def size(input: Tensor[Any], dim: int | None = None) -> Size | int:
     """The shape, or the length of one dimension.
@@ -58,6 +61,7 @@ def size(input: Tensor[Any], dim: int | None = None) -> Size | int:
 def stride(input: Tensor[Any], dim: None = None) -> tuple[int, ...]: ...
 @overload
 def stride(input: Tensor[Any], dim: int) -> int: ...
+@shape_rule(creation_shapes.stride)
 @composite(None, _METHOD)
 def stride(input: Tensor[Any], dim: int | None = None) -> tuple[int, ...] | int:
     """How many elements apart neighbours lie in memory, along each dimension or along one.
@@ -71,6 +75,7 @@ def stride(input: Tensor[Any], dim: int | None = None) -> tuple[int, ...] | int:
     return strides if dim is None else _one_of(strides, dim)
 
 
+@shape_rule(creation_shapes.dim)
 @direct(None, _METHOD)
 def dim(input: Tensor[Any]) -> int:
     """The number of dimensions.
@@ -81,6 +86,7 @@ def dim(input: Tensor[Any]) -> int:
     return input.ndim
 
 
+@shape_rule(creation_shapes.numel)
 @direct(None)
 def numel(input: Tensor[Any]) -> int:
     """The number of elements.
@@ -91,6 +97,7 @@ def numel(input: Tensor[Any]) -> int:
     return input._data.size
 
 
+@shape_rule(no_tensor)
 @direct(None, _METHOD)
 def element_size(input: Tensor[Any]) -> int:
     """The number of bytes in one element.
@@ -101,6 +108,7 @@ def element_size(input: Tensor[Any]) -> int:
     return input._data.itemsize
 
 
+@shape_rule(no_tensor)
 @direct(None, _METHOD)
 def is_contiguous(input: Tensor[Any]) -> bool:
     """Whether the elements lie in row-major order with no gaps.
@@ -111,6 +119,7 @@ def is_contiguous(input: Tensor[Any]) -> bool:
     return input._data.flags.c_contiguous
 
 
+@shape_rule(like_input)
 @structural(_METHOD)
 def contiguous(input: Array) -> Array:
     """The tensor itself if it :func:`is_contiguous`, and otherwise a copy that is.
@@ -125,6 +134,7 @@ contiguous.derivative(input=lambda grad: grad).batching(lambda input: contiguous
 contiguous.linear()
 
 
+@shape_rule(like_input)
 @structural()
 def clone(input: Array) -> Array:
     """A copy in new memory, with the dimensions laid out in the same order.
@@ -140,6 +150,7 @@ clone.derivative(input=lambda grad: grad).batching(lambda input: clone(input))
 clone.linear()
 
 
+@shape_rule(like_input)
 @view_op()
 def detach(input: Array) -> Array:
     """A new tensor over the same memory.
@@ -154,6 +165,7 @@ detach.expression(lambda input, result_shape: input)
 detach.batching(lambda input: detach(input)).detaches = True
 
 
+@shape_rule(creation_shapes.filled_from)
 @composite(None, _METHOD, mutates=True)
 def copy_(input: Tensor[D], src: Tensor[Any], non_blocking: bool = False) -> Tensor[D]:
     """Overwrite the elements with those of another tensor.
@@ -175,6 +187,7 @@ def stored_scalar(name: str, value: complex, dtype: DType) -> Any:
     return number(name, value, converter(dtype, "fit"))
 
 
+@shape_rule(creation_shapes.fill)
 @composite(ANY, varying={"value": True}, mutates=True)
 def fill_(input: Operand, value: TensorFill) -> Tensor[Result]:
     """Overwrite every element with one value.
@@ -190,6 +203,7 @@ def fill_(input: Operand, value: TensorFill) -> Tensor[Result]:
     return input
 
 
+@shape_rule(like_input)
 @composite(None, mutates=True)
 def zero_(input: Tensor[D]) -> Tensor[D]:
     """Overwrite every element with zero.
@@ -200,6 +214,7 @@ def zero_(input: Tensor[D]) -> Tensor[D]:
     return fill_(input, 0)
 
 
+@shape_rule(no_tensor)
 @composite(None, _FUNCTION)
 def is_tensor(obj: object) -> TypeIs[Tensor[Any]]:
     """Whether an object is a tensor. Checkers narrow its type in both branches.
@@ -212,6 +227,7 @@ def is_tensor(obj: object) -> TypeIs[Tensor[Any]]:
     return isinstance(obj, Tensor)
 
 
+@shape_rule(no_tensor)
 @direct(None)
 def is_floating_point(input: Tensor[Any]) -> bool:
     """Whether the dtype is floating.
@@ -222,6 +238,7 @@ def is_floating_point(input: Tensor[Any]) -> bool:
     return bool(input.dtype.is_floating_point)
 
 
+@shape_rule(no_tensor)
 @direct(ANY, Public(Form.PROPERTY))
 def is_nested(input: Operand) -> bool:
     """Whether its rows may differ in length, as those of a jagged tensor do.
@@ -232,6 +249,7 @@ def is_nested(input: Operand) -> bool:
     return input._key & JAGGED != 0
 
 
+@shape_rule(no_tensor)
 @direct(None)
 def is_complex(input: Tensor[Any]) -> bool:
     """Whether the dtype is complex.
@@ -242,6 +260,7 @@ def is_complex(input: Tensor[Any]) -> bool:
     return bool(input.dtype.is_complex)
 
 
+@shape_rule(no_tensor)
 @composite(None, _FUNCTION)
 def has_dtype(input: Tensor[Any], dtype: E) -> TypeGuard[Tensor[E]]:
     """Whether a tensor has this dtype. Where it is true, checkers narrow the tensor's type.
@@ -254,6 +273,7 @@ def has_dtype(input: Tensor[Any], dtype: E) -> TypeGuard[Tensor[E]]:
     return input.dtype is as_dtype("dtype", dtype)
 
 
+@shape_rule(like_input)
 @composite(None, _METHOD)
 def expect(input: Tensor[Any], dtype: E) -> Tensor[E]:
     """The tensor itself, typed by this dtype. Any other dtype is an error, never converted.
@@ -268,6 +288,7 @@ def expect(input: Tensor[Any], dtype: E) -> Tensor[E]:
     return input
 
 
+@shape_rule(no_tensor)
 @composite(ANY, _FUNCTION)
 def promote_types(type1: DTypeOperand, type2: DTypeOperand) -> Result:
     """The dtype that tensors of two dtypes promote to.
@@ -281,6 +302,7 @@ def promote_types(type1: DTypeOperand, type2: DTypeOperand) -> Result:
     return terms.promote(type1, type2)
 
 
+@shape_rule(no_tensor)
 @composite(ANY, _FUNCTION)
 def result_type(tensor: Operand | Scalar, other: Operand | Scalar) -> Result:
     """The dtype that two tensors or scalars promote to, in the current :func:`promotion` mode.
@@ -294,6 +316,7 @@ def result_type(tensor: Operand | Scalar, other: Operand | Scalar) -> Result:
     return promoted_by_mode([tensor, other]) or terms.common_dtype(kinds_of([tensor, other]))
 
 
+@shape_rule(no_tensor)
 @composite(None, _FUNCTION)
 def can_cast(from_: DType, to: DType) -> bool:
     """Whether a result of one dtype may be written in place, or by ``out=``, to another.

@@ -15,7 +15,7 @@ from tensorkit._dispatch import loops
 from tensorkit._dispatch.annotations import Array, Element, NumPyArray, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite, direct
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_dtype
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
@@ -23,6 +23,8 @@ from tensorkit._dtypes.rule import Rule
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentTypeError, DeviceError
 from tensorkit._kernels.elementwise import copy_as
+from tensorkit._shapes.checks import like_input, no_tensor
+from tensorkit._shapes.rules import creation as creation_shapes
 
 _METHOD = Public(Form.METHOD)
 
@@ -79,7 +81,8 @@ def to(
     non_blocking: bool = False,
     copy: bool = False,
 ) -> Tensor[E]: ...
-@composite(None, _METHOD)  # type: ignore[misc]  # `dtype` has no one position in PyTorch's overloads.
+@shape_rule(like_input)  # type: ignore[misc]  # `dtype` has no one position in PyTorch's overloads.
+@composite(None, _METHOD)
 def to(
     input: Tensor[Any],
     device: DeviceLike | DType | Tensor[Any] | None = None,
@@ -121,6 +124,7 @@ def to(
     return _converted(input, dtype or input.dtype, place, copy, input.device)
 
 
+@shape_rule(like_input)
 @composite(None, _METHOD)
 def type_as(input: Tensor[Any], other: Tensor[E]) -> Tensor[E]:
     """The tensor with the dtype and device of another.
@@ -133,6 +137,7 @@ def type_as(input: Tensor[Any], other: Tensor[E]) -> Tensor[E]:
     return to(input, other)
 
 
+@shape_rule(like_input)
 @composite(None, _METHOD)
 def cpu(input: Tensor[D]) -> Tensor[D]:
     """The tensor on the CPU: itself if it is there, and otherwise a copy.
@@ -143,6 +148,7 @@ def cpu(input: Tensor[D]) -> Tensor[D]:
     return to(input, CPU)
 
 
+@shape_rule(like_input)
 @composite(None, _METHOD)
 def cuda(
     input: Tensor[D], device: DeviceLike | None = None, non_blocking: bool = False
@@ -160,6 +166,7 @@ def cuda(
     return to(input, "cuda" if device is None else device)
 
 
+@shape_rule(creation_shapes.item)
 @direct(ANY, _METHOD)
 def item(input: Operand) -> Element[Result]:
     """The only element, as a Python bool, int, float or complex.
@@ -170,6 +177,7 @@ def item(input: Operand) -> Element[Result]:
     return only_element(input)
 
 
+@shape_rule(no_tensor)
 @direct(None, _METHOD)
 def tolist(input: Tensor[Any]) -> list[Any]:
     """The elements as nested Python lists. A 0-dim tensor gives its element.
@@ -181,6 +189,7 @@ def tolist(input: Tensor[Any]) -> list[Any]:
     return nested
 
 
+@shape_rule(no_tensor)
 @direct(ANY, _METHOD)
 def numpy(input: Operand, *, force: bool = False) -> NumPyArray[Result]:
     """A NumPy array over the same memory. bfloat16 and complex32 use the dtypes of ml_dtypes.
@@ -195,6 +204,7 @@ def numpy(input: Operand, *, force: bool = False) -> NumPyArray[Result]:
     return shared_array(input.detach().cpu() if force else input).view()
 
 
+@shape_rule(like_input)
 @composite(Rule(d.bool_), Public(Form.METHOD, name="bool"))
 def bool_(input: Operand) -> Tensor[Result]:
     """The tensor as bool, by :func:`to`.
@@ -205,6 +215,7 @@ def bool_(input: Operand) -> Tensor[Result]:
     return to(input, d.bool_)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.uint8), _METHOD)
 def byte(input: Operand) -> Tensor[Result]:
     """The tensor as uint8, by :func:`to`.
@@ -215,6 +226,7 @@ def byte(input: Operand) -> Tensor[Result]:
     return to(input, d.uint8)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.int8), _METHOD)
 def char(input: Operand) -> Tensor[Result]:
     """The tensor as int8, by :func:`to`.
@@ -225,6 +237,7 @@ def char(input: Operand) -> Tensor[Result]:
     return to(input, d.int8)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.int16), _METHOD)
 def short(input: Operand) -> Tensor[Result]:
     """The tensor as int16, by :func:`to`.
@@ -235,6 +248,7 @@ def short(input: Operand) -> Tensor[Result]:
     return to(input, d.int16)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.int32), Public(Form.METHOD, name="int"))
 def int_(input: Operand) -> Tensor[Result]:
     """The tensor as int32, by :func:`to`.
@@ -245,6 +259,7 @@ def int_(input: Operand) -> Tensor[Result]:
     return to(input, d.int32)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.int64), _METHOD)
 def long(input: Operand) -> Tensor[Result]:
     """The tensor as int64, by :func:`to`.
@@ -255,6 +270,7 @@ def long(input: Operand) -> Tensor[Result]:
     return to(input, d.int64)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.float16), _METHOD)
 def half(input: Operand) -> Tensor[Result]:
     """The tensor as float16, by :func:`to`.
@@ -265,6 +281,7 @@ def half(input: Operand) -> Tensor[Result]:
     return to(input, d.float16)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.bfloat16), _METHOD)
 def bfloat16(input: Operand) -> Tensor[Result]:
     """The tensor as bfloat16, by :func:`to`.
@@ -275,6 +292,7 @@ def bfloat16(input: Operand) -> Tensor[Result]:
     return to(input, d.bfloat16)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.float32), Public(Form.METHOD, name="float"))
 def float_(input: Operand) -> Tensor[Result]:
     """The tensor as float32, by :func:`to`.
@@ -285,6 +303,7 @@ def float_(input: Operand) -> Tensor[Result]:
     return to(input, d.float32)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.float64), _METHOD)
 def double(input: Operand) -> Tensor[Result]:
     """The tensor as float64, by :func:`to`.
@@ -295,6 +314,7 @@ def double(input: Operand) -> Tensor[Result]:
     return to(input, d.float64)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.complex32), _METHOD)
 def chalf(input: Operand) -> Tensor[Result]:
     """The tensor as complex32, by :func:`to`.
@@ -305,6 +325,7 @@ def chalf(input: Operand) -> Tensor[Result]:
     return to(input, d.complex32)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.complex64), _METHOD)
 def cfloat(input: Operand) -> Tensor[Result]:
     """The tensor as complex64, by :func:`to`.
@@ -315,6 +336,7 @@ def cfloat(input: Operand) -> Tensor[Result]:
     return to(input, d.complex64)
 
 
+@shape_rule(like_input)
 @composite(Rule(d.complex128), _METHOD)
 def cdouble(input: Operand) -> Tensor[Result]:
     """The tensor as complex128, by :func:`to`.

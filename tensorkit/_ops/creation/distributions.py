@@ -16,7 +16,7 @@ from tensorkit._dispatch.annotations import Array, Operand, Result, Shape
 from tensorkit._dispatch.draws import Wanted, draw_sample
 from tensorkit._dispatch.generator import Generator
 from tensorkit._dispatch.kinds.composite import composite
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_float
 from tensorkit._dispatch.plans.launch import launch
 from tensorkit._dispatch.writes import Destination
@@ -27,6 +27,8 @@ from tensorkit._dtypes.rule import COMMON, Rule
 from tensorkit._dtypes.rules import FLOATING, INEXACT, REAL
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DeviceError, OpError
 from tensorkit._ops.creation.random import FRACTIONS, factory_request
+from tensorkit._shapes.checks import like_input
+from tensorkit._shapes.rules import creation as creation_shapes
 
 _METHOD = Public(Form.METHOD)
 
@@ -72,6 +74,7 @@ def _check_parameter(value: object, name: str, most: float = math.inf) -> Array 
     return number
 
 
+@shape_rule(like_input)
 @composite(INEXACT, _METHOD, mutates=True)
 def uniform_(
     input: Operand, from_: float = 0, to: float = 1, *, generator: Generator | None = None
@@ -101,6 +104,7 @@ def _normal(mean: float, std: object, dtype: DType) -> sampling.Sampler:
     )
 
 
+@shape_rule(like_input)
 @composite(INEXACT, _METHOD, mutates=True)
 def normal_(
     input: Operand, mean: float = 0, std: float = 1, *, generator: Generator | None = None
@@ -136,6 +140,7 @@ def normal(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
 ) -> Annotated[Tensor[Result], FRACTIONS]: ...
+@shape_rule(creation_shapes.normal)
 @composite(None, Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET))
 def normal(
     mean: Operand | float,
@@ -187,6 +192,7 @@ def bernoulli(
 def bernoulli(
     input: Operand, p: float, *, generator: Generator | None = None
 ) -> Annotated[Tensor[Result], REAL]: ...
+@shape_rule(like_input)
 @composite(REAL, Public(Form.WITH_EXACT_OUT))
 def bernoulli(
     input: Operand,
@@ -208,6 +214,7 @@ def bernoulli(
     return draw_sample(sampling.bernoulli(chance), _like(input), generator, out)
 
 
+@shape_rule(creation_shapes.filled_from)
 @composite(REAL, _METHOD, mutates=True)
 def bernoulli_(
     input: Operand, p: float | Tensor[Floating] = 0.5, *, generator: Generator | None = None
@@ -227,6 +234,7 @@ def bernoulli_(
     return draw_sample(sampler, wanted, generator, Destination(input, True))
 
 
+@shape_rule(like_input)
 @composite(FLOATING, Public(Form.FUNCTION))
 def poisson(input: Operand, generator: Generator | None = None) -> Tensor[Result]:
     r"""Random counts. Each element of ``input`` is the mean of the count in its place.
@@ -239,6 +247,7 @@ def poisson(input: Operand, generator: Generator | None = None) -> Tensor[Result
     return draw_sample(sampling.poisson(_check_parameter(input, "rates")), _like(input), generator)
 
 
+@shape_rule(creation_shapes.multinomial)
 @composite(Rule(d.int64, compute=COMMON, common=d.Floating), Public(Form.WITH_EXACT_OUT))
 def multinomial(
     input: Operand,

@@ -30,7 +30,7 @@ from tensorkit._dispatch.annotations import (
     Value,
 )
 from tensorkit._dispatch.kinds.composite import composite, direct
-from tensorkit._dispatch.op import Form, Public, op_of
+from tensorkit._dispatch.op import Form, Public, op_of, shape_rule
 from tensorkit._dispatch.overrides import overridable
 from tensorkit._dispatch.parameters import as_dtype, wrong_type
 from tensorkit._dispatch.plans.launch import launch
@@ -42,6 +42,8 @@ from tensorkit._errors import ArgumentValueError, DTypeError
 from tensorkit._kernels.elementwise import full_array
 from tensorkit._ops.creation.basics import fill_, stored_scalar
 from tensorkit._ops.creation.conversion import to
+from tensorkit._shapes.checks import like_input
+from tensorkit._shapes.rules import creation as creation_shapes
 
 _FUNCTION = Public(Form.FUNCTION)
 _FACTORY = Public(Form.FUNCTION | Form.OUT)
@@ -49,6 +51,7 @@ _METHOD = Public(Form.METHOD)
 _DEFAULT_FLOAT = Rule(d.float32)
 
 
+@shape_rule(creation_shapes.of_data)
 @direct(None, _FUNCTION)
 def tensor(
     data: Data, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -79,6 +82,7 @@ def tensor(
     return wrap(to_device(quiet().run(nested_data.read, data, dtype), place))
 
 
+@shape_rule(creation_shapes.of_data)
 @direct(None, _FUNCTION)
 def as_tensor(
     data: Data, dtype: DType | None = None, device: DeviceLike | None = None
@@ -119,6 +123,7 @@ def _check_dtype(found: DType, wanted: DType | None) -> None:
         )
 
 
+@shape_rule(creation_shapes.of_data)
 @direct(None, _FUNCTION)
 def from_numpy(ndarray: NumPyData, *, dtype: DType | None = None) -> Tensor[Result]:
     """A tensor over the memory of a NumPy array, so that a write to either shows in both.
@@ -148,6 +153,7 @@ def from_dlpack(ext_tensor: Exporter, *, dtype: E) -> Tensor[E]: ...
 def from_dlpack(ext_tensor: Tensor[D], *, dtype: None = None) -> Tensor[D]: ...
 @overload
 def from_dlpack(ext_tensor: Exporter, *, dtype: None = None) -> Tensor[DType]: ...
+@shape_rule(creation_shapes.of_data)
 @direct(None, _FUNCTION)
 def from_dlpack(ext_tensor: object, *, dtype: DType | None = None) -> Tensor[Any]:
     """A tensor over the memory of another library's array, such as PyTorch's, JAX's or CuPy's.
@@ -170,6 +176,7 @@ def from_dlpack(ext_tensor: object, *, dtype: DType | None = None) -> Tensor[Any
     return result
 
 
+@shape_rule(creation_shapes.of_size)
 @composite(_DEFAULT_FLOAT, _FACTORY)
 def empty(
     size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -198,6 +205,7 @@ def positions(count: int, device: Device) -> Tensor[Any]:
     return wrap(launch(placement.positions, count, device))
 
 
+@shape_rule(creation_shapes.of_size)
 @composite(_DEFAULT_FLOAT, _FACTORY)
 def zeros(
     size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -211,6 +219,7 @@ def zeros(
     return _constant(size, dtype, device, 0)
 
 
+@shape_rule(creation_shapes.of_size)
 @composite(_DEFAULT_FLOAT, _FACTORY)
 def ones(
     size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -223,6 +232,7 @@ def ones(
     return _constant(size, dtype, device, 1)
 
 
+@shape_rule(creation_shapes.of_size)
 @composite(ANY._replace(stores_scalars=True), _FACTORY, varying={"fill_value": True})
 def full(
     size: Shape, fill_value: Value, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -260,6 +270,7 @@ def allocate_beside(
     )
 
 
+@shape_rule(like_input)
 @composite(ANY, _FUNCTION)
 def empty_like(
     input: Operand, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -274,6 +285,7 @@ def empty_like(
     return allocate_like(input, dtype or input.dtype, device)
 
 
+@shape_rule(like_input)
 @composite(ANY, _FUNCTION)
 def zeros_like(
     input: Operand, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -286,6 +298,7 @@ def zeros_like(
     return fill_new(empty_like(input, dtype=dtype, device=device), 0)
 
 
+@shape_rule(like_input)
 @composite(ANY, _FUNCTION)
 def ones_like(
     input: Operand, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -298,6 +311,7 @@ def ones_like(
     return fill_new(empty_like(input, dtype=dtype, device=device), 1)
 
 
+@shape_rule(like_input)
 @composite(ANY, _FUNCTION)
 def full_like(
     input: Operand,
@@ -314,6 +328,7 @@ def full_like(
     return fill_new(empty_like(input, dtype=dtype, device=device), fill_value)
 
 
+@shape_rule(creation_shapes.of_size)
 @composite(ANY, _METHOD)
 def new_empty(
     input: Operand, size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -326,6 +341,7 @@ def new_empty(
     return allocate_beside(input, size, dtype, device)
 
 
+@shape_rule(creation_shapes.of_size)
 @composite(ANY, _METHOD)
 def new_zeros(
     input: Operand, size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -338,6 +354,7 @@ def new_zeros(
     return fill_new(new_empty(input, size, dtype=dtype, device=device), 0)
 
 
+@shape_rule(creation_shapes.of_size)
 @composite(ANY, _METHOD)
 def new_ones(
     input: Operand, size: Sizes, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -350,6 +367,7 @@ def new_ones(
     return fill_new(new_empty(input, size, dtype=dtype, device=device), 1)
 
 
+@shape_rule(creation_shapes.of_size)
 @composite(ANY, _METHOD)
 def new_full(
     input: Operand,
@@ -369,6 +387,7 @@ def new_full(
     return fill_new(new_empty(input, size, dtype=dtype, device=device), fill_value)
 
 
+@shape_rule(creation_shapes.of_data)
 @direct(ANY, _METHOD)
 def new_tensor(
     input: Operand, data: object, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -385,6 +404,7 @@ def new_tensor(
     )
 
 
+@shape_rule(creation_shapes.eye)
 @composite(_DEFAULT_FLOAT, _FACTORY)
 def eye(
     n: int, m: int | None = None, *, dtype: DType | None = None, device: DeviceLike | None = None

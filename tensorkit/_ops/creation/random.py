@@ -15,7 +15,7 @@ from tensorkit._dispatch.annotations import Operand, Result, Shape, Sizes
 from tensorkit._dispatch.draws import Wanted, draw_sample
 from tensorkit._dispatch.generator import Generator
 from tensorkit._dispatch.kinds.composite import composite
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_int, as_ints, wrong_type
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes import classes as d
@@ -26,6 +26,8 @@ from tensorkit._dtypes.rules import INEXACT, REAL
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
 from tensorkit._ops.creation.basics import copy_
 from tensorkit._ops.creation.factories import empty_like
+from tensorkit._shapes.checks import like_input
+from tensorkit._shapes.rules import creation as creation_shapes
 
 _FUNCTION = Public(Form.FUNCTION)
 _FACTORY = Public(Form.FUNCTION | Form.OUT)
@@ -62,6 +64,7 @@ def _like(
     return copy_(empty_like(input, dtype=dtype, device=place), result)
 
 
+@shape_rule(creation_shapes.of_size)
 @composite(FRACTIONS, _FACTORY)
 def rand(
     size: Sizes,
@@ -80,6 +83,7 @@ def rand(
     return draw_sample(_fractions(wanted.dtype), wanted, generator, out)
 
 
+@shape_rule(like_input)
 @composite(_FRACTIONS_LIKE, _FUNCTION)
 def rand_like(
     input: Operand,
@@ -96,6 +100,7 @@ def rand_like(
     return _like(input, _fractions(dtype or input.dtype), generator, dtype, device)
 
 
+@shape_rule(creation_shapes.of_size)
 @composite(FRACTIONS, _FACTORY)
 def randn(
     size: Sizes,
@@ -114,6 +119,7 @@ def randn(
     return draw_sample(sampling.normal(0, 1), wanted, generator, out)
 
 
+@shape_rule(like_input)
 @composite(_FRACTIONS_LIKE, _FUNCTION)
 def randn_like(
     input: Operand,
@@ -183,7 +189,8 @@ def randint(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
 ) -> Tensor[Result]: ...
-@composite(Rule(d.int64, requested=d.Real), _FACTORY)  # type: ignore[misc]  # `high` moves.
+@shape_rule(creation_shapes.randint)  # type: ignore[misc]  # `high` moves.
+@composite(Rule(d.int64, requested=d.Real), _FACTORY)
 def randint(
     low: int | None = None,
     high: object = None,
@@ -229,7 +236,8 @@ def randint_like(
     dtype: DType | None = None,
     device: DeviceLike | None = None,
 ) -> Tensor[Result]: ...
-@composite(REAL, _FUNCTION)  # type: ignore[misc]  # `high` moves.
+@shape_rule(like_input)  # type: ignore[misc]  # `high` moves.
+@composite(REAL, _FUNCTION)
 def randint_like(
     input: Operand,
     low: int | None = None,
@@ -250,6 +258,7 @@ def randint_like(
     return _like(input, _integers(low, high, dtype or input.dtype), generator, dtype, device)
 
 
+@shape_rule(creation_shapes.vector)
 @composite(Rule(d.int64, requested=d.RealNumber), _FACTORY)
 def randperm(
     n: int,

@@ -20,7 +20,7 @@ from tensorkit._dispatch.annotations import (
     Value,
 )
 from tensorkit._dispatch.kinds.composite import composite
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_float
 from tensorkit._dispatch.plans.launch import launch
 from tensorkit._dtypes import classes as d
@@ -30,6 +30,7 @@ from tensorkit._dtypes.rules import TO_FLOAT
 from tensorkit._dtypes.terms import BOOL_TO_INT64
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
 from tensorkit._kernels.elementwise import map_elements
+from tensorkit._shapes.rules import creation as creation_shapes
 
 _FACTORY = Public(Form.FUNCTION | Form.OUT)
 _SPACED = TO_FLOAT._replace(requested=d.Number, stores_scalars=True)
@@ -50,6 +51,7 @@ def _sequence(
         return wrap(launch(kernel))
 
 
+@shape_rule(creation_shapes.arange)
 @composite(Rule(BOOL_TO_INT64(COMMON), each=d.Real, requested=d.RealNumber), _FACTORY)
 def arange(
     start: Value | None = None,
@@ -108,6 +110,7 @@ def _line(
     return lambda i: np.where(i < max(steps // 2, 1), start + gap * i, end - gap * (steps - 1 - i))
 
 
+@shape_rule(creation_shapes.spaced)
 @composite(_SPACED, _FACTORY)
 def linspace(
     start: Value,
@@ -131,6 +134,7 @@ def linspace(
     return _sequence(steps, _line(start, end, steps, dtype), dtype, device)
 
 
+@shape_rule(creation_shapes.spaced)
 @composite(_SPACED, _FACTORY)
 def logspace(
     start: Value,

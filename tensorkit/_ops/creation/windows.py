@@ -8,18 +8,20 @@ from tensorkit._backends.devices import DeviceLike
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Result
 from tensorkit._dispatch.kinds.composite import composite
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes.classes import DType, Floating, float32, float64
 from tensorkit._dtypes.rule import Rule
 from tensorkit._errors import ArgumentValueError
 from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.creation.factories import ones
 from tensorkit._ops.creation.ranges import arange
+from tensorkit._shapes.rules import creation as creation_shapes
 
 _WINDOW = Rule(float32, requested=Floating)
 _FUNCTION = Public(Form.FUNCTION)
 
 
+@shape_rule(creation_shapes.vector)
 @composite(_WINDOW, _FUNCTION)
 def hamming_window(
     window_length: int,
@@ -52,6 +54,7 @@ def hamming_window(
     return to(alpha - beta * angles.cos(), dtype or float32)
 
 
+@shape_rule(creation_shapes.vector)
 @composite(_WINDOW, _FUNCTION)
 def hann_window(
     window_length: int,

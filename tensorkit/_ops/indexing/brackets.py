@@ -15,7 +15,7 @@ from tensorkit._core.foreign import from_torch
 from tensorkit._core.tensor import D, Tensor
 from tensorkit._dispatch.annotations import Fill, Index, IndexTensors, Operand, Result, Scalar
 from tensorkit._dispatch.kinds.composite import composite
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_tensor_or_scalar, as_tensors, as_unbounded_int
 from tensorkit._dispatch.plans.tape import SMALL
 from tensorkit._dispatch.writes import Destination, assign
@@ -41,6 +41,7 @@ from tensorkit._ops.indexing.positions import (
 from tensorkit._ops.indexing.scattering import scalar_like
 from tensorkit._ops.pointwise.selection import masked_fill
 from tensorkit._ops.shape.slices import WHOLE, slice_view
+from tensorkit._shapes.rules import indexing as indexing_shapes
 
 _NOT_NUMBERS = (Tensor, Sequence, np.ndarray, slice, type(None), type(...))
 _SAME = ANY._replace(same=True)
@@ -191,6 +192,7 @@ def _write(selection: _Selection, values: Tensor[Any], combine: np.ufunc | None 
     put_(to_front(view, len(indices)), indices, values, combine)
 
 
+@shape_rule(indexing_shapes.getitem)
 @composite(None, Public(Form.METHOD))
 def __getitem__(input: Tensor[D], index: Index) -> Tensor[D]:
     """Part of the tensor: ``x[index]``.
@@ -220,6 +222,7 @@ def __getitem__(input: Tensor[D], index: Index) -> Tensor[D]:
 def __setitem__(input: Tensor[D], index: Index, value: Tensor[Any]) -> None: ...
 @overload
 def __setitem__(input: Operand, index: Index, value: Fill) -> Annotated[None, ANY]: ...
+@shape_rule(indexing_shapes.setitem)
 @composite(None, Public(Form.METHOD), mutates=True)
 def __setitem__(input: Tensor[D], index: Index, value: Tensor[Any] | Scalar) -> None:
     """Overwrite part of the tensor: ``x[index] = value``.
@@ -256,6 +259,7 @@ def __setitem__(input: Tensor[D], index: Index, value: Tensor[Any] | Scalar) -> 
         fill_(selection.view, source)
 
 
+@shape_rule(indexing_shapes.index_put)
 @composite(_SAME, Public(Form.PLAIN | Form.IN_PLACE | Form.IN_PLACE_FUNCTION))
 def index_put(
     input: Operand,

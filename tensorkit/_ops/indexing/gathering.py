@@ -15,7 +15,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Indices, LongIndices, Mask, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.plans.tape import SMALL
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes import classes as d
@@ -23,6 +23,7 @@ from tensorkit._dtypes.rule import Rule
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentTypeError, OpError, OutOfRangeError
 from tensorkit._ops.indexing.positions import check_index, grid_around, take_at
+from tensorkit._shapes.rules import indexing as indexing_shapes
 
 _EXACT_OUT = Public(Form.WITH_EXACT_OUT)
 _POSITIONS = Rule(d.int64)
@@ -50,6 +51,7 @@ def check_vector(index: Tensor[Any]) -> None:
         raise OutOfRangeError(f"needs an index of at most 1 dimension, got {tuple(index.shape)}")
 
 
+@shape_rule(indexing_shapes.gather)
 @composite(ANY, _EXACT_OUT)
 def gather(
     input: Operand, dim: int, index: Indices, *, sparse_grad: bool = False
@@ -73,6 +75,7 @@ def gather(
     return take_at(at_least_1d(input), places).reshape(tuple(index.shape))
 
 
+@shape_rule(indexing_shapes.take_along_dim)
 @composite(ANY, _EXACT_OUT)
 def take_along_dim(input: Operand, indices: LongIndices, dim: int | None = None) -> Tensor[Result]:
     """As :func:`gather`, but the other dimensions broadcast. It suits :func:`argmax`'s results.
@@ -98,6 +101,7 @@ def take_along_dim(input: Operand, indices: LongIndices, dim: int | None = None)
     return take_at(input.expand(shape), grid_around(places, axis))
 
 
+@shape_rule(indexing_shapes.index_select)
 @composite(ANY, _EXACT_OUT)
 def index_select(input: Operand, dim: int, index: Indices) -> Tensor[Result]:
     """The slices along ``dim`` that ``index`` lists, as a copy.
@@ -115,6 +119,7 @@ def index_select(input: Operand, dim: int, index: Indices) -> Tensor[Result]:
     return take_at(at_least_1d(input), (places,), axis)
 
 
+@shape_rule(indexing_shapes.take)
 @composite(ANY, _EXACT_OUT)
 def take(input: Operand, index: LongIndices) -> Tensor[Result]:
     """The elements at these positions, counting through the tensor in row-major order.
@@ -170,6 +175,7 @@ def _select_by_mask(input: Array, mask: Array, axis: int) -> Array:
 select_by_mask = _select_by_mask.derivative(input=None, mask=None).batching(None)
 
 
+@shape_rule(indexing_shapes.masked_select)
 @composite(ANY, _EXACT_OUT)
 def masked_select(input: Operand, mask: Mask) -> Tensor[Result]:
     """The elements where ``mask`` is true, as a vector.
@@ -186,6 +192,7 @@ def masked_select(input: Operand, mask: Mask) -> Tensor[Result]:
     return take_at(at_least_1d(input.expand(shape)), nonzero_positions(mask.expand(shape)))
 
 
+@shape_rule(indexing_shapes.argwhere)
 @composite(_POSITIONS)
 def argwhere(input: Operand) -> Tensor[Result]:
     """The position of each element that is not zero, one to a row.
@@ -201,6 +208,7 @@ def argwhere(input: Operand) -> Tensor[Result]:
 def nonzero(input: Operand, *, as_tuple: Literal[False] = False) -> Tensor[Result]: ...
 @overload
 def nonzero(input: Operand, *, as_tuple: Literal[True]) -> tuple[Tensor[Result], ...]: ...
+@shape_rule(indexing_shapes.nonzero)
 @composite(_POSITIONS, _EXACT_OUT)
 def nonzero(
     input: Operand, *, as_tuple: bool = False, out: Destination | None = None

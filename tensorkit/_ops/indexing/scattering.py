@@ -25,7 +25,7 @@ from tensorkit._dispatch.annotations import (
     TensorFill,
 )
 from tensorkit._dispatch.kinds.composite import composite
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_number
 from tensorkit._dispatch.plans.launch import launch_write
 from tensorkit._dispatch.writes import Destination
@@ -48,6 +48,7 @@ from tensorkit._ops.indexing.positions import (
     target_of,
 )
 from tensorkit._ops.pointwise.selection import masked_fill
+from tensorkit._shapes.rules import indexing as indexing_shapes
 
 _SAME = ANY._replace(same=True)
 _SAME_REAL = _SAME._replace(common=d.Real)
@@ -104,7 +105,8 @@ def scatter(
     *,
     reduce: Literal["add", "multiply"] | None = None,
 ) -> Annotated[Tensor[Result], ANY]: ...
-@composite(None, _WITH_OUT)  # type: ignore[misc]  # `value` may stand in the place of `src`.
+@shape_rule(indexing_shapes.scatter)  # type: ignore[misc]  # `value` may stand in the place of `src`.
+@composite(None, _WITH_OUT)
 def scatter(
     input: Operand,
     dim: int,
@@ -142,6 +144,7 @@ def scatter(
     return deliver_result(result, out)
 
 
+@shape_rule(indexing_shapes.scatter)
 @composite(_SAME, _WITH_OUT)
 def scatter_add(
     input: Operand, dim: int, index: Indices, src: Operand, *, out: Destination | None = None
@@ -190,6 +193,7 @@ def scatter_reduce(
     *,
     include_self: bool = True,
 ) -> Annotated[Tensor[Result], _SAME_REAL]: ...
+@shape_rule(indexing_shapes.scatter)
 @composite(None, _WITH_OUT)
 def scatter_reduce(
     input: Operand,
@@ -257,6 +261,7 @@ def _put_slices(
     return deliver_result(result, out)
 
 
+@shape_rule(indexing_shapes.index_add)
 @composite(_SAME, _WITH_OUT)
 def index_add(
     input: Operand,
@@ -282,6 +287,7 @@ def index_add(
     return _put_slices(input, dim, index, scaled, np.add, out)
 
 
+@shape_rule(indexing_shapes.index_add)
 @composite(_SAME, _WITH_OUT)
 def index_copy(
     input: Operand,
@@ -302,6 +308,7 @@ def index_copy(
     return _put_slices(input, dim, index, source, None, out)
 
 
+@shape_rule(indexing_shapes.index_fill)
 @composite(ANY, _IN_PLACE, varying={"value": True})
 def index_fill(
     input: Operand,
@@ -345,6 +352,7 @@ def _write_by_mask(array: Array, mask: Array, source: Array) -> None:
     array[mask] = source[:count]
 
 
+@shape_rule(indexing_shapes.masked)
 @composite(_SAME, _IN_PLACE)
 def masked_scatter(input: Operand, mask: Mask, source: Operand) -> Tensor[Result]:
     """A copy with the first elements of ``source`` written, in order, where ``mask`` is true.
@@ -377,6 +385,7 @@ def _with_part(input: Tensor[D], src: Tensor[Any], axis: int, step: int | slice)
     return result
 
 
+@shape_rule(indexing_shapes.select_scatter)
 @composite(ANY)
 def select_scatter(input: Operand, src: Tensor[Any], dim: int, index: int) -> Tensor[Result]:
     """A copy with one slice replaced.
@@ -391,6 +400,7 @@ def select_scatter(input: Operand, src: Tensor[Any], dim: int, index: int) -> Te
     return _with_part(input, src, axis_of(dim, input.ndim), index)
 
 
+@shape_rule(indexing_shapes.slice_scatter)
 @composite(ANY, Public(Form.WITH_EXACT_OUT))
 def slice_scatter(
     input: Operand,

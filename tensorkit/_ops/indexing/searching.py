@@ -25,7 +25,7 @@ from tensorkit._dispatch.annotations import (
 )
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import COMMON, Rule
@@ -36,6 +36,8 @@ from tensorkit._ops.indexing.gathering import are_ordinary, gather
 from tensorkit._ops.indexing.positions import put_, take_at
 from tensorkit._ops.indexing.sorting import sort
 from tensorkit._ops.shape.joining import cat
+from tensorkit._shapes.rules import indexing as indexing_shapes
+from tensorkit._shapes.rules import joining as joining_shapes
 
 _FUNCTION = Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET)
 _PLACE = Rule(d.int64, compute=COMMON, common=d.RealNumber)
@@ -149,6 +151,7 @@ def searchsorted(
     side: Literal["left", "right"] | None = None,
     sorter: LongIndices | None = None,
 ) -> Annotated[Tensor[Result], _SHORT_PLACE]: ...
+@shape_rule(indexing_shapes.searchsorted)
 @composite(_PLACE, _FUNCTION)
 def searchsorted(
     sorted_sequence: Operand,
@@ -195,6 +198,7 @@ def bucketize(
 def bucketize(
     input: Operand | Scalar, boundaries: Operand, *, out_int32: Literal[True], right: bool = False
 ) -> Annotated[Tensor[Result], _SHORT_PLACE]: ...
+@shape_rule(indexing_shapes.bucketize)
 @composite(_PLACE, _FUNCTION)
 def bucketize(
     input: Operand | Scalar, boundaries: Operand, *, out_int32: bool = False, right: bool = False
@@ -213,6 +217,7 @@ def bucketize(
     return _search(boundaries, input, right, out_int32)
 
 
+@shape_rule(indexing_shapes.isin)
 @composite(Rule(d.bool_, compute=COMMON, each=d.RealNumber), _FUNCTION)
 def isin(
     elements: Operand | Scalar,
@@ -271,6 +276,7 @@ def bincount(
 def bincount(
     input: IntegerTensor, weights: Operand, minlength: int = 0
 ) -> Annotated[Tensor[Result], _WEIGHTED_COUNTS]: ...
+@shape_rule(indexing_shapes.bincount)
 @composite(None)
 def bincount(input: Operand, weights: Operand | None = None, minlength: int = 0) -> Tensor[Result]:
     """How often each integer from 0 occurs in a vector.
@@ -313,6 +319,7 @@ def diff(
 def diff(
     input: Operand, n: int = 1, dim: int = -1, *, prepend: Operand, append: Operand
 ) -> Tensor[Result]: ...
+@shape_rule(joining_shapes.diff)
 @composite(ANY, Public(Form.WITH_OUT))
 def diff(
     input: Operand,

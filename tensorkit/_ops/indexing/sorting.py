@@ -12,7 +12,7 @@ from tensorkit._dispatch.annotations import Array, Axis, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.reduction import scan
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rule import COMMON, Rule
 from tensorkit._dtypes.rules import REAL, REAL_NUMBER
@@ -20,6 +20,8 @@ from tensorkit._errors import OpError, OutOfRangeError
 from tensorkit._kernels.ordering import first_few, stable_order
 from tensorkit._ops.indexing.gathering import at_least_1d
 from tensorkit._ops.indexing.positions import grid_around, take_at
+from tensorkit._shapes.checks import along
+from tensorkit._shapes.rules import indexing as indexing_shapes
 
 _EXACT_OUT = Public(Form.WITH_EXACT_OUT)
 _ORDER = Rule(d.int64, compute=COMMON, common=d.Real)
@@ -44,6 +46,7 @@ def _with_values(input: Operand, axis: int, indices: Tensor[Any]) -> ValuesAndIn
     return ValuesAndIndices(values.reshape(tuple(indices.shape)), indices)
 
 
+@shape_rule(along)
 @composite(_ORDER, Public(Form.PLAIN))
 def argsort(
     input: Operand, dim: int = -1, descending: bool = False, *, stable: bool = False
@@ -59,6 +62,7 @@ def argsort(
     return _order(input, dim, descending)
 
 
+@shape_rule(indexing_shapes.sort)
 @composite(REAL, _EXACT_OUT)
 def sort(
     input: Operand, dim: int = -1, descending: bool = False, *, stable: bool | None = False
@@ -74,6 +78,7 @@ def sort(
     return _with_values(input, axis_of(dim, input.ndim), _order(input, dim, descending))
 
 
+@shape_rule(indexing_shapes.topk)
 @composite(REAL_NUMBER, _EXACT_OUT)
 def topk(
     input: Operand, k: int, dim: int = -1, largest: bool = True, sorted: bool = True
@@ -96,6 +101,7 @@ def topk(
     return _with_values(input, axis, indices.contiguous())
 
 
+@shape_rule(indexing_shapes.kthvalue)
 @composite(REAL_NUMBER, _EXACT_OUT)
 def kthvalue(
     input: Operand, k: int, dim: int = -1, keepdim: bool = False

@@ -14,7 +14,7 @@ from tensorkit._core.dims import axes_of
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Operand, Result, Spread
 from tensorkit._dispatch.kinds.composite import composite
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_int, as_ints, wrong_type
 from tensorkit._dtypes.classes import Integer
 from tensorkit._errors import ArgumentValueError, OpError
@@ -24,6 +24,7 @@ from tensorkit._ops.pointwise.arithmetic import mul
 from tensorkit._ops.reductions import sums
 from tensorkit._ops.shape.diagonals import diagonal
 from tensorkit._ops.shape.views import permute, reshape, squeeze
+from tensorkit._shapes.rules import products as product_shapes
 
 # A letter, or for a dimension under the ellipsis its negative position there.
 Label: TypeAlias = str | int
@@ -159,6 +160,7 @@ def _without_repeats(tensor: Operand, labels: Labels) -> _Term:
     return _Term(tensor, labels)
 
 
+@shape_rule(product_shapes.einsum)
 @composite(PRODUCT, Public(Form.FUNCTION))
 def einsum(equation: str, operands: Spread) -> Tensor[Result]:
     r"""Multiply tensors and add up the products, as an equation in Einstein's notation says.
@@ -202,6 +204,7 @@ def _paired_axes(dims: object, a: Operand, b: Operand) -> tuple[Sequence[int], S
     return axes_of(lists[0], a.ndim), axes_of(lists[1], b.ndim)
 
 
+@shape_rule(product_shapes.tensordot)
 @composite(PRODUCT, Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET))
 def tensordot(a: Operand, b: Operand, dims: int | Sequence[Sequence[int]] = 2) -> Tensor[Result]:
     r"""Add up products over pairs of dimensions. The result has the rest of ``a``'s, then ``b``'s.

@@ -13,7 +13,7 @@ from tensorkit._core.tensor import D, Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_ints
 from tensorkit._dtypes.classes import DType, Floating, Real, complex32, complex64, float32, float64
 from tensorkit._dtypes.rule import COMMON, Rule
@@ -32,6 +32,7 @@ from tensorkit._ops.creation.ranges import arange
 from tensorkit._ops.shape.joining import cat
 from tensorkit._ops.shape.rearranging import roll
 from tensorkit._ops.shape.splitting import narrow
+from tensorkit._shapes.rules import fourier as fourier_shapes
 
 _FUNCTION = Public(Form.FUNCTION, module="fft")
 _WITH_OUT = Public(Form.FUNCTION | Form.OUT, module="fft")
@@ -136,6 +137,7 @@ def _along_one(
     return _along_several(name, input, n, dim, norm)
 
 
+@shape_rule(fourier_shapes.fft)
 @composite(_TO_COMPLEX, _WITH_OUT)
 def fft(
     input: Operand,
@@ -155,6 +157,7 @@ def fft(
     return _along_one("fftn", input, n, dim, norm)
 
 
+@shape_rule(fourier_shapes.fft)
 @composite(_TO_COMPLEX, _WITH_OUT)
 def ifft(
     input: Operand,
@@ -174,6 +177,7 @@ def ifft(
     return _along_one("ifftn", input, n, dim, norm)
 
 
+@shape_rule(fourier_shapes.rfft)
 @composite(_FROM_REAL, _WITH_OUT)
 def rfft(
     input: Operand,
@@ -193,6 +197,7 @@ def rfft(
     return _along_one("rfftn", input, n, dim, norm)
 
 
+@shape_rule(fourier_shapes.irfft)
 @composite(_TO_REAL, _WITH_OUT)
 def irfft(
     input: Operand,
@@ -212,6 +217,7 @@ def irfft(
     return _along_one("irfftn", input, n, dim, norm)
 
 
+@shape_rule(fourier_shapes.fftn)
 @composite(_TO_COMPLEX, _WITH_OUT)
 def fft2(
     input: Operand,
@@ -230,6 +236,7 @@ def fft2(
     return _along_several("fftn", input, s, dim, norm)
 
 
+@shape_rule(fourier_shapes.fftn)
 @composite(_TO_COMPLEX, _WITH_OUT)
 def ifft2(
     input: Operand,
@@ -248,6 +255,7 @@ def ifft2(
     return _along_several("ifftn", input, s, dim, norm)
 
 
+@shape_rule(fourier_shapes.rfftn)
 @composite(_FROM_REAL, _WITH_OUT)
 def rfft2(
     input: Operand,
@@ -265,6 +273,7 @@ def rfft2(
     return _along_several("rfftn", input, s, dim, norm)
 
 
+@shape_rule(fourier_shapes.irfftn)
 @composite(_TO_REAL, _WITH_OUT)
 def irfft2(
     input: Operand,
@@ -285,6 +294,7 @@ def irfft2(
     return _along_several("irfftn", input, s, dim, norm)
 
 
+@shape_rule(fourier_shapes.fftn)
 @composite(_TO_COMPLEX, _WITH_OUT)
 def fftn(
     input: Operand,
@@ -302,6 +312,7 @@ def fftn(
     return _along_several("fftn", input, s, dim, norm)
 
 
+@shape_rule(fourier_shapes.fftn)
 @composite(_TO_COMPLEX, _WITH_OUT)
 def ifftn(
     input: Operand,
@@ -328,6 +339,7 @@ def _check_count(n: int) -> None:
         raise ArgumentValueError(f"needs a number of samples that is not negative, got {n}")
 
 
+@shape_rule(fourier_shapes.fftfreq)
 @composite(_FREQUENCIES, _WITH_OUT)
 def fftfreq(
     n: int, d: float = 1.0, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -347,6 +359,7 @@ def fftfreq(
     return _frequencies(ifftshift(cycles), n, d, dtype)
 
 
+@shape_rule(fourier_shapes.rfftfreq)
 @composite(_FREQUENCIES, _WITH_OUT)
 def rfftfreq(
     n: int, d: float = 1.0, *, dtype: DType | None = None, device: DeviceLike | None = None
@@ -373,6 +386,7 @@ def _rolled_by_half(input: Tensor[D], dim: _Ints, sign: int) -> Tensor[D]:
     return roll(input, shifts, dims)
 
 
+@shape_rule(fourier_shapes.shift)
 @composite(None, _FUNCTION)
 def fftshift(input: Tensor[D], dim: int | Sequence[int] | None = None) -> Tensor[D]:
     """Reorder a transform so that its frequencies ascend, with 0 in the middle.
@@ -385,6 +399,7 @@ def fftshift(input: Tensor[D], dim: int | Sequence[int] | None = None) -> Tensor
     return _rolled_by_half(input, dim, 1)
 
 
+@shape_rule(fourier_shapes.shift)
 @composite(None, _FUNCTION)
 def ifftshift(input: Tensor[D], dim: int | Sequence[int] | None = None) -> Tensor[D]:
     """The inverse of :func:`fft.fftshift`.

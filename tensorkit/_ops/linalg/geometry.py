@@ -17,7 +17,7 @@ from tensorkit._dispatch.annotations import Array, Operand, Result
 from tensorkit._dispatch.handlers import is_transformed
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes.rules import FLOATING
 from tensorkit._errors import ArgumentValueError, OpError
 from tensorkit._ops.creation.conversion import to
@@ -27,6 +27,7 @@ from tensorkit._ops.reductions import sums
 from tensorkit._ops.reductions.statistics import norm_of_difference
 from tensorkit._ops.shape.joining import stack
 from tensorkit._ops.shape.views import transpose, unsqueeze
+from tensorkit._shapes.rules import products as product_shapes
 
 # With more points than this, PyTorch finds Euclidean distances by a matrix product.
 _FEW_POINTS = 25
@@ -48,6 +49,7 @@ _rotate.derivative(input=lambda grad, axis, step: _rotate(grad, axis, 3 - step))
 _rotate.batching(lambda input, axis, step: _rotate(input, axis + 1, step))
 
 
+@shape_rule(product_shapes.cross)
 @composite(PRODUCT, LINALG._replace(name="cross"))
 def linalg_cross(input: Operand, other: Operand, *, dim: int = -1) -> Tensor[Result]:
     r"""The cross product of vectors of three elements.
@@ -74,6 +76,7 @@ def linalg_cross(input: Operand, other: Operand, *, dim: int = -1) -> Tensor[Res
     return to(stack(tuple(parts), axis), input.dtype)
 
 
+@shape_rule(product_shapes.cross)
 @composite(PRODUCT, Public(Form.WITH_EXACT_OUT))
 def cross(input: Operand, other: Operand, dim: int | None = None) -> Tensor[Result]:
     """As :func:`linalg.cross`, but by default along the first dimension of length 3.
@@ -141,6 +144,7 @@ def _euclidean(first: Operand, second: Operand, refines: bool) -> Operand:
     return squares.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0)
 
 
+@shape_rule(product_shapes.cdist)
 @composite(FLOATING._replace(same=True), Public(Form.FUNCTION))
 def cdist(
     x1: Operand,

@@ -14,7 +14,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result, Second
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_float, as_ints
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
@@ -32,6 +32,7 @@ from tensorkit._ops.reductions.extrema import amax, amin
 from tensorkit._ops.reductions.statistics import vector_norm
 from tensorkit._ops.shape.diagonals import diagonal
 from tensorkit._ops.shape.views import expand, permute, reshape, squeeze, transpose, unsqueeze
+from tensorkit._shapes.rules import matrices as matrix_shapes
 
 LINALG = Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET, module="linalg")
 _SIGN_AND_LOG = INEXACT.with_extra(COMPLEX_TO_REAL(COMMON))
@@ -48,6 +49,7 @@ def _flip_matrix(tensor: Operand) -> Operand:
     return transpose(tensor, -1, -2)
 
 
+@shape_rule(matrix_shapes.trace)
 @composite(ACCUMULATE._replace(each=d.Number))
 def trace(input: Operand) -> Tensor[Result]:
     r"""The sum of a matrix's diagonal. Integers add up in int64.
@@ -80,6 +82,7 @@ def _cofactors(grad: Operand, input: Operand, result: Operand) -> Tensor[Any]:
 _determinant.derivative(input=_cofactors).batching(lambda input: _determinant(input))
 
 
+@shape_rule(matrix_shapes.one_for_each)
 @composite(INEXACT, LINALG._replace(name="det"))
 def linalg_det(A: Operand) -> Tensor[Result]:
     """The determinant of a square matrix, or of each in a batch.
@@ -90,6 +93,7 @@ def linalg_det(A: Operand) -> Tensor[Result]:
     return to(_determinant(_square(A)), A.dtype)
 
 
+@shape_rule(matrix_shapes.one_for_each)
 @composite(INEXACT)
 def det(input: Operand) -> Tensor[Result]:
     """The same as :func:`linalg.det`.
@@ -125,6 +129,7 @@ _sign_and_log.derivative(input=_through_sign_and_log).batching(
 )
 
 
+@shape_rule(matrix_shapes.two_for_each)
 @composite(_SIGN_AND_LOG, LINALG._replace(name="slogdet"))
 def linalg_slogdet(A: Operand) -> SignAndLog[Result, Second]:
     r"""The determinant as a sign and the logarithm of a size, which does not overflow.
@@ -140,6 +145,7 @@ def linalg_slogdet(A: Operand) -> SignAndLog[Result, Second]:
     return SignAndLog(to(sign, A.dtype), to(log, COMPLEX_TO_REAL.compute(A.dtype)))
 
 
+@shape_rule(matrix_shapes.two_for_each)
 @composite(_SIGN_AND_LOG, Public(Form.WITH_EXACT_OUT))
 def slogdet(input: Operand) -> SignAndLog[Result, Second]:
     """The same as :func:`linalg.slogdet`.
@@ -160,6 +166,7 @@ _inverse.derivative(input=lambda grad, result: -(result.mH @ grad @ result.mH)).
 )
 
 
+@shape_rule(matrix_shapes.square)
 @composite(INEXACT, LINALG)
 def inv(A: Operand) -> Tensor[Result]:
     """The inverse of a square matrix, or of each in a batch.
@@ -174,6 +181,7 @@ def inv(A: Operand) -> Tensor[Result]:
     return to(_inverse(_square(A)), A.dtype)
 
 
+@shape_rule(matrix_shapes.square)
 @composite(INEXACT, Public(Form.WITH_EXACT_OUT))
 def inverse(input: Operand) -> Tensor[Result]:
     """The same as :func:`linalg.inv`.
@@ -208,6 +216,7 @@ _solution.derivative(
 ).batching(lambda matrices, sides, narrow: _solve_systems(matrices, sides))
 
 
+@shape_rule(matrix_shapes.solve)
 @composite(INEXACT._replace(same=True), LINALG)
 def solve(A: Operand, B: Operand, *, left: bool = True) -> Tensor[Result]:
     """The solution of a square system of linear equations, or of each in a batch.
@@ -254,6 +263,7 @@ def _through_factor(grad: Operand, result: Operand, upper: bool) -> Tensor[Any]:
 _factor.derivative(input=_through_factor).batching(lambda input, upper: _factor(input, upper))
 
 
+@shape_rule(matrix_shapes.square)
 @composite(INEXACT, LINALG)
 def cholesky(A: Operand, *, upper: bool = False) -> Tensor[Result]:
     """The triangular factor of a Hermitian positive-definite matrix, or of each in a batch.
@@ -285,6 +295,7 @@ def _matrix_norm(matrices: Operand, ord: float | str) -> Operand:
     return amax(sizes, (-1,)) if sizes.shape[-1] else sums.sum(sizes, (-1,))
 
 
+@shape_rule(matrix_shapes.norm)
 @composite(MAGNITUDE._replace(each=d.Inexact, widens_only=True), LINALG)
 def norm(
     input: Operand,

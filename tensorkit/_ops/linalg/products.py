@@ -11,7 +11,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result, Weight
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rules import ANY, NUMBER
 from tensorkit._errors import OpError
@@ -20,6 +20,7 @@ from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.pointwise.arithmetic import add, mul
 from tensorkit._ops.pointwise.complex_parts import conj_physical
 from tensorkit._ops.shape.views import expand, reshape, transpose, unsqueeze
+from tensorkit._shapes.rules import products as product_shapes
 
 PRODUCT = NUMBER._replace(same=True)
 
@@ -77,6 +78,7 @@ def _as_rows(tensor: Operand) -> Operand:
     return tensor if len(leading) == 1 else reshape(tensor, (math.prod(leading), length))
 
 
+@shape_rule(product_shapes.matmul)
 @composite(PRODUCT, Public(Form.WITH_EXACT_OUT, operator="matmul"))
 def matmul(input: Operand, other: Operand) -> Tensor[Result]:
     r"""The matrix product, over the last two dimensions. Those before them broadcast.
@@ -125,6 +127,7 @@ def matmul(input: Operand, other: Operand) -> Tensor[Result]:
     return _product(input, other)
 
 
+@shape_rule(product_shapes.mm)
 @composite(PRODUCT, _EXACT_OUT)
 def mm(input: Operand, mat2: Operand) -> Tensor[Result]:
     """As :func:`matmul`, for exactly two matrices.
@@ -138,6 +141,7 @@ def mm(input: Operand, mat2: Operand) -> Tensor[Result]:
     return matmul(input, mat2)
 
 
+@shape_rule(product_shapes.bmm)
 @composite(PRODUCT, _EXACT_OUT)
 def bmm(input: Operand, mat2: Operand) -> Tensor[Result]:
     """As :func:`matmul`, for two batches of equally many matrices.
@@ -155,6 +159,7 @@ def bmm(input: Operand, mat2: Operand) -> Tensor[Result]:
     return matmul(input, mat2)
 
 
+@shape_rule(product_shapes.mv)
 @composite(PRODUCT, _EXACT_OUT)
 def mv(input: Operand, vec: Operand) -> Tensor[Result]:
     """As :func:`matmul`, for exactly a matrix and a vector.
@@ -168,6 +173,7 @@ def mv(input: Operand, vec: Operand) -> Tensor[Result]:
     return matmul(input, vec)
 
 
+@shape_rule(product_shapes.dot)
 @composite(PRODUCT, _EXACT_OUT)
 def dot(input: Operand, tensor: Operand) -> Tensor[Result]:
     r"""The dot product of two vectors.
@@ -183,6 +189,7 @@ def dot(input: Operand, tensor: Operand) -> Tensor[Result]:
     return matmul(input, tensor)
 
 
+@shape_rule(product_shapes.dot)
 @composite(PRODUCT, _EXACT_OUT)
 def vdot(input: Operand, other: Operand) -> Tensor[Result]:
     r"""The dot product of two vectors, with the first conjugated.
@@ -197,6 +204,7 @@ def vdot(input: Operand, other: Operand) -> Tensor[Result]:
     return dot(conj_physical(input), other)
 
 
+@shape_rule(product_shapes.outer)
 @composite(ANY, Public(Form.WITH_OUT, ("ger",)))
 def outer(input: Operand, vec2: Operand) -> Tensor[Result]:
     r"""The product of every element of one vector with every element of another.
@@ -232,6 +240,7 @@ def _truncate_factor(name: str, factor: complex) -> int:
     return int(factor.real)
 
 
+@shape_rule(product_shapes.addmm)
 @composite(PRODUCT, _ACCUMULATING)
 def addmm(
     input: Operand, mat1: Operand, mat2: Operand, *, beta: Weight = 1, alpha: Weight = 1
@@ -252,6 +261,7 @@ def addmm(
     return _add_product(input, mm(widen(mat1), widen(mat2)), beta, alpha)
 
 
+@shape_rule(product_shapes.baddbmm)
 @composite(PRODUCT, _ACCUMULATING)
 def baddbmm(
     input: Operand, batch1: Operand, batch2: Operand, *, beta: Weight = 1, alpha: Weight = 1

@@ -11,6 +11,7 @@ from tensorkit._dispatch.annotations import Array, Of, Operand, Result
 from tensorkit._dispatch.handlers import is_transformed
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
+from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rules import FLOATING
 from tensorkit._errors import OpError, OutOfRangeError
@@ -18,6 +19,7 @@ from tensorkit._kernels.attention import attention_forward
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
 from tensorkit._ops.nn.layers import check_probability, dropout
 from tensorkit._ops.precision import to_dtype, to_opmath
+from tensorkit._shapes.rules import layers as layer_shapes
 
 # Up to this many, setting up blocks takes longer than the passes that it saves.
 _FEW_SCORES = 4096
@@ -77,6 +79,7 @@ def _batch_shape(
     return broadcast_shape([scores[:-2], shapes[2][:-2]])
 
 
+@shape_rule(layer_shapes.attention)
 @composite(FLOATING._replace(same=True), FUNCTIONAL)
 def scaled_dot_product_attention(
     query: Operand,

@@ -10,6 +10,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
+from tensorkit._dispatch.op import shape_rule
 from tensorkit._errors import ArgumentValueError, OpError
 from tensorkit._kernels.convolution import conv_backward_input, conv_backward_weight, conv_forward
 from tensorkit._kernels.elementwise import full_array
@@ -18,6 +19,7 @@ from tensorkit._ops.linalg.products import PRODUCT
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
 from tensorkit._ops.nn.window_options import check_rank, per_side
 from tensorkit._ops.precision import to_dtype, to_opmath
+from tensorkit._shapes.rules import windows as window_shapes
 
 
 @structural()
@@ -221,6 +223,7 @@ def _convolution(
     return to_dtype(result if is_batch else result[0], input.dtype)
 
 
+@shape_rule(window_shapes.convolution(1))
 @composite(PRODUCT, FUNCTIONAL)
 def conv1d(
     input: Operand,
@@ -247,6 +250,7 @@ def conv1d(
     return _convolution(input, weight, bias, stride, padding, dilation, groups, sides=1)
 
 
+@shape_rule(window_shapes.convolution(2))
 @composite(PRODUCT, FUNCTIONAL)
 def conv2d(
     input: Operand,
@@ -273,6 +277,7 @@ def conv2d(
     return _convolution(input, weight, bias, stride, padding, dilation, groups, sides=2)
 
 
+@shape_rule(window_shapes.transposed_convolution(2))
 @composite(PRODUCT, FUNCTIONAL)
 def conv_transpose2d(
     input: Operand,

@@ -10,13 +10,15 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Out, Result
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import FLOATING, REAL_NUMBER, TO_FLOAT
 from tensorkit._errors import OpError
 from tensorkit._ops.pointwise import activation, trigonometric
 from tensorkit._ops.reductions import scan
+from tensorkit._shapes.checks import along, like_input
+from tensorkit._shapes.rules import layers as layer_shapes
 
 FUNCTIONAL = Public(Form.FUNCTION, module="nn.functional")
 FUNCTIONAL_WITH_OUT = FUNCTIONAL._replace(forms=Form.FUNCTION | Form.OUT | Form.EXACT_TARGET)
@@ -27,6 +29,7 @@ def _target(input: Operand, inplace: bool) -> Destination | None:
     return Destination(input, in_place=True) if inplace else None
 
 
+@shape_rule(like_input)
 @composite(REAL_NUMBER, FUNCTIONAL)
 def relu(input: Operand, inplace: bool = False) -> Tensor[Result]:
     """The same as :func:`relu`, with the choice to work in place.
@@ -37,6 +40,7 @@ def relu(input: Operand, inplace: bool = False) -> Tensor[Result]:
     return activation.relu(input, out=_target(input, inplace))
 
 
+@shape_rule(like_input)
 @composite(REAL_NUMBER, FUNCTIONAL, mutates=True)
 def relu_(input: Operand) -> Tensor[Result]:
     """The in-place form of :func:`nn.functional.relu`.
@@ -58,6 +62,7 @@ _leaky_relu.derivative(input=lambda grad, input, slope: grad.where(input > 0, gr
 _leaky_relu.expression(lambda input, slope: e.where(input > 0, input, input * slope))
 
 
+@shape_rule(like_input)
 @composite(FLOATING, FUNCTIONAL)
 def leaky_relu(
     input: Operand, negative_slope: float = 0.01, inplace: bool = False
@@ -74,6 +79,7 @@ def leaky_relu(
     return _leaky_relu(input, negative_slope, out=_target(input, inplace))
 
 
+@shape_rule(like_input)
 @composite(FLOATING, FUNCTIONAL, mutates=True)
 def leaky_relu_(input: Operand, negative_slope: float = 0.01) -> Tensor[Result]:
     """The in-place form of :func:`nn.functional.leaky_relu`.
@@ -98,6 +104,7 @@ _prelu.derivative(
 _prelu.expression(lambda input, weight: e.where(input > 0, input, input * weight))
 
 
+@shape_rule(layer_shapes.prelu)
 @composite(_ONE_FLOATING, FUNCTIONAL)
 def prelu(input: Operand, weight: Operand) -> Tensor[Result]:
     r"""Scale the negative elements by a factor for each channel, which is dimension 1.
@@ -133,6 +140,7 @@ _elu.expression(
 )
 
 
+@shape_rule(like_input)
 @composite(FLOATING, FUNCTIONAL)
 def elu(input: Operand, alpha: float = 1.0, inplace: bool = False) -> Tensor[Result]:
     r"""Keep the positive elements, and let the rest level off at ``-alpha``.
@@ -147,6 +155,7 @@ def elu(input: Operand, alpha: float = 1.0, inplace: bool = False) -> Tensor[Res
     return _elu(input, alpha, out=_target(input, inplace))
 
 
+@shape_rule(like_input)
 @composite(FLOATING, FUNCTIONAL, mutates=True)
 def elu_(input: Operand, alpha: float = 1.0) -> Tensor[Result]:
     """The in-place form of :func:`nn.functional.elu`.
@@ -208,6 +217,7 @@ logsigmoid.expression(
 )
 
 
+@shape_rule(like_input)
 @composite(TO_FLOAT, FUNCTIONAL)
 def sigmoid(input: Operand) -> Tensor[Result]:
     """The same as :func:`sigmoid`.
@@ -218,6 +228,7 @@ def sigmoid(input: Operand) -> Tensor[Result]:
     return activation.sigmoid(input)
 
 
+@shape_rule(like_input)
 @composite(TO_FLOAT, FUNCTIONAL)
 def tanh(input: Operand) -> Tensor[Result]:
     """The same as :func:`tanh`.
@@ -232,6 +243,7 @@ def _class_dim(input: Operand, dim: int | None) -> int:
     return int(input.ndim not in (0, 1, 3)) if dim is None else dim
 
 
+@shape_rule(along)
 @composite(scan.softmax.rule, FUNCTIONAL)
 def softmax(
     input: Operand, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None
@@ -247,6 +259,7 @@ def softmax(
     return scan.softmax(input, _class_dim(input, dim), dtype)
 
 
+@shape_rule(along)
 @composite(scan.log_softmax.rule, FUNCTIONAL)
 def log_softmax(
     input: Operand, dim: int | None = None, _stacklevel: int = 3, dtype: DType | None = None

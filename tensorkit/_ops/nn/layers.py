@@ -14,6 +14,7 @@ from tensorkit._dispatch.annotations import Array, Indices, LongIndices, Operand
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.kinds.structural import structural
+from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rules import ANY, FLOATING, INEXACT
 from tensorkit._errors import ArgumentValueError, OpError, OutOfRangeError
@@ -24,10 +25,13 @@ from tensorkit._ops.linalg.products import PRODUCT, matmul
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL, FUNCTIONAL_WITH_OUT
 from tensorkit._ops.precision import to_dtype, to_opmath
 from tensorkit._ops.reductions.statistics import vector_norm
+from tensorkit._shapes.checks import like_input
+from tensorkit._shapes.rules import layers as layer_shapes
 
 _FEW_ROWS = 256
 
 
+@shape_rule(layer_shapes.linear)
 @composite(PRODUCT, FUNCTIONAL_WITH_OUT)
 def linear(input: Operand, weight: Operand, bias: Operand | None = None) -> Tensor[Result]:
     r"""Map the last dimension through a matrix, and add a bias.
@@ -129,6 +133,7 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Annotated[Tensor[Result], INEXACT]: ...
+@shape_rule(layer_shapes.embedding)
 @composite(ANY, FUNCTIONAL)
 def embedding(
     input: Indices,
@@ -189,6 +194,7 @@ _one_hot.derivative(input=None).batching(lambda input, count: _one_hot(input, co
 _one_hot_of_all.derivative(input=None).batching(None)
 
 
+@shape_rule(layer_shapes.one_hot)
 @composite(None, FUNCTIONAL)
 def one_hot(input: LongIndices, num_classes: int = -1) -> Tensor[d.Int64]:
     """Turn each class number into a vector that is 1 at that class and 0 elsewhere.
@@ -214,6 +220,7 @@ def check_probability(name: str, value: float) -> None:
         raise ArgumentValueError(f"needs a probability from 0 to 1 for {name}, got {value}")
 
 
+@shape_rule(like_input)
 @composite(FLOATING, FUNCTIONAL)
 def dropout(
     input: Operand, p: float = 0.5, training: bool = True, inplace: bool = False

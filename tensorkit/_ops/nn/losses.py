@@ -10,6 +10,7 @@ from tensorkit._core.promotion import kinds_of, promoted_by_mode
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Of, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
+from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution, Rule
@@ -20,6 +21,7 @@ from tensorkit._ops.nn.layer_activation import FUNCTIONAL, logsigmoid
 from tensorkit._ops.nn.layers import check_classes, check_probability
 from tensorkit._ops.precision import to_dtype, to_opmath
 from tensorkit._ops.reductions.picks import take_per_lane
+from tensorkit._shapes.rules import losses as loss_shapes
 
 _ONE_FLOATING = FLOATING._replace(same=True)
 _ALL_FLOATING = FLOATING._replace(each=d.Floating)
@@ -88,6 +90,7 @@ def mse_loss(
     reduction: Literal["none", "mean", "sum"] = "mean",
     weight: Operand | None = None,
 ) -> Annotated[Tensor[Result], _ALL_FLOATING]: ...
+@shape_rule(loss_shapes.of_errors)
 @composite(None, FUNCTIONAL)
 def mse_loss(
     input: Operand,
@@ -131,6 +134,7 @@ def l1_loss(
     reduction: Literal["none", "mean", "sum"] = "mean",
     weight: Operand | None = None,
 ) -> Annotated[Tensor[Result], _ALL_FLOATING]: ...
+@shape_rule(loss_shapes.of_errors)
 @composite(None, FUNCTIONAL)
 def l1_loss(
     input: Operand,
@@ -156,6 +160,7 @@ def l1_loss(
     )
 
 
+@shape_rule(loss_shapes.binary_cross_entropy)
 @composite(FLOATING, FUNCTIONAL)
 def binary_cross_entropy_with_logits(
     input: Of[d.Floating],
@@ -244,6 +249,7 @@ def _label_loss(
     return losses.sum() / to_dtype(total, logs.dtype)
 
 
+@shape_rule(loss_shapes.nll_loss)
 @composite(_ONE_FLOATING, FUNCTIONAL)
 def nll_loss(
     input: Operand,
@@ -306,6 +312,7 @@ def cross_entropy(  # type: ignore[overload-cannot-match]
     reduction: Literal["none", "mean", "sum"] = "mean",
     label_smoothing: float = 0.0,
 ) -> Annotated[Tensor[Result], _ALL_FLOATING]: ...
+@shape_rule(loss_shapes.cross_entropy)
 @composite(None, FUNCTIONAL)
 def cross_entropy(
     input: Operand,

@@ -10,7 +10,7 @@ from tensorkit._core.flags import grad_mode
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Of, Operand, Result, Shape
 from tensorkit._dispatch.kinds.composite import composite
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.overrides import overridable
 from tensorkit._dispatch.parameters import as_ints
 from tensorkit._dispatch.writes import Destination
@@ -21,6 +21,8 @@ from tensorkit._errors import ArgumentValueError, OpError, UnsupportedError
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
 from tensorkit._ops.precision import common_in_mode, to_dtype, to_opmath
 from tensorkit._ops.reductions.statistics import scale_and_mean, var, vector_norm
+from tensorkit._shapes.checks import along
+from tensorkit._shapes.rules import layers as layer_shapes
 
 
 def _trailing_dims(input: Operand, shape: Shape, **parameters: Operand | None) -> tuple[int, ...]:
@@ -48,6 +50,7 @@ def _affine(input: Operand, weight: Operand | None, bias: Operand | None) -> Ope
     return input if bias is None else input + to_dtype(bias, input.dtype)
 
 
+@shape_rule(layer_shapes.layer_norm)
 @composite(FLOATING, FUNCTIONAL)
 def layer_norm(
     input: Operand,
@@ -74,6 +77,7 @@ def layer_norm(
     return to_dtype(_affine((values - mean) * scale, weight, bias), input.dtype)
 
 
+@shape_rule(layer_shapes.layer_norm)
 @composite(INEXACT, FUNCTIONAL)
 def rms_norm(
     input: Operand,
@@ -120,6 +124,7 @@ def _update_running(running: Operand, latest: Operand, momentum: float) -> Opera
     return to_opmath(running) * (1 - momentum) + latest * momentum
 
 
+@shape_rule(layer_shapes.batch_norm)
 @composite(FLOATING, FUNCTIONAL)
 def batch_norm(
     input: Operand,
@@ -183,6 +188,7 @@ def _unit(input: Operand, p: float, dim: int | Sequence[int], eps: float) -> Ope
     return input / to_dtype(length.clamp_min(eps), input.dtype)
 
 
+@shape_rule(along)
 @composite(INEXACT, Public(Form.FUNCTION | Form.OUT, module="nn.functional"))
 def normalize(
     input: Operand, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12
@@ -201,6 +207,7 @@ def normalize(
     return to_dtype(_unit(to_opmath(input), p, dim, eps), input.dtype)
 
 
+@shape_rule(layer_shapes.cosine_similarity)
 @composite(FLOATING, FUNCTIONAL)
 def cosine_similarity(x1: Operand, x2: Operand, dim: int = 1, eps: float = 1e-8) -> Tensor[Result]:
     r"""The cosine of the angle between vectors.

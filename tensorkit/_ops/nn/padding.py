@@ -10,6 +10,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result, Shape
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
+from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes.classes import int64
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import OpError, UnsupportedError
@@ -17,6 +18,7 @@ from tensorkit._kernels.elementwise import copy_elements
 from tensorkit._ops.creation.factories import full
 from tensorkit._ops.creation.ranges import arange
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
+from tensorkit._shapes.rules import windows as window_shapes
 
 # For each dimension, how many elements to add before it and after it.
 _Widths: TypeAlias = Sequence[tuple[int, int]]
@@ -89,6 +91,7 @@ def _check_edges(input: Operand, widths: _Widths, mode: str) -> None:
         raise OpError(f"would cut the sides of shape {shape} to {sides} in mode {mode!r}")
 
 
+@shape_rule(window_shapes.pad)
 @composite(ANY, FUNCTIONAL)
 def pad(
     input: Operand,

@@ -12,6 +12,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
+from tensorkit._dispatch.op import shape_rule
 from tensorkit._dispatch.parameters import as_ints
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rules import FLOATING, REAL_NUMBER
@@ -29,6 +30,7 @@ from tensorkit._ops.nn.layer_activation import FUNCTIONAL, FUNCTIONAL_WITH_OUT
 from tensorkit._ops.nn.window_options import check_rank, per_side
 from tensorkit._ops.precision import to_dtype, to_opmath
 from tensorkit._ops.shape.joining import cat
+from tensorkit._shapes.rules import windows as window_shapes
 
 # Up to this many windows, an op for each is quicker than copying them all side by side.
 _FEW_WINDOWS = 32
@@ -150,6 +152,7 @@ def max_pool1d(
     ceil_mode: bool,
     return_indices: Literal[True],
 ) -> tuple[Tensor[Result], Tensor[d.Int64]]: ...
+@shape_rule(window_shapes.pooling(1))
 @composite(REAL_NUMBER, FUNCTIONAL)
 def max_pool1d(
     input: Operand,
@@ -208,6 +211,7 @@ def max_pool2d(
     ceil_mode: bool,
     return_indices: Literal[True],
 ) -> tuple[Tensor[Result], Tensor[d.Int64]]: ...
+@shape_rule(window_shapes.pooling(2))
 @composite(REAL_NUMBER, FUNCTIONAL)
 def max_pool2d(
     input: Operand,
@@ -242,6 +246,7 @@ def _counts(input: Operand, axis: int, windows: Windows, count_padding: bool) ->
     return (starts + windows.size).clamp_max(input.shape[axis] + margin) - starts.clamp_min(-margin)
 
 
+@shape_rule(window_shapes.pooling(2))
 @composite(REAL_NUMBER, FUNCTIONAL_WITH_OUT)
 def avg_pool2d(
     input: Operand,
@@ -301,6 +306,7 @@ def _adaptive_average(input: Operand, axis: int, number: int) -> Operand:
     return cat(tuple([part.mean(axis, keepdim=True) for part in parts]), axis)
 
 
+@shape_rule(window_shapes.adaptive_pooling(2))
 @composite(FLOATING, FUNCTIONAL)
 def adaptive_avg_pool2d(input: Operand, output_size: int | Sequence[int | None]) -> Tensor[Result]:
     """Average an image down to a given size, over nearly equal windows that may overlap.

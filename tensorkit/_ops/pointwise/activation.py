@@ -18,7 +18,7 @@ from tensorkit._dispatch.annotations import (
 )
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes.rules import (
     FLOATING,
@@ -28,6 +28,7 @@ from tensorkit._dtypes.rules import (
     TO_FLOAT,
 )
 from tensorkit._kernels.zeros import relu_array
+from tensorkit._shapes.checks import like_input
 
 
 @pointwise(REAL_NUMBER, Public(Form.PLAIN | Form.IN_PLACE | Form.IN_PLACE_FUNCTION))
@@ -110,6 +111,7 @@ _silu.derivative(input=_silu_slope)
 _silu.expression(lambda input: input * e.sigmoid(input))
 
 
+@shape_rule(like_input)
 @composite(INEXACT, Public(Form.FUNCTION, module="nn.functional"))
 def silu(input: Operand, inplace: bool = False) -> Tensor[Result]:
     r"""Weight each element by its own :func:`sigmoid`. Also called swish.

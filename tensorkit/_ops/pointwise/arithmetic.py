@@ -30,7 +30,7 @@ from tensorkit._dispatch.annotations import (
 from tensorkit._dispatch.formulas import conj_value, flat
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rule import COMMON, Rule
@@ -44,6 +44,7 @@ from tensorkit._dtypes.rules import (
 )
 from tensorkit._errors import IntegerDivisionError
 from tensorkit._kernels.zeros import may_have_zero
+from tensorkit._shapes.checks import of_both
 
 _RING = ANY._replace(scalars="wide")
 _QUOTIENT = TO_FLOAT._replace(scalars="wide")
@@ -183,6 +184,7 @@ def div(
 def div(
     input: Operand | Scalar, other: Operand | Scalar, *, rounding_mode: Literal["floor", "trunc"]
 ) -> Annotated[Tensor[Result], _ROUNDED_QUOTIENT]: ...
+@shape_rule(of_both)
 @composite(None, Public(Form.WITH_IN_PLACE, ("divide",)), varying={"input": True, "other": True})
 def div(
     input: Operand | Scalar,

@@ -25,7 +25,7 @@ from tensorkit._dispatch.annotations import (
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.kinds.structural import View, view_op
-from tensorkit._dispatch.op import Arguments, Form, Public
+from tensorkit._dispatch.op import Arguments, Form, Public, shape_rule
 from tensorkit._dispatch.overrides import overridable
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes import classes as d
@@ -35,6 +35,8 @@ from tensorkit._dtypes.rules import (
 )
 from tensorkit._dtypes.terms import COMPLEX_TO_REAL, FLOAT_PROMOTED, PROMOTED
 from tensorkit._errors import OpError
+from tensorkit._shapes.checks import like_input
+from tensorkit._shapes.rules import views as view_shapes
 
 _FROM_PARTS = Rule(
     PROMOTED(COMMON, d.complex32), compute=COMMON, each=(d.Float16, d.Float32, d.Float64), same=True
@@ -48,6 +50,7 @@ def _part(array: Array, part: str) -> Array:
     return getattr(array, part)
 
 
+@shape_rule(like_input)
 @view_op(Public(Form.FUNCTION | Form.PROPERTY), Rule(COMPLEX_TO_REAL(COMMON)))
 def real(input: Array) -> Array:
     """A view of the real parts. A real tensor is returned as it is.
@@ -61,6 +64,7 @@ def real(input: Array) -> Array:
 real.derivative(input=lambda grad: grad).batching(lambda input: real(input))
 
 
+@shape_rule(like_input)
 @view_op(
     Public(Form.FUNCTION | Form.PROPERTY),
     Rule(COMPLEX_TO_REAL(COMMON), common=d.Complex, cure="use zeros_like for a real tensor"),
@@ -79,6 +83,7 @@ imag.derivative(input=lambda grad: grad.to(WIDENED.get(grad.dtype, grad.dtype)) 
 )
 
 
+@shape_rule(view_shapes.view_as_real)
 @view_op(Public(Form.FUNCTION), Rule(COMPLEX_TO_REAL(COMMON), common=d.Complex))
 def view_as_real(input: Array) -> Array:
     """A view with a new last dimension that holds each real part and imaginary part.
@@ -91,6 +96,7 @@ def view_as_real(input: Array) -> Array:
     return view_dtype(input[..., None], np.dtype(f"f{input.itemsize // 2}"))
 
 
+@shape_rule(view_shapes.view_as_complex)
 @view_op(Public(Form.FUNCTION), _FROM_PARTS._replace(same=False))
 def view_as_complex(input: Array) -> Array:
     """A view of pairs of real and imaginary parts as complex numbers.
@@ -153,6 +159,7 @@ _conjugate.derivative(input=lambda grad: grad.conj())
 _conjugate.linear()
 
 
+@shape_rule(like_input)
 @composite(ANY, Public(Form.EVERY | Form.EXACT_TARGET))
 def conj_physical(input: Operand, *, out: Destination | None = None) -> Tensor[Result]:
     r"""The complex conjugate of each element. A real tensor is returned as it is.
@@ -212,6 +219,7 @@ def conj_complex(input: Operand) -> Tensor[Any]:
     return _conjugated_view(input)
 
 
+@shape_rule(like_input)
 @composite(ANY)
 def conj(input: Operand) -> Tensor[Result]:
     r"""A view of the complex conjugates. A real tensor is returned as it is.

@@ -25,7 +25,7 @@ from tensorkit._dispatch.annotations import (
 from tensorkit._dispatch.formulas import conj_value
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rule import COMMON, Rule
 from tensorkit._dtypes.rules import (
@@ -37,6 +37,7 @@ from tensorkit._dtypes.rules import (
 )
 from tensorkit._dtypes.terms import BOOL_TO_INT64, PROMOTED
 from tensorkit._errors import ArgumentValueError
+from tensorkit._shapes.checks import twice
 
 
 @pointwise(TO_FLOAT)
@@ -453,6 +454,7 @@ def _exponent(input: Array) -> Array:
     return np.frexp(input)[1]
 
 
+@shape_rule(twice)
 @composite(FLOATING.with_extra(d.int32), Public(Form.WITH_EXACT_OUT))
 def frexp(input: Operand) -> MantissaAndExponent[Result]:
     r"""Split each element into a mantissa, of size at least 0.5 and below 1, and an exponent.

@@ -28,7 +28,7 @@ from tensorkit._dispatch.formulas import flat
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.limits import finfo
@@ -44,6 +44,7 @@ from tensorkit._dtypes.rules import (
 )
 from tensorkit._dtypes.terms import COMPLEX_TO_REAL
 from tensorkit._kernels.zeros import clamp_array
+from tensorkit._shapes.checks import like_input
 
 
 # PyTorch only lacks a CPU kernel for bool, and generic code needs `abs` on every dtype.
@@ -89,6 +90,7 @@ neg.derivative(
 neg.expression(lambda input: -input)
 
 
+@shape_rule(like_input)
 @structural(Public(Form.PLAIN, operator="pos"), NUMBER)
 def positive(input: Array) -> Array:
     """The tensor itself.
@@ -289,6 +291,7 @@ _round_decimals.derivative(
 def round(input: Operand) -> Annotated[Tensor[Result], REAL_NUMBER]: ...
 @overload
 def round(input: Operand, *, decimals: int) -> Annotated[Tensor[Result], FLOATING]: ...
+@shape_rule(like_input)
 @composite(None, Public(Form.EVERY | Form.EXACT_TARGET))
 def round(
     input: Operand, *, decimals: int | None = None, out: Destination | None = None

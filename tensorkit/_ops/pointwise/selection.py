@@ -22,7 +22,7 @@ from tensorkit._dispatch.annotations import (
 )
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_mask
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes import classes as d
@@ -33,6 +33,7 @@ from tensorkit._dtypes.rules import (
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
 from tensorkit._kernels.zeros import clamp_array, first_of_equals
 from tensorkit._ops.indexing.gathering import nonzero_positions
+from tensorkit._shapes.rules import indexing as indexing_shapes
 
 _BOUNDED = REAL._replace(scalars="fit")
 
@@ -225,6 +226,7 @@ _masked_fill.derivative(input=lambda mask: ~mask)
 _masked_fill.expression(lambda input, mask, value: e.where(mask, value, input))
 
 
+@shape_rule(indexing_shapes.masked)
 @composite(ANY, Public(Form.PLAIN | Form.IN_PLACE))
 def masked_fill(
     input: Operand, mask: Mask, value: TensorFill, *, out: Destination | None = None
@@ -263,6 +265,7 @@ def where(condition: Tensor[Any]) -> tuple[Tensor[d.Int64], ...]: ...
 def where(
     condition: Mask, input: Operand | Scalar, other: Operand | Scalar
 ) -> Annotated[Tensor[Result], _CHOICE]: ...
+@shape_rule(indexing_shapes.where)
 @composite(None, Public(Form.WITH_EXACT_OUT))
 def where(
     condition: Tensor[Any],

@@ -15,7 +15,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Axes, AxisOrAll, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.reduction import Combine, reduction
-from tensorkit._dispatch.op import Form, Op, Public
+from tensorkit._dispatch.op import Form, Op, Public, shape_rule
 from tensorkit._dispatch.overrides import overridable
 from tensorkit._dispatch.parameters import as_int
 from tensorkit._dtypes import classes as d
@@ -25,6 +25,7 @@ from tensorkit._errors import ArgumentTypeError
 from tensorkit._kernels.zeros import LARGEST, SMALLEST
 from tensorkit._ops.pointwise.selection import maximum, minimum
 from tensorkit._ops.reductions.picks import put_per_lane
+from tensorkit._shapes.rules import reductions as reduction_shapes
 
 _EXACT_OUT = Public(Form.WITH_EXACT_OUT)
 _POSITION = Rule(d.int64, compute=COMMON, common=d.RealNumber)
@@ -225,7 +226,8 @@ def max(input: Operand) -> Tensor[Result]: ...
 def max(input: Operand, dim: int, keepdim: bool = False) -> ValuesAndIndices[Result]: ...
 @overload
 def max(input: Operand, other: Operand) -> Tensor[Result]: ...
-@composite(REAL, _EXACT_OUT)  # type: ignore[misc]  # `other` may stand in the place of `dim`.
+@shape_rule(reduction_shapes.extreme)  # type: ignore[misc]  # `other` may stand in the place of `dim`.
+@composite(REAL, _EXACT_OUT)
 def max(
     input: Operand,
     dim: int | Operand | None = None,
@@ -250,7 +252,8 @@ def min(input: Operand) -> Tensor[Result]: ...
 def min(input: Operand, dim: int, keepdim: bool = False) -> ValuesAndIndices[Result]: ...
 @overload
 def min(input: Operand, other: Operand) -> Tensor[Result]: ...
-@composite(REAL, _EXACT_OUT)  # type: ignore[misc]  # `other` may stand in the place of `dim`.
+@shape_rule(reduction_shapes.extreme)  # type: ignore[misc]  # `other` may stand in the place of `dim`.
+@composite(REAL, _EXACT_OUT)
 def min(
     input: Operand,
     dim: int | Operand | None = None,

@@ -18,7 +18,7 @@ from tensorkit._dispatch.annotations import Array, Axes, Axis, Operand, Result, 
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.reduction import Combine, reduction, scan
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_float
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import Int64
@@ -29,6 +29,7 @@ from tensorkit._kernels import ordering
 from tensorkit._kernels.zeros import may_have_zero
 from tensorkit._ops.creation.factories import full
 from tensorkit._ops.reductions.extrema import among_ties, to_positions
+from tensorkit._shapes.rules import reductions as reduction_shapes
 
 _EXACT_OUT = Public(Form.WITH_EXACT_OUT)
 _WHOLE_LANES = Combine(None, needs_elements=True)
@@ -101,6 +102,7 @@ def _median(
 def median(input: Operand) -> Tensor[Result]: ...
 @overload
 def median(input: Operand, dim: int, keepdim: bool = False) -> ValuesAndIndices[Result]: ...
+@shape_rule(reduction_shapes.median)
 @composite(REAL_NUMBER, _EXACT_OUT)
 def median(
     input: Operand, dim: int | None = None, keepdim: bool = False
@@ -119,6 +121,7 @@ def median(
 def nanmedian(input: Operand) -> Tensor[Result]: ...
 @overload
 def nanmedian(input: Operand, dim: int, keepdim: bool = False) -> ValuesAndIndices[Result]: ...
+@shape_rule(reduction_shapes.median)
 @composite(REAL_NUMBER, _EXACT_OUT)
 def nanmedian(
     input: Operand, dim: int | None = None, keepdim: bool = False
@@ -215,6 +218,7 @@ def _quantiles(
     return _interpolate(ordered, ranks, interpolation).T.reshape((*q.shape, *sizes)).contiguous()
 
 
+@shape_rule(reduction_shapes.quantile)
 @composite(_QUANTILE, _EXACT_OUT)
 def quantile(
     input: Operand,
@@ -236,6 +240,7 @@ def quantile(
     return _quantiles(input, q, dim, keepdim, interpolation, skip_nan=False)
 
 
+@shape_rule(reduction_shapes.quantile)
 @composite(_QUANTILE, _EXACT_OUT)
 def nanquantile(
     input: Operand,
@@ -347,6 +352,7 @@ def unique(
     | tuple[Tensor[Result], Tensor[Int64]]
     | tuple[Tensor[Result], Tensor[Int64], Tensor[Int64]]
 ): ...
+@shape_rule(reduction_shapes.unique)
 @composite(REAL)
 def unique(
     input: Operand,
@@ -409,6 +415,7 @@ def unique_consecutive(
     | tuple[Tensor[Result], Tensor[Int64]]
     | tuple[Tensor[Result], Tensor[Int64], Tensor[Int64]]
 ): ...
+@shape_rule(reduction_shapes.unique)
 @composite(REAL)
 def unique_consecutive(
     input: Operand,

@@ -15,7 +15,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Axes, Operand, Result, Second
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.reduction import Combine, Reduction, reduction
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_float, as_ints
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
@@ -24,6 +24,8 @@ from tensorkit._dtypes.rules import MAGNITUDE
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError
 from tensorkit._ops.linalg.singular import singular_vectors
 from tensorkit._ops.reductions.extrema import amax, amin, among_ties
+from tensorkit._shapes.checks import reduced
+from tensorkit._shapes.rules import reductions as reduction_shapes
 
 _SPREAD_AND_MEAN = MAGNITUDE.with_extra(COMMON)
 _NORM_OF_DIFFERENCE = MAGNITUDE._replace(widens_only=True)
@@ -196,6 +198,7 @@ def _spread(
     return spread, mean
 
 
+@shape_rule(reduction_shapes.spread)
 @composite(MAGNITUDE, Public(Form.WITH_OUT))
 def var(
     input: Operand,
@@ -215,6 +218,7 @@ def var(
     return _spread(input, dim, unbiased, keepdim, correction, root=False)[0]
 
 
+@shape_rule(reduction_shapes.spread)
 @composite(MAGNITUDE, Public(Form.WITH_OUT))
 def std(
     input: Operand,
@@ -234,6 +238,7 @@ def std(
     return _spread(input, dim, unbiased, keepdim, correction, root=True)[0]
 
 
+@shape_rule(reduction_shapes.spread_and_mean)
 @composite(_SPREAD_AND_MEAN, Public(Form.FUNCTION))
 def var_mean(
     input: Operand,
@@ -251,6 +256,7 @@ def var_mean(
     return _spread(input, dim, unbiased, keepdim, correction, root=False)
 
 
+@shape_rule(reduction_shapes.spread_and_mean)
 @composite(_SPREAD_AND_MEAN, Public(Form.FUNCTION))
 def std_mean(
     input: Operand,
@@ -386,6 +392,7 @@ def norm_of_difference(
     return result
 
 
+@shape_rule(reduced)
 @composite(_NORM, Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET, module="linalg"))
 def vector_norm(
     x: Operand, ord: float = 2, dim: Axes = (), keepdim: bool = False, *, dtype: DType | None = None
@@ -405,6 +412,7 @@ def vector_norm(
     return norm_of_difference(x, None, ord, dim, keepdim, dtype)
 
 
+@shape_rule(reduced)
 @composite(_NORM, Public(Form.WITH_EXACT_OUT))
 def norm(
     input: Operand,
@@ -434,6 +442,7 @@ def norm(
     return _nuclear_norm(input, dim, keepdim, dtype)
 
 
+@shape_rule(reduction_shapes.dist)
 @composite(MAGNITUDE._replace(each=d.Number))
 def dist(input: Operand, other: Operand, p: float = 2) -> Tensor[Result]:
     r"""The distance between two tensors: the norm of their difference.

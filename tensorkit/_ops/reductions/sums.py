@@ -14,7 +14,7 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Axes, ListedAxes, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.reduction import Combine, reduction
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.overrides import overridable
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
@@ -23,6 +23,8 @@ from tensorkit._dtypes.rules import ACCUMULATE, INEXACT, PREDICATE, TO_FLOAT
 from tensorkit._dtypes.terms import TRUTH
 from tensorkit._ops.pointwise.comparison import isclose
 from tensorkit._ops.pointwise.rounding import nan_to_num
+from tensorkit._shapes.checks import no_tensor, reduced
+from tensorkit._shapes.rules import reductions as reduction_shapes
 
 _TRUTH = Rule(TRUTH(COMMON), compute=d.bool_)
 _SAME_DTYPE = PREDICATE._replace(same=True)
@@ -64,6 +66,7 @@ _sum_numbers.derivative(
 _sum_numbers.expression(lambda input, dim: e.total(e.where(e.is_nan(input), 0, input), dim))
 
 
+@shape_rule(reduced)
 @composite(ACCUMULATE._replace(each=d.Real), Public(Form.WITH_OUT))
 def nansum(
     input: Operand, dim: Axes = (), keepdim: bool = False, *, dtype: DType | None = None
@@ -261,6 +264,7 @@ def _all_close(
     return _all_true(isclose.declaration(input, other, rtol, atol, equal_nan), dim)
 
 
+@shape_rule(reduction_shapes.allclose)
 @composite(_SAME_DTYPE)
 def allclose(
     input: Operand, other: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
@@ -278,6 +282,7 @@ def _all_equal(input: Array, other: Array, dim: Axes = ()) -> Array:
     return _all_true(input == other, dim)
 
 
+@shape_rule(no_tensor)
 @composite(PREDICATE)
 def equal(input: Operand, other: Operand) -> bool:
     """Whether two tensors have the same shape and equal elements, as a Python bool.

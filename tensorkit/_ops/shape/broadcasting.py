@@ -10,7 +10,7 @@ from tensorkit._core.size import Size
 from tensorkit._core.tensor import D, E, Tensor
 from tensorkit._dispatch.annotations import Operand, Operands, Result, Sizes, Spread
 from tensorkit._dispatch.kinds.composite import composite
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_ints, as_spread, as_tensors
 from tensorkit._dtypes.classes import DType, int64
 from tensorkit._dtypes.rules import ACCUMULATE, ANY
@@ -19,11 +19,13 @@ from tensorkit._errors import ArgumentValueError, DeviceError, OpError
 from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.reductions import sums
 from tensorkit._ops.shape.views import expand, reshape, unsqueeze
+from tensorkit._shapes.rules import views as view_shapes
 
 _FUNCTION = Public(Form.FUNCTION)
 _C = TypeVar("_C", bound=DType)  # The stubs have a variable of this name too.
 
 
+@shape_rule(view_shapes.broadcast_shapes)
 @composite(None, _FUNCTION)
 def broadcast_shapes(*shapes: int | Sequence[int]) -> Size:
     """The shape that tensors of these shapes broadcast to.
@@ -50,6 +52,7 @@ def broadcast_tensors(
 def broadcast_tensors(*tensors: Tensor[D]) -> tuple[Tensor[D], ...]: ...
 @overload
 def broadcast_tensors(*tensors: Tensor[Any]) -> tuple[Tensor[DType], ...]: ...
+@shape_rule(view_shapes.broadcast_tensors)
 @composite(None, _FUNCTION)
 def broadcast_tensors(*tensors: Tensor[Any]) -> tuple[Tensor[Any], ...]:
     """Each tensor, expanded to the shape that they all broadcast to. Each keeps its dtype.
@@ -63,6 +66,7 @@ def broadcast_tensors(*tensors: Tensor[Any]) -> tuple[Tensor[Any], ...]:
     return tuple([tensor if tensor.shape == shape else expand(tensor, shape) for tensor in tensors])
 
 
+@shape_rule(view_shapes.sum_to_size)
 @composite(ACCUMULATE, Public(Form.METHOD))
 def sum_to_size(input: Operand, size: Sizes) -> Tensor[Result]:
     """Undo a broadcast: add up the elements that one element of a smaller shape would reach.
@@ -82,6 +86,7 @@ def sum_to_size(input: Operand, size: Sizes) -> Tensor[Result]:
     return reshape(sums.sum(input, axes, keepdim=True), size)
 
 
+@shape_rule(view_shapes.meshgrid)
 @composite(ANY._replace(same=True), _FUNCTION)
 def meshgrid(
     tensors: Spread, *, indexing: Literal["ij", "xy"] | None = None
@@ -139,6 +144,7 @@ def atleast_1d(tensors: Operands, /) -> tuple[Tensor[DType], ...]: ...
 def atleast_1d(*tensors: Tensor[D]) -> tuple[Tensor[D], ...]: ...
 @overload
 def atleast_1d(*tensors: Tensor[Any]) -> tuple[Tensor[DType], ...]: ...
+@shape_rule(view_shapes.atleast_1d)
 @composite(None, _FUNCTION)
 def atleast_1d(*tensors: object) -> Tensor[Any] | tuple[Tensor[Any], ...]:
     """Each tensor as it is, or a view of shape (1,) if it is 0-dim.
@@ -163,6 +169,7 @@ def atleast_2d(tensors: Operands, /) -> tuple[Tensor[DType], ...]: ...
 def atleast_2d(*tensors: Tensor[D]) -> tuple[Tensor[D], ...]: ...
 @overload
 def atleast_2d(*tensors: Tensor[Any]) -> tuple[Tensor[DType], ...]: ...
+@shape_rule(view_shapes.atleast_2d)
 @composite(None, _FUNCTION)
 def atleast_2d(*tensors: object) -> Tensor[Any] | tuple[Tensor[Any], ...]:
     """Each tensor as it is, or a view with dimensions added in front until it has two.
@@ -187,6 +194,7 @@ def atleast_3d(tensors: Operands, /) -> tuple[Tensor[DType], ...]: ...
 def atleast_3d(*tensors: Tensor[D]) -> tuple[Tensor[D], ...]: ...
 @overload
 def atleast_3d(*tensors: Tensor[Any]) -> tuple[Tensor[DType], ...]: ...
+@shape_rule(view_shapes.atleast_3d)
 @composite(None, _FUNCTION)
 def atleast_3d(*tensors: object) -> Tensor[Any] | tuple[Tensor[Any], ...]:
     """As :func:`atleast_2d`, and then a matrix gets a last dimension of length 1.

@@ -13,7 +13,7 @@ from tensorkit._dispatch.annotations import Array, Operand, Result
 from tensorkit._dispatch.formulas import behind_batch
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural, view_op
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes.classes import int64
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import OpError, OutOfRangeError
@@ -22,6 +22,7 @@ from tensorkit._ops.creation.ranges import arange
 from tensorkit._ops.pointwise.comparison import gt, lt
 from tensorkit._ops.pointwise.selection import masked_fill
 from tensorkit._ops.shape.views import unsqueeze
+from tensorkit._shapes.rules import views as view_shapes
 
 _TRIANGLE = Public(Form.WITH_IN_PLACE | Form.EXACT_TARGET)
 
@@ -38,6 +39,7 @@ def _diagonal_of(array: Array, offset: int, rows: int, columns: int) -> Array:
     return as_strided(corner, (*shape, length), (*strides, step))
 
 
+@shape_rule(view_shapes.diagonal)
 @view_op()
 def diagonal(input: Array, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Array:
     r"""A view of a diagonal of two dimensions, which give way to one new last dimension.
@@ -72,6 +74,7 @@ diagonal.derivative(input=_on_diagonal).batching(
 _diagonal = diagonal  # For ops with a parameter of that name.
 
 
+@shape_rule(view_shapes.diag_embed)
 @structural()
 def diag_embed(input: Array, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Array:
     """Square matrices that hold the last dimension as a diagonal, with zeros elsewhere.
@@ -106,6 +109,7 @@ diag_embed.derivative(
 diag_embed.linear()
 
 
+@shape_rule(view_shapes.diag)
 @composite(ANY, Public(Form.WITH_EXACT_OUT))
 def diag(input: Operand, diagonal: int = 0) -> Tensor[Result]:
     """The matrix that has a vector as its diagonal, or a copy of the diagonal of a matrix.
@@ -133,6 +137,7 @@ def _triangle(input: Tensor[Any], offset: int, is_lower: bool) -> Tensor[Any]:
     return masked_fill(contiguous(input), (gt if is_lower else lt)(columns, edges), 0)
 
 
+@shape_rule(view_shapes.triangle)
 @composite(ANY, _TRIANGLE)
 def tril(input: Operand, diagonal: int = 0) -> Tensor[Result]:
     r"""The lower triangle of each matrix in the last two dimensions, with zeros above it.
@@ -148,6 +153,7 @@ def tril(input: Operand, diagonal: int = 0) -> Tensor[Result]:
     return _triangle(input, diagonal, is_lower=True)
 
 
+@shape_rule(view_shapes.triangle)
 @composite(ANY, _TRIANGLE)
 def triu(input: Operand, diagonal: int = 0) -> Tensor[Result]:
     r"""The upper triangle of each matrix in the last two dimensions, with zeros below it.

@@ -9,10 +9,11 @@ from tensorkit._core.record import bump_version
 from tensorkit._core.tensor import D, Tensor
 from tensorkit._dispatch.kinds.composite import direct
 from tensorkit._dispatch.kinds.structural import View
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.writes import become
 from tensorkit._errors import TensorkitError
 from tensorkit._ops.shape.views import squeeze, t, transpose, unsqueeze
+from tensorkit._shapes.rules import views as view_shapes
 
 _METHOD = Public(Form.METHOD)
 
@@ -31,6 +32,7 @@ def _become_view(input: Tensor[D], op: View, *options: object) -> Tensor[D]:
     return input
 
 
+@shape_rule(view_shapes.squeeze)
 @direct(None, _METHOD, mutates=True)
 def squeeze_(input: Tensor[D], dim: int | Sequence[int] | None = None) -> Tensor[D]:
     """Make the tensor itself the view that :func:`squeeze` gives.
@@ -43,6 +45,7 @@ def squeeze_(input: Tensor[D], dim: int | Sequence[int] | None = None) -> Tensor
     return _become_view(input, squeeze, dim)
 
 
+@shape_rule(view_shapes.unsqueeze)
 @direct(None, _METHOD, mutates=True)
 def unsqueeze_(input: Tensor[D], dim: int) -> Tensor[D]:
     """Make the tensor itself the view that :func:`unsqueeze` gives.
@@ -56,6 +59,7 @@ def unsqueeze_(input: Tensor[D], dim: int) -> Tensor[D]:
     return _become_view(input, unsqueeze, dim)
 
 
+@shape_rule(view_shapes.transpose)
 @direct(None, Public(Form.METHOD, ("swapdims_",)), mutates=True)
 def transpose_(input: Tensor[D], dim0: int, dim1: int) -> Tensor[D]:
     """Make the tensor itself the view that :func:`transpose` gives.
@@ -69,6 +73,7 @@ def transpose_(input: Tensor[D], dim0: int, dim1: int) -> Tensor[D]:
     return _become_view(input, transpose, dim0, dim1)
 
 
+@shape_rule(view_shapes.transpose)
 @direct(None, _METHOD, mutates=True)
 def swapaxes_(input: Tensor[D], axis0: int, axis1: int) -> Tensor[D]:
     """The same as :func:`transpose_`, under NumPy's name.
@@ -82,6 +87,7 @@ def swapaxes_(input: Tensor[D], axis0: int, axis1: int) -> Tensor[D]:
     return transpose_(input, axis0, axis1)
 
 
+@shape_rule(view_shapes.t)
 @direct(None, _METHOD, mutates=True)
 def t_(input: Tensor[D]) -> Tensor[D]:
     """Make the tensor itself the view that :func:`t` gives.

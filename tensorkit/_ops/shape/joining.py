@@ -8,16 +8,18 @@ from tensorkit._core.promotion import common_of
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Operands, Result
 from tensorkit._dispatch.kinds.composite import composite
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import OpError
 from tensorkit._ops.shape.broadcasting import with_rank
 from tensorkit._ops.shape.slices import concatenate
 from tensorkit._ops.shape.views import reshape
+from tensorkit._shapes.rules import joining as joining_shapes
 
 _JOIN = Form.FUNCTION | Form.OUT
 
 
+@shape_rule(joining_shapes.cat)
 @composite(ANY, Public(_JOIN, ("concat", "concatenate")))
 def cat(tensors: Operands, dim: int = 0) -> Tensor[Result]:
     """Join tensors along a dimension that they have. A tensor of shape (0,) fits anywhere.
@@ -44,6 +46,7 @@ def cat(tensors: Operands, dim: int = 0) -> Tensor[Result]:
     return concatenate(tuple([tensor for _, tensor in kept]), axis, common_of(tensors))
 
 
+@shape_rule(joining_shapes.stack)
 @composite(ANY, Public(_JOIN))
 def stack(tensors: Operands, dim: int = 0) -> Tensor[Result]:
     """Join tensors of one shape along a new dimension.
@@ -65,6 +68,7 @@ def stack(tensors: Operands, dim: int = 0) -> Tensor[Result]:
     return concatenate(tensors, axis, common_of(tensors), True)
 
 
+@shape_rule(joining_shapes.vstack)
 @composite(ANY, Public(_JOIN, ("row_stack",)))
 def vstack(tensors: Operands) -> Tensor[Result]:
     """Join tensors along dimension 0, with each vector as a row.
@@ -76,6 +80,7 @@ def vstack(tensors: Operands) -> Tensor[Result]:
     return cat(tuple([with_rank(tensor, 2) for tensor in tensors]))
 
 
+@shape_rule(joining_shapes.hstack)
 @composite(ANY, Public(_JOIN))
 def hstack(tensors: Operands) -> Tensor[Result]:
     """Join tensors along dimension 1, or vectors end to end.
@@ -86,6 +91,7 @@ def hstack(tensors: Operands) -> Tensor[Result]:
     return cat(tuple([with_rank(tensor, 1) for tensor in tensors]), int(tensors[0].ndim > 1))
 
 
+@shape_rule(joining_shapes.dstack)
 @composite(ANY, Public(_JOIN))
 def dstack(tensors: Operands) -> Tensor[Result]:
     """Join tensors along dimension 2, after :func:`atleast_3d`.
@@ -97,6 +103,7 @@ def dstack(tensors: Operands) -> Tensor[Result]:
     return cat(tuple([with_rank(tensor, 3) for tensor in tensors]), 2)
 
 
+@shape_rule(joining_shapes.column_stack)
 @composite(ANY, Public(_JOIN))
 def column_stack(tensors: Operands) -> Tensor[Result]:
     """Join tensors along dimension 1, with each vector as a column.

@@ -15,7 +15,7 @@ from tensorkit._dispatch.annotations import Array, Operand, Result, Sizes
 from tensorkit._dispatch.formulas import behind_batch
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_indices, as_int, as_ints
 from tensorkit._dtypes.classes import Int32, Int64
 from tensorkit._dtypes.rule import COMMON, Rule
@@ -26,10 +26,12 @@ from tensorkit._ops.indexing.gathering import index_select
 from tensorkit._ops.shape.joining import cat
 from tensorkit._ops.shape.splitting import narrow
 from tensorkit._ops.shape.views import expand, flatten, reshape
+from tensorkit._shapes.rules import views as view_shapes
 
 _COUNTS = Rule(COMMON, each=(Int32, Int64), cure="call .long()")
 
 
+@shape_rule(view_shapes.flip)
 @structural()
 def flip(input: Array, dims: Sizes) -> Array:
     """A copy with the order reversed along some dimensions.
@@ -51,6 +53,7 @@ flip.derivative(input=lambda grad, dims: flip(grad, dims)).batching(
 flip.linear()
 
 
+@shape_rule(view_shapes.roll)
 @composite(None)
 def roll(
     input: Tensor[D], shifts: int | Sequence[int], dims: int | Sequence[int] | None = None
@@ -95,6 +98,7 @@ def _check_counts(least: int) -> None:
         raise ArgumentValueError(f"cannot repeat anything {least} times")
 
 
+@shape_rule(view_shapes.repeat)
 @composite(None, Public(Form.METHOD))
 def repeat(input: Tensor[D], repeats: Sizes) -> Tensor[D]:
     """Copies of the whole tensor side by side. :func:`repeat_interleave` repeats each element.
@@ -113,6 +117,7 @@ def repeat(input: Tensor[D], repeats: Sizes) -> Tensor[D]:
     return _expand_copy(input, pairs, [count * size for count, size in sizes])
 
 
+@shape_rule(view_shapes.tile)
 @composite(None)
 def tile(input: Tensor[D], dims: Sizes) -> Tensor[D]:
     """As :func:`repeat`, but leading dimensions that have no count are left as they are.
@@ -170,6 +175,7 @@ def repeat_interleave(
 def repeat_interleave(
     input: Operand, *, output_size: int | None = None
 ) -> Annotated[Tensor[Result], _COUNTS]: ...
+@shape_rule(view_shapes.repeat_interleave)
 @composite(None)
 def repeat_interleave(
     input: Tensor[Any],

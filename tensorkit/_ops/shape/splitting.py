@@ -14,17 +14,20 @@ from tensorkit._dispatch.annotations import Array, Shape
 from tensorkit._dispatch.formulas import behind_batch
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import view_op
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_int, as_ints, as_long_indices
 from tensorkit._dtypes.classes import Int32, Int64, Integer
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError, OutOfRangeError
 from tensorkit._ops.creation.factories import positions
 from tensorkit._ops.shape.slices import WHOLE, Steps, embed_slice, pieces
+from tensorkit._shapes.rules import indexing as indexing_shapes
+from tensorkit._shapes.rules import joining as joining_shapes
 
 # Each takes time and memory, which the size of the input does not bound.
 _MOST_EMPTY_PIECES = 100_000
 
 
+@shape_rule(indexing_shapes.select)
 @view_op()
 def select(input: Array, dim: int, index: int) -> Array:
     """A view of one position along a dimension, which the result lacks.
@@ -49,6 +52,7 @@ select.derivative(
 ).batching(lambda input, dim, index, example: select(input, behind_batch(dim), index))
 
 
+@shape_rule(indexing_shapes.narrow)
 @view_op()
 def narrow(
     input: Array, dim: int, start: int | Tensor[Int64] | Tensor[Int32], length: int
@@ -89,6 +93,7 @@ narrow.derivative(
 )
 
 
+@shape_rule(indexing_shapes.unfold)
 @view_op(Public(Form.METHOD))
 def unfold(input: Array, dimension: int, size: int, step: int) -> Array:
     """A view of the windows along a dimension. A new last dimension runs through each window.
@@ -138,6 +143,7 @@ def _unfolded_batch(
 unfold.derivative(input=_unfold_backward).batching(_unfolded_batch)
 
 
+@shape_rule(joining_shapes.unbind)
 @composite(None)
 def unbind(input: Tensor[D], dim: int = 0) -> tuple[Tensor[D], ...]:
     """A view of each position along a dimension, as :func:`select` gives it.
@@ -162,6 +168,7 @@ def _check_empty_pieces(count: int) -> None:
         raise ArgumentValueError(f"makes at most {_MOST_EMPTY_PIECES:,} empty pieces, got {count}")
 
 
+@shape_rule(joining_shapes.split_with_sizes)
 @composite(None)
 def split_with_sizes(input: Tensor[D], split_sizes: Shape, dim: int = 0) -> tuple[Tensor[D], ...]:
     """Views of consecutive pieces with the given lengths.
@@ -196,6 +203,7 @@ def split(
 def split(
     tensor: Tensor[D], *, split_size: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor[D], ...]: ...
+@shape_rule(joining_shapes.split_by_either)
 @composite(None)
 def split(
     tensor: Tensor[D],
@@ -222,6 +230,7 @@ def split(
     return _split_by(tensor, as_int("the size", given), dim)
 
 
+@shape_rule(joining_shapes.chunk)
 @composite(None)
 def chunk(input: Tensor[D], chunks: int, dim: int = 0) -> tuple[Tensor[D], ...]:
     r"""Views of at most a given number of pieces, all of one length but for a shorter last one.
@@ -242,6 +251,7 @@ def chunk(input: Tensor[D], chunks: int, dim: int = 0) -> tuple[Tensor[D], ...]:
     return _split_by(input, -(-length // chunks), dim)
 
 
+@shape_rule(joining_shapes.tensor_split)
 @composite(None)
 def tensor_split(
     input: Tensor[D], indices_or_sections: int | Sequence[int] | Tensor[Int64], dim: int = 0
@@ -289,6 +299,7 @@ def _split_evenly(input: Tensor[D], given: object, axis: int) -> tuple[Tensor[D]
     return tensor_split(input, sections, axis)
 
 
+@shape_rule(joining_shapes.vsplit)
 @composite(None)
 def vsplit(input: Tensor[D], indices_or_sections: Sequence[int] | int) -> tuple[Tensor[D], ...]:
     """:func:`tensor_split` along dimension 0 of a tensor that has at least two.
@@ -303,6 +314,7 @@ def vsplit(input: Tensor[D], indices_or_sections: Sequence[int] | int) -> tuple[
     return _split_evenly(input, indices_or_sections, 0)
 
 
+@shape_rule(joining_shapes.hsplit)
 @composite(None)
 def hsplit(input: Tensor[D], indices_or_sections: Sequence[int] | int) -> tuple[Tensor[D], ...]:
     """:func:`tensor_split` along dimension 1, or along the only dimension of a vector.
@@ -315,6 +327,7 @@ def hsplit(input: Tensor[D], indices_or_sections: Sequence[int] | int) -> tuple[
     return _split_evenly(input, indices_or_sections, int(input.ndim > 1))
 
 
+@shape_rule(joining_shapes.dsplit)
 @composite(None)
 def dsplit(input: Tensor[D], indices_or_sections: Sequence[int] | int) -> tuple[Tensor[D], ...]:
     """:func:`tensor_split` along dimension 2.
@@ -327,6 +340,7 @@ def dsplit(input: Tensor[D], indices_or_sections: Sequence[int] | int) -> tuple[
     return _split_evenly(input, indices_or_sections, 2)
 
 
+@shape_rule(joining_shapes.chunk)
 @composite(None)
 def unsafe_chunk(input: Tensor[D], chunks: int, dim: int = 0) -> tuple[Tensor[D], ...]:
     """The same as :func:`chunk`. In PyTorch, it skips some checks on writes to the pieces.
@@ -339,6 +353,7 @@ def unsafe_chunk(input: Tensor[D], chunks: int, dim: int = 0) -> tuple[Tensor[D]
     return chunk(input, chunks, dim)
 
 
+@shape_rule(joining_shapes.split)
 @composite(None)
 def unsafe_split(input: Tensor[D], split_size: int, dim: int = 0) -> tuple[Tensor[D], ...]:
     """:func:`split` by one length. In PyTorch, it skips some checks on writes to the pieces.
@@ -351,6 +366,7 @@ def unsafe_split(input: Tensor[D], split_size: int, dim: int = 0) -> tuple[Tenso
     return _split_by(input, split_size, dim)
 
 
+@shape_rule(joining_shapes.split_with_sizes)
 @composite(None)
 def unsafe_split_with_sizes(
     input: Tensor[D], split_sizes: Shape, dim: int = 0

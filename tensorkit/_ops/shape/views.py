@@ -16,12 +16,13 @@ from tensorkit._dispatch.annotations import Array, Operand, Result, Shape, Sizes
 from tensorkit._dispatch.formulas import behind_batch
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import view_op
-from tensorkit._dispatch.op import Form, Public
+from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_ints
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentTypeError, OpError
 from tensorkit._ops.pointwise.complex_parts import conj
+from tensorkit._shapes.rules import views as view_shapes
 
 _METHOD = Public(Form.METHOD)
 
@@ -40,6 +41,7 @@ def _infer_size(old: tuple[int, ...], shape: Sizes, itemsize: int) -> tuple[int,
     return fitted
 
 
+@shape_rule(view_shapes.reshape)
 @view_op()
 def reshape(input: Array, shape: Sizes) -> Array:
     """The same elements in another shape: a view if the strides allow it, and otherwise a copy.
@@ -68,6 +70,7 @@ def reshaped_element(input: e.Expr, result_shape: Sizes) -> e.Expr:
 reshape.derivative(input=_reshaped_back).batching(_reshaped_batch).expression(reshaped_element)
 
 
+@shape_rule(view_shapes.reshape_as)
 @composite(None, _METHOD)
 def reshape_as(input: Tensor[D], other: Tensor[Any]) -> Tensor[D]:
     """:func:`reshape` to the shape of another tensor.
@@ -104,7 +107,8 @@ _bits_as.batching(lambda input, dtype: _bits_as(input, dtype)).detaches = True
 def view(input: Tensor[D], size: Sizes) -> Tensor[D]: ...
 @overload
 def view(input: Tensor[Any], dtype: E) -> Tensor[E]: ...
-@composite(None, _METHOD)  # type: ignore[misc]  # `dtype` takes the place of `size`.
+@shape_rule(view_shapes.view)  # type: ignore[misc]  # `dtype` takes the place of `size`.
+@composite(None, _METHOD)
 def view(
     input: Tensor[Any], size: Sizes | DType | None, *, dtype: DType | None = None
 ) -> Tensor[Any]:
@@ -126,6 +130,7 @@ def view(
     return _viewed(input, size) if isinstance(size, tuple) else _bits_as(input, size or dtype)
 
 
+@shape_rule(view_shapes.reshape_as)
 @composite(None, _METHOD)
 def view_as(input: Tensor[D], other: Tensor[Any]) -> Tensor[D]:
     """:func:`view` with the shape of another tensor.
@@ -138,6 +143,7 @@ def view_as(input: Tensor[D], other: Tensor[Any]) -> Tensor[D]:
     return _viewed(input, tuple(other.shape))
 
 
+@shape_rule(view_shapes.flatten)
 @view_op()
 def flatten(input: Array, start_dim: int = 0, end_dim: int = -1) -> Array:
     """Merge a run of dimensions into one, as a view where :func:`reshape` would give one.
@@ -160,6 +166,7 @@ def flatten(input: Array, start_dim: int = 0, end_dim: int = -1) -> Array:
 flatten.derivative(input=_reshaped_back).batching(_reshaped_batch).expression(reshaped_element)
 
 
+@shape_rule(view_shapes.unflatten)
 @composite(None)
 def unflatten(input: Tensor[D], dim: int, sizes: Shape) -> Tensor[D]:
     """A view with one dimension divided into several.
@@ -177,6 +184,7 @@ def unflatten(input: Tensor[D], dim: int, sizes: Shape) -> Tensor[D]:
     )
 
 
+@shape_rule(view_shapes.squeeze)
 @view_op()
 def squeeze(input: Array, dim: int | Sequence[int] | None = None) -> Array:
     """A view without dimensions of length 1.
@@ -193,6 +201,7 @@ def squeeze(input: Array, dim: int | Sequence[int] | None = None) -> Array:
 squeeze.derivative(input=_reshaped_back).batching(_reshaped_batch).expression(reshaped_element)
 
 
+@shape_rule(view_shapes.unsqueeze)
 @view_op()
 def unsqueeze(input: Array, dim: int) -> Array:
     """A view with a new dimension of length 1.
@@ -211,6 +220,7 @@ def unsqueeze(input: Array, dim: int) -> Array:
 unsqueeze.derivative(input=_reshaped_back).batching(_reshaped_batch).expression(reshaped_element)
 
 
+@shape_rule(view_shapes.permute)
 @view_op()
 def permute(input: Array, dims: Sizes) -> Array:
     """A view with the dimensions in another order.
@@ -232,6 +242,7 @@ permute.derivative(
 ).batching(lambda input, dims, example: permute(input, (0, *[d % len(dims) + 1 for d in dims])))
 
 
+@shape_rule(view_shapes.movedim)
 @composite(None, Public(Form.PLAIN, ("moveaxis",)))
 def movedim(
     input: Tensor[D], source: int | Sequence[int], destination: int | Sequence[int]
@@ -254,6 +265,7 @@ def movedim(
     return permute(input, tuple(order[: input.ndim]))
 
 
+@shape_rule(view_shapes.transpose)
 @view_op(Public(Form.PLAIN, ("swapdims",)))
 def transpose(input: Array, dim0: int, dim1: int) -> Array:
     """A view with two dimensions swapped.
@@ -277,6 +289,7 @@ transpose.derivative(input=lambda grad, dim0, dim1: transpose(grad, dim0, dim1))
 )
 
 
+@shape_rule(view_shapes.transpose)
 @composite(None)
 def swapaxes(input: Tensor[D], axis0: int, axis1: int) -> Tensor[D]:
     """The same as :func:`transpose`, under NumPy's name.
@@ -290,6 +303,7 @@ def swapaxes(input: Tensor[D], axis0: int, axis1: int) -> Tensor[D]:
     return transpose(input, axis0, axis1)
 
 
+@shape_rule(view_shapes.t)
 @view_op()
 def t(input: Array) -> Array:
     """A view of a matrix with rows and columns swapped. Lower ranks are unchanged.
@@ -310,6 +324,7 @@ def _reversed_batch(input: Tensor[D]) -> Tensor[D]:
 t.derivative(input=lambda grad: t(grad)).batching(lambda input, example: _reversed_batch(input))
 
 
+@shape_rule(view_shapes.reverse)
 @view_op(Public(Form.PROPERTY))
 def T(input: Array) -> Array:
     """A view with the dimensions in reverse order.
@@ -324,6 +339,7 @@ def T(input: Array) -> Array:
 T.derivative(input=lambda grad: T(grad)).batching(_reversed_batch)
 
 
+@shape_rule(view_shapes.matrix_transpose)
 @composite(ANY, Public(Form.PROPERTY))
 def mT(input: Operand) -> Tensor[Result]:
     """A view with the last two dimensions swapped, which transposes each matrix of a batch.
@@ -336,6 +352,7 @@ def mT(input: Operand) -> Tensor[Result]:
     return transpose(input, -2, -1) if input.ndim else input
 
 
+@shape_rule(view_shapes.matrix_transpose)
 @composite(ANY)
 def adjoint(input: Operand) -> Tensor[Result]:
     r"""A view of the conjugate transpose of each matrix. See :func:`conj`.
@@ -348,6 +365,7 @@ def adjoint(input: Operand) -> Tensor[Result]:
     return conj(mT(input))
 
 
+@shape_rule(view_shapes.matrix_transpose)
 @composite(ANY, Public(Form.PROPERTY))
 def mH(input: Operand) -> Tensor[Result]:
     """The same as :func:`adjoint`, as an attribute.
@@ -358,6 +376,7 @@ def mH(input: Operand) -> Tensor[Result]:
     return adjoint(input)
 
 
+@shape_rule(view_shapes.hermitian)
 @composite(ANY, Public(Form.PROPERTY))
 def H(input: Operand) -> Tensor[Result]:
     """The :func:`adjoint` of a single matrix.
@@ -370,6 +389,7 @@ def H(input: Operand) -> Tensor[Result]:
     return adjoint(input)
 
 
+@shape_rule(view_shapes.expand)
 @view_op(_METHOD)
 def expand(input: Array, size: Sizes) -> Array:
     """A view that repeats dimensions of length 1, and may add dimensions in front.
@@ -397,6 +417,7 @@ expand.derivative(input=lambda grad: grad).batching(
 )
 
 
+@shape_rule(view_shapes.expand_as)
 @composite(None, _METHOD)
 def expand_as(input: Tensor[D], other: Tensor[Any]) -> Tensor[D]:
     """:func:`expand` to the shape of another tensor.
@@ -410,6 +431,7 @@ def expand_as(input: Tensor[D], other: Tensor[Any]) -> Tensor[D]:
     return expand(input, tuple(other.shape))
 
 
+@shape_rule(view_shapes.expand)
 @composite(None)
 def broadcast_to(input: Tensor[D], size: Sizes) -> Tensor[D]:
     """The same as :func:`expand`, under NumPy's name.
