@@ -240,6 +240,41 @@ def test_settings_and_numpy_need_weights_only_false():
             loaded(data)
 
 
+class Model(tk.nn.Module):
+    built = 0
+
+    def __init__(self):
+        super().__init__()
+        Model.built += 1
+        self.settings, self.activation = Settings(0.5), tk.nn.functional.relu
+        self.first, self.second = tk.nn.Linear(2, 2), tk.nn.Linear(2, 2)
+        self.second.weight = self.first.weight
+        self.scale = tk.nn.Buffer(tk.full((2,), 3.0), persistent=False)
+
+    def forward(self, x):
+        return self.second(self.activation(self.first(x))) * self.scale * self.settings.rate
+
+
+def test_a_whole_module_is_rebuilt_from_its_state():
+    model, x = Model().eval(), tk.ones(2)
+    data, built = saved(model), Model.built
+    with safe_globals([Model, tk.nn.Linear, Settings]):
+        twins = [loaded(data)]
+        with pytest.raises(FileError, match="refuses to call Model"):
+            loaded(with_pickle(body(Model) + b")R"))
+    for twin in (*twins, loaded(data, weights_only=False)):
+        assert (repr(twin), twin.training, Model.built) == (repr(model), False, built)
+        assert twin.second.weight is twin.first.weight and tk.equal(twin(x), model(x))
+        assert list(twin.state_dict()) == list(model.state_dict())
+        twin(x).sum().backward()
+        assert type(twin.first.bias) is tk.nn.Parameter and twin.second.bias.grad is not None
+    with pytest.raises(FileError, match=r"Model .* pass weights_only=False"):
+        loaded(data)
+    model.register_forward_hook(lambda *_: None)
+    with pytest.raises(TypeError, match="_forward_hooks"):
+        saved(model)
+
+
 def nested(depth):
     value = tk.ones(1)
     for _ in range(depth):

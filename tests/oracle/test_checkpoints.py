@@ -84,6 +84,16 @@ def test_a_training_run_goes_there_and_back(tmp_path):
         assert repr(back) == repr(states) and back[0]._metadata == states[0]._metadata
 
 
+def test_parameters(tmp_path):
+    for writer, reader in ((torch, tk), (tk, torch)):
+        frozen = writer.nn.Parameter(writer.arange(2), requires_grad=False)
+        frozen.tag = "a"
+        writer.save([frozen, writer.nn.Parameter(writer.ones(1))], tmp_path / "x")
+        first, second = reader.load(tmp_path / "x")
+        assert type(first) is type(second) is reader.nn.Parameter and second.requires_grad
+        assert (first.tolist(), first.tag, first.requires_grad) == ([0, 1], "a", False)
+
+
 def test_a_negated_view_and_mixed_dtypes(tmp_path):
     torch.save(torch.tensor([1 + 2j, 3 + 4j]).conj().imag, tmp_path / "x")
     assert tk.load(tmp_path / "x").tolist() == [-2, -4]

@@ -203,7 +203,8 @@ class CheckpointUnpickler(Unpickler):
             storage, shape = self._numpy_storage(dtype), tuple(self._size(shape))
             if math.prod(shape[:64]) * storage.itemsize != len(self._paid(data, bytes)):
                 raise ValueError("a NumPy array's bytes do not fit its shape")
-            instance.__setstate__((1, shape, storage, np.bool(is_fortran is True), data))
+            checked: Any = 1, shape, storage, is_fortran is True, data  # Its stub is wrong.
+            instance.__setstate__(checked)
         elif hasattr(type(instance), "__setstate__"):
             self.charge(len(state) if isinstance(state, dict | list | tuple) else 0)
             if allowed.is_module(type(instance)) and isinstance(state, dict):
