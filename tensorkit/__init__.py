@@ -13,6 +13,7 @@ from tensorkit import fft as fft
 from tensorkit import func as func
 from tensorkit import linalg as linalg
 from tensorkit import nested as nested
+from tensorkit import special as special
 from tensorkit._api.functions import *  # noqa: F403  # The ops, which the registry lists.
 from tensorkit._autograd.modes import enable_grad as enable_grad
 from tensorkit._autograd.modes import is_grad_enabled as is_grad_enabled
@@ -71,6 +72,7 @@ from tensorkit._dtypes.type_functions import Promoted as Promoted
 from tensorkit._errors import TensorkitError as TensorkitError
 from tensorkit._files.functions import load as load
 from tensorkit._files.functions import save as save
+from tensorkit._ops.creation import gamma as _gamma
 from tensorkit._transforms.batching import vmap as vmap
 
 __version__ = "0.1.0"
@@ -87,6 +89,9 @@ double = float64
 chalf = complex32
 cfloat = complex64
 cdouble = complex128
+
+# PyTorch's name for the draws that `distributions.Gamma` stands on.
+_standard_gamma = _gamma.standard_gamma
 
 # These stand on the names above, and load on first use so that importing stays quick.
 _LAZY = ("serialization", "nn", "optim", "utils")

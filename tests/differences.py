@@ -203,6 +203,10 @@ DIFFERENCES = {
         "T.polygamma(1, T.tensor([-2.0]))",
         "T.tensor([math.inf])",
     ),
+    "special functions": Difference(
+        "T.special.ndtr(T.tensor([-10.0])) * 1e24",
+        "T.tensor([7.619853])",
+    ),
     "complex powers": Difference(
         "T.tensor([0j]) ** T.tensor([0j])",
         "T.tensor([1 + 0j])",

@@ -19,7 +19,7 @@ import tensorkit._forward.handler  # isort: skip
 import tensorkit._jagged.handler  # isort: skip
 import tensorkit._vmap.handler  # noqa: F401  # isort: skip
 from tensorkit._api.docstrings import docstring_of
-from tensorkit._api.forms import Entry, entries_of
+from tensorkit._api.forms import SPELLINGS, Entry, entries_of
 from tensorkit._api.wrappers import wrapper_for
 from tensorkit._core.methods import TensorOf
 from tensorkit._dispatch.op import REGISTRY, SUBJECTS
@@ -48,6 +48,9 @@ def _install(entry: Entry) -> None:
 for _op in REGISTRY.values():
     for _entry in entries_of(_op):
         _install(_entry)
+for _path, _name in SPELLINGS.items():
+    _module, _, _spelling = _path.rpartition(".")
+    FUNCTIONS[_module][_spelling] = FUNCTIONS[""][_name]
 
 # The methods that are no ops, and need more than the core. `Tensor` declares their types.
 _METHODS = {"register_hook": register_hook, "to_padded_tensor": to_padded, "pin_memory": pin_memory}

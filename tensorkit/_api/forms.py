@@ -13,6 +13,21 @@ _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 # `@` takes no scalar to reflect, and as in PyTorch `x @= y` binds `x` to a new tensor.
 _ONE_FORM = (*_COMPARISONS, "matmul")
 
+_ALSO_SPECIAL = (
+    "digamma", "erf", "erfc", "erfinv", "exp2", "expm1", "i0", "log1p", "log_softmax", "logit",
+    "logsumexp", "polygamma", "round", "sinc", "softmax", "xlogy",
+)  # fmt: skip
+# Names in other modules for functions of `tensorkit` itself. Each is the very same function.
+SPELLINGS = {
+    **{f"special.{name}": name for name in _ALSO_SPECIAL},
+    "special.expit": "sigmoid",
+    "special.gammainc": "igamma",
+    "special.gammaincc": "igammac",
+    "special.gammaln": "lgamma",
+    "special.multigammaln": "mvlgamma",
+    "special.psi": "digamma",
+}
+
 
 class Entry(NamedTuple):
     """One callable that users see."""

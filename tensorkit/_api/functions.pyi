@@ -6573,23 +6573,6 @@ def erfinv(input: Tensor[_AReal], *, out: None = None) -> Tensor[_m.floating.Flo
 def erfinv(input: _Of[Real], *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 if not MYPY and not _IS_TY:
     @overload
-    def i0(input: _Of[Real], *, out: _Bare) -> Tensor[Any]:
-        """The modified Bessel function of the first kind and order zero."""
-@overload
-def i0(input: Tensor[_NotComplex], *, out: None = None) -> Tensor[Any]:
-    """The modified Bessel function of the first kind and order zero."""
-@overload
-def i0(input: Tensor[_AFloating], *, out: None = None) -> Tensor[_AFloating]: ...
-@overload
-def i0(input: _Of[Exact | Float32], *, out: None = None) -> Tensor[Float32]: ...
-@overload
-def i0(input: Tensor[_AReal], *, out: None = None) -> Tensor[_m.floating.FloatPromoted[_AReal]]: ...
-@overload
-def i0(input: _Of[Real], *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
-def i0_(input: Tensor[_AFloating]) -> Tensor[_AFloating]:
-    """In place: The modified Bessel function of the first kind and order zero."""
-if not MYPY and not _IS_TY:
-    @overload
     def lgamma(input: _Of[Real], *, out: _Bare) -> Tensor[Any]:
         """The logarithm of the size of the gamma function."""
 @overload
@@ -6710,6 +6693,23 @@ def igammac(input: _Of[Floating], other: _Of[Real], *, out: None = None) -> Tens
 def igammac(input: _Of[Real], other: _Of[Floating], *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 @overload
 def igammac(input: _Of[Floating], other: _Of[Real], *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
+if not MYPY and not _IS_TY:
+    @overload
+    def i0(input: _Of[Real], *, out: _Bare) -> Tensor[Any]:
+        """The modified Bessel function of the first kind and order zero."""
+@overload
+def i0(input: Tensor[_NotComplex], *, out: None = None) -> Tensor[Any]:
+    """The modified Bessel function of the first kind and order zero."""
+@overload
+def i0(input: Tensor[_AFloating], *, out: None = None) -> Tensor[_AFloating]: ...
+@overload
+def i0(input: _Of[Exact | Float32], *, out: None = None) -> Tensor[Float32]: ...
+@overload
+def i0(input: Tensor[_AReal], *, out: None = None) -> Tensor[_m.floating.FloatPromoted[_AReal]]: ...
+@overload
+def i0(input: _Of[Real], *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
+def i0_(input: Tensor[_AFloating]) -> Tensor[_AFloating]:
+    """In place: The modified Bessel function of the first kind and order zero."""
 def relu(input: Tensor[_ARealNumber]) -> Tensor[_ARealNumber]:
     """Replace negative elements with zero."""
 def relu_(input: Tensor[_ARealNumber]) -> Tensor[_ARealNumber]:

@@ -18,15 +18,7 @@ from tensorkit._errors import GradientError, UnsupportedError
 
 # PyTorch's functions that are one object under two names, or that we keep under another.
 _ELSEWHERE = {"conv1d", "conv2d", "conv_transpose2d", "prelu", "cosine_similarity"}
-_ALIASES = {
-    "linalg.matmul": "matmul",
-    "special.expit": "sigmoid",
-    "special.gammainc": "igamma",
-    "special.gammaincc": "igammac",
-    "special.gammaln": "lgamma",
-    "special.multigammaln": "mvlgamma",
-    "special.psi": "digamma",
-}
+_ALIASES = {"linalg.matmul": "matmul"}
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 _REFLECTED = {"__rdiv__": "__rtruediv__", "__idiv__": "__itruediv__", "__div__": "__truediv__"}
 _WRITING_OPERATORS = {
@@ -51,7 +43,7 @@ def _path(function: Callable[..., object]) -> str:
 @cache
 def _counterpart(function: Callable[..., object]) -> Callable[..., object] | None:
     path = _path(function).removeprefix("torch.")
-    module, _, name = _ALIASES.get(path, path).removeprefix("special.").rpartition(".")
+    module, _, name = _ALIASES.get(path, path).rpartition(".")
     if module == "Tensor":
         found = getattr(Tensor, _REFLECTED.get(name, name), None)
     else:

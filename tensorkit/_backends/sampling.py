@@ -180,6 +180,14 @@ def poisson(rates: Array) -> Sampler:
     return Sampler(lambda shape, _: partial(_counts, shape), parameters=on_cpu, is_steered=True)
 
 
+def gamma(concentrations: Array, least: float) -> Sampler:
+    def draw(shape: Shape, stream: Stream, given: Array) -> Array:
+        return np.maximum(stream.standard_gamma(upcast_half(given), shape), least)
+
+    on_cpu = (to_device(concentrations, CPU),)
+    return Sampler(lambda shape, _: partial(draw, shape), parameters=on_cpu, is_steered=True)
+
+
 PERMUTATION = Sampler(lambda shape, _: methodcaller("permutation", shape[0]), is_elementwise=False)
 
 

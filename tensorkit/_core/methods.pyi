@@ -4192,17 +4192,6 @@ class TensorOf(Generic[D]):
     def erfinv_(self: _Of[Floating]) -> Tensor[D]:
         """In place: The inverse of `erf`, from -1 to 1."""
     @overload
-    def i0(self: TensorOf[_NotComplex]) -> Tensor[Any]:
-        """The modified Bessel function of the first kind and order zero."""
-    @overload
-    def i0(self: _Of[Floating]) -> Tensor[D]: ...
-    @overload
-    def i0(self: _Of[Exact | Float32]) -> Tensor[Float32]: ...
-    @overload
-    def i0(self: _Of[Real]) -> Tensor[_m.floating.FloatPromoted[D]]: ...
-    def i0_(self: _Of[Floating]) -> Tensor[D]:
-        """In place: The modified Bessel function of the first kind and order zero."""
-    @overload
     def lgamma(self: TensorOf[_NotComplex]) -> Tensor[Any]:
         """The logarithm of the size of the gamma function."""
     @overload
@@ -4296,6 +4285,17 @@ class TensorOf(Generic[D]):
     def igammac(self: _Of[Floating], other: _Of[Real]) -> Tensor[Floating]: ...
     def igammac_(self: _Of[Floating], other: _Of[Real]) -> Tensor[D]:
         """In place: One minus `igamma`, accurate in the tail."""
+    @overload
+    def i0(self: TensorOf[_NotComplex]) -> Tensor[Any]:
+        """The modified Bessel function of the first kind and order zero."""
+    @overload
+    def i0(self: _Of[Floating]) -> Tensor[D]: ...
+    @overload
+    def i0(self: _Of[Exact | Float32]) -> Tensor[Float32]: ...
+    @overload
+    def i0(self: _Of[Real]) -> Tensor[_m.floating.FloatPromoted[D]]: ...
+    def i0_(self: _Of[Floating]) -> Tensor[D]:
+        """In place: The modified Bessel function of the first kind and order zero."""
     def relu(self: _Of[RealNumber]) -> Tensor[D]:
         """Replace negative elements with zero."""
     def relu_(self: _Of[RealNumber]) -> Tensor[D]:

@@ -30,6 +30,8 @@ from tensorkit._ops.pointwise import (
     exponential,
     trigonometric,
     special,
+    bessel,
+    probability,
     activation,
     complex_parts,
     comparison,

@@ -28,6 +28,7 @@ def public_names():
         "fft.",
         "linalg.",
         "nested.",
+        "special.",
         "nn.functional.",
         "Tensor.",
     ):
@@ -45,6 +46,7 @@ def public_names():
 
 def test_every_public_name_has_an_entry():
     documented = {*ITEMS, "Promoted", "FloatPromoted", "ComplexToReal"}
+    documented |= {alias for item in ITEMS.values() for alias in item.aliases}
     for op in filter(lambda op: op.path in ITEMS, REGISTRY.values()):
         for entry in entries_of(op):
             prefix = op.path.removesuffix(op.name) if entry.place == "function" else "Tensor."

@@ -24,6 +24,7 @@ NO_DERIVATIVE = {
     "igamma": "",
     "igammac": "",
     "nn.functional.batch_norm": "x[1], x[2]",
+    "special.zeta": "zeta(x",
     "unique": "",
     "unique_consecutive": "",
 }

@@ -20,6 +20,11 @@ _FUNCTIONAL = """
     leaky_relu linear log_softmax logsigmoid max_pool1d max_pool2d mse_loss nll_loss normalize
     one_hot pad prelu relu rms_norm scaled_dot_product_attention sigmoid silu softmax softplus tanh
 """
+_SPECIAL = """
+    bessel_j0 bessel_j1 digamma entr erf erfc erfcx erfinv exp2 expit expm1 gammainc gammaincc
+    gammaln i0 i0e i1 i1e log1p log_ndtr log_softmax logit logsumexp multigammaln ndtr ndtri
+    polygamma sinc softmax xlog1py xlogy zeta
+"""
 FAMILIES = {
     "functional": " ".join(f"nn.functional.{name}" for name in _FUNCTIONAL.split()),
     "unary": """
@@ -64,6 +69,7 @@ FAMILIES = {
     "fft": """
         fft.fft fft.fft2 fft.fftfreq fft.fftn fft.fftshift fft.ifft fft.ifft2 fft.ifftn
         fft.ifftshift fft.irfft fft.irfft2 fft.rfft fft.rfft2 fft.rfftfreq""",
+    "special": " ".join(f"special.{name}" for name in _SPECIAL.split()),
     "window": "hamming_window hann_window",
     "creation": """
         arange as_tensor empty empty_like eye from_numpy full full_like linspace logspace new_empty

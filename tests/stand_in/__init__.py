@@ -52,7 +52,10 @@ UFUNCS = """
 """
 LACK_COMPLEX = ("logical_and", "logical_not", "logical_or", "logical_xor")
 ATTRIBUTES = ("dtype", "itemsize", "ndim", "shape", "size", "strides", "T", "real", "imag")
-SPECIAL = "digamma erf erfc erfinv gamma gammainc gammaincc gammaln i0 i1 log1p zeta"
+SPECIAL = """
+    digamma erf erfc erfcx erfinv gamma gammainc gammaincc gammaln i0 i0e i1 i1e j0 j1 log1p
+    log_ndtr ndtr ndtri zeta
+"""
 FOURIER = "fftn ifftn irfftn rfftn"
 
 # These launch no kernel, so they work from any current device.

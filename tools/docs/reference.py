@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import tensorkit
 from tensorkit._api.docstrings import docstring_of
-from tensorkit._api.forms import Entry, entries_of
+from tensorkit._api.forms import SPELLINGS, Entry, entries_of
 from tensorkit._api.variants import variants_of
 from tensorkit._dispatch.op import REGISTRY, Op
 from tensorkit._dispatch.parameters import REQUIRED, Parameter
@@ -110,8 +110,9 @@ def _op_item(op: Op) -> Item:
     signatures = [f"{call}\n# {rule_form(v)}" for call, v in zip(calls, variants, strict=True)]
     forms = [f"`{_qualified(entry)}`" for entry in entries if entry.place != "reflected"]
     facts = [f"**Forms:** {', '.join(forms + ['`out=`'] * main.takes_out)}."]
-    if op.public.aliases:
-        facts[0] += f" **Aliases:** {', '.join(f'`{alias}`' for alias in op.public.aliases)}."
+    aliases = (*op.public.aliases, *[path for path, name in SPELLINGS.items() if name == op.path])
+    if aliases:
+        facts[0] += f" **Aliases:** {', '.join(f'`{alias}`' for alias in aliases)}."
     tables: dict[str, str] = {}
     for call, variant in zip(calls, variants, strict=True):
         tables.setdefault(dtype_table(variant), call)
@@ -126,7 +127,7 @@ def _op_item(op: Op) -> Item:
         anchor=_anchor(op),
         docstring=docstring_of(op, names),
         signature="\n".join(signatures),
-        aliases=op.public.aliases,
+        aliases=aliases,
         facts="\n\n".join(facts),
     )
 

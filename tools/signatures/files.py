@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import tensorkit  # noqa: F401  # Fills the registry.
-from tensorkit._api.forms import Entry, entries_of
+from tensorkit._api.forms import SPELLINGS, Entry, entries_of
 from tensorkit._core import results
 from tensorkit._core.methods import TensorOf
 from tensorkit._dispatch.op import REGISTRY
@@ -28,6 +28,7 @@ _IMPORTS = {
     "typing": ["Any", "Generic", "Literal", "Never", "Protocol", "TypeAlias", "TypeGuard"],
     "typing_extensions": ["TypeIs", "TypeVar"],
     "numpy.typing": ["NDArray"],
+    "tensorkit._api": ["functions as _functions"],
     "tensorkit._backends.devices": ["Device", "DeviceLike"],
     "tensorkit._backends.dlpack": ["Exporter"],
     "tensorkit._dispatch.annotations": ["Index", "IndexTensors"],
@@ -251,6 +252,11 @@ def stub_files() -> dict[Path, str]:
     for module in dict.fromkeys(entry.op.public.module for entry in entries):
         functions = [e for e in entries if e.place == "function" and e.op.public.module == module]
         body = [line for entry in functions for line in text.definition(entry)]
+        body += [
+            f"{path.removeprefix(f'{module}.')} = _functions.{name}"
+            for path, name in SPELLINGS.items()
+            if path.rpartition(".")[0] == module
+        ]
         body = _REEXPORTS.get(module, []) + body
         files[module.replace(".", "/") or "_api/functions"] = _module(body)
     return {Path("tensorkit", f"{path}.pyi"): source for path, source in files.items()}

@@ -62,7 +62,7 @@ def _check_elements(array: Array, name: str, most: float) -> None:
             _check_ends(low, high, name, most)
 
 
-def _check_parameter(value: object, name: str, most: float = math.inf) -> Array | float:
+def check_parameter(value: object, name: str, most: float = math.inf) -> Array | float:
     """A parameter, as a number or an array, if it lies from 0 to `most`."""
     if isinstance(value, Tensor):
         array = dense_array(value, "")
@@ -100,7 +100,7 @@ def uniform_(
 def _normal(mean: float, std: object, dtype: DType) -> sampling.Sampler:
     # PyTorch gives a real mean to both parts of a complex number.
     return sampling.normal(
-        complex(mean, mean) if dtype.is_complex else mean, _check_parameter(std, "std")
+        complex(mean, mean) if dtype.is_complex else mean, check_parameter(std, "std")
     )
 
 
@@ -180,7 +180,7 @@ def normal(
     if isinstance(std, Tensor):
         REAL.resolve([std.dtype])
         wanted = wanted._replace(shape=_joint_shape(mean, std))
-    sampler = sampling.normal(dense_array(mean, ""), _check_parameter(std, "std"))
+    sampler = sampling.normal(dense_array(mean, ""), check_parameter(std, "std"))
     return draw_sample(sampler, wanted, generator, out)
 
 
@@ -210,7 +210,7 @@ def bernoulli(
     """
     if p is None:
         FLOATING.resolve([input.dtype])
-    chance = _check_parameter(input if p is None else p, "probabilities", 1)
+    chance = check_parameter(input if p is None else p, "probabilities", 1)
     return draw_sample(sampling.bernoulli(chance), _like(input), generator, out)
 
 
@@ -230,7 +230,7 @@ def bernoulli_(
     if isinstance(p, Tensor):
         FLOATING.resolve([p.dtype])
         wanted = wanted._replace(shape=_joint_shape(input, p))
-    sampler = sampling.bernoulli(_check_parameter(p, "probabilities", 1))
+    sampler = sampling.bernoulli(check_parameter(p, "probabilities", 1))
     return draw_sample(sampler, wanted, generator, Destination(input, True))
 
 
@@ -244,7 +244,7 @@ def poisson(input: Operand, generator: Generator | None = None) -> Tensor[Result
     >>> tk.poisson(tk.full((10000,), 3.0)).mean().round()
     tensor(3., dtype=float32)
     """
-    return draw_sample(sampling.poisson(_check_parameter(input, "rates")), _like(input), generator)
+    return draw_sample(sampling.poisson(check_parameter(input, "rates")), _like(input), generator)
 
 
 @shape_rule(creation_shapes.multinomial)
@@ -273,7 +273,7 @@ def multinomial(
         raise ArgumentValueError(f"needs at least 1 for num_samples, got {num_samples}")
     if num_samples > count and not replacement:
         raise ArgumentValueError(f"cannot draw {num_samples} of {count} without replacement")
-    weights, largest = _check_parameter(input, "weights"), input.amax(-1)
+    weights, largest = check_parameter(input, "weights"), input.amax(-1)
     if not ((largest > 0) & largest.isfinite()).all():
         raise ArgumentValueError("needs finite weights, and one above 0 in each row")
     wanted = Wanted((*rows, num_samples), d.int64, input.device)

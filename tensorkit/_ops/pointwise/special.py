@@ -10,9 +10,7 @@ import numpy as np
 from tensorkit._backends.routines import special
 from tensorkit._codegen import expressions as e
 from tensorkit._core.tensor import Tensor
-from tensorkit._dispatch.annotations import (
-    Array,
-)
+from tensorkit._dispatch.annotations import Array, ArrayOrScalar
 from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.op import Form, Public
 from tensorkit._dtypes import classes as d
@@ -22,6 +20,7 @@ from tensorkit._dtypes.rules import (
 )
 from tensorkit._errors import ArgumentValueError
 
+SPECIAL = Public(Form.FUNCTION | Form.OUT, module="special")
 # `mvlgamma` makes a pass over its input for each dimension.
 _MOST_DIMENSIONS = 100_000
 # Up to this many elements, another pass over them costs next to nothing.
@@ -80,35 +79,6 @@ def erfinv(input: Array) -> Array:
 
 erfinv.derivative(
     input=lambda result: result.square().exp() * (math.sqrt(math.pi) / 2),
-)
-
-
-@pointwise(REAL_TO_FLOAT)
-def i0(input: Array) -> Array:
-    r"""The modified Bessel function of the first kind and order zero.
-
-    .. math:: y = \sum_{k=0}^\infty \frac{(x / 2)^{2k}}{(k!)^2}
-
-    >>> tk.i0(tk.tensor([0, 1, 2]))
-    tensor([1.0000, 1.2661, 2.2796], dtype=float32)
-    """
-    return special("i0", input)
-
-
-@pointwise(REAL_TO_FLOAT)
-def _i1(input: Array) -> Array:
-    return special("i1", input)
-
-
-_i1.derivative(
-    input=lambda input, result: (input.i0() - result / input.where(input != 0, 1)).where(
-        input != 0, 0.5
-    )
-)
-
-
-i0.derivative(
-    input=lambda input: _i1(input),
 )
 
 
@@ -240,4 +210,27 @@ def igammac(input: Array, other: Array) -> Array:
 igammac.derivative(
     input=None,
     other=lambda input, other: -_gamma_density(input, other),
+)
+
+
+@pointwise(REAL_TO_FLOAT, SPECIAL)
+def zeta(input: ArrayOrScalar, other: ArrayOrScalar) -> Array:
+    r"""The Hurwitz zeta function. With 1 for ``other`` it is Riemann's.
+
+    .. math:: y = \sum_{k=0}^\infty \frac{1}{(k + q)^x}
+
+    :param input: The exponent :math:`x`. Below 1 the result is NaN.
+    :param other: The offset :math:`q`.
+
+    >>> tk.special.zeta(tk.tensor([2.0, 4.0]), 1)
+    tensor([1.6449, 1.0823], dtype=float32)
+    """
+    series = special("zeta", input, other)
+    # Where every term underflows, the sum's correction terms overflow to NaN.
+    return np.where(np.isnan(series) & (input > 1) & (other > 1), 0, series)
+
+
+zeta.derivative(
+    input=None,
+    other=lambda input, other: -input * zeta(input + 1, other),
 )

@@ -55,6 +55,48 @@ def _half_nuclear_norm(run, input, *args, **kwargs):
     return run(input, *args, **kwargs)
 
 
+@amends("missing kernel", "special.bessel_j0 special.bessel_j1 special.erfcx special.zeta")
+@amends("missing kernel", "special.log_ndtr special.ndtri")
+def _half_special_function(run, *args):
+    try:
+        return run(*args)
+    except RuntimeError as error:
+        if not lacks_kernel(error, "Half", "BFloat16"):
+            raise
+    dtype = torch.result_type(args[0], args[-1])
+    rounded = [torch.as_tensor(value).to(dtype).float() for value in args]
+    return run(*rounded).to(dtype)
+
+
+@amends("special functions", "special.erfcx special.i0e")
+def _special_in_double(run, input):
+    return run(input.to(dtype := run(input).dtype).double()).to(dtype)
+
+
+@amends("special functions", "special.ndtr")
+def _ndtr_by_erfc(run, input):
+    dtype = run(input).dtype
+    return (torch.erfc(input.to(dtype).double() * -math.sqrt(0.5)) / 2).to(dtype)
+
+
+def _exact_bessel(order, run, input):
+    result = run(input)
+    points, places = input.to(result.dtype).double().unique(return_inverse=True)
+    exact = [float(mpmath.besselj(order, x)) if abs(x) < 1e6 else math.nan for x in points.tolist()]
+    exact = torch.tensor(exact, dtype=torch.float64)[places]
+    return exact.where(~exact.isnan(), run(input.to(result.dtype).double())).to(result.dtype)
+
+
+amends("special functions", "special.bessel_j0")(partial(_exact_bessel, 0))
+amends("special functions", "special.bessel_j1")(partial(_exact_bessel, 1))
+
+
+@amends("special functions", "special.zeta")
+def _vanishing_zeta(run, input, other):
+    result = run(input, other)
+    return result.masked_fill(result.isnan() & (input > 1) & (other > 1), 0)
+
+
 @amends("polygamma", "polygamma")
 def _trigamma_by_zeta(run, n, input):
     result = run(n, input)
@@ -217,7 +259,7 @@ def _complex_stays_complex(run, *args, **kwargs):
 
 
 @amends("two scalars", "pow float_power remainder xlogy bitwise_and bitwise_or bitwise_xor")
-@amends("two scalars", "bitwise_left_shift bitwise_right_shift")
+@amends("two scalars", "bitwise_left_shift bitwise_right_shift special.xlog1py special.zeta")
 def _two_scalars(run, input, other):
     both = not torch.is_tensor(input) and not torch.is_tensor(other)
     return run(torch.tensor(input) if both else input, other)
