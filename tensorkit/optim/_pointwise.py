@@ -93,6 +93,8 @@ class PointwiseOptimizer(Optimizer):
     def step(self, closure: None = None) -> None: ...
     @overload
     def step(self, closure: Callable[[], _Loss]) -> _Loss: ...
+    @overload
+    def step(self, closure: Callable[[], _Loss] | None = None) -> _Loss | None: ...
     def step(self, closure: Callable[[], _Loss] | None = None) -> _Loss | None:
         """Update each parameter that has a gradient, after calling ``closure`` for the loss."""
         loss = None if closure is None else tk.enable_grad()(closure)()
@@ -102,11 +104,14 @@ class PointwiseOptimizer(Optimizer):
                 options = {name: _plain(option) for name, option in group.items()}
                 if "betas" in options:
                     options["betas"] = [*map(_plain, options["betas"])]
-                names = self._buffer_names(options)
-                for param in group["params"]:
-                    if (grad := param.grad) is not None:
-                        self._step_one(options, names, param, grad, is_recorded)
+                self._step_group(options, is_recorded)
         return loss
+
+    def _step_group(self, options: Options, is_recorded: bool) -> None:
+        names = self._buffer_names(options)
+        for param in options["params"]:
+            if (grad := param.grad) is not None:
+                self._step_one(options, names, param, grad, is_recorded)
 
     def _fill_state(self, options: Options, names: Sequence[str], param: Tensor) -> None:
         state = self.state[param]
@@ -125,7 +130,7 @@ class PointwiseOptimizer(Optimizer):
         if options["maximize"]:
             grad = -grad
         decay = options["weight_decay"]
-        if isinstance(decay, Tensor) or decay:
+        if isinstance(decay, Tensor) or decay != 0:
             if options.get("decoupled_weight_decay"):
                 value.mul_(1 - options["lr"] * decay)
             elif isinstance(decay, Tensor):
@@ -146,7 +151,7 @@ class PointwiseOptimizer(Optimizer):
                 step = state["step"].add_(1).item()
         self._update(options, step, *map(tk.view_as_real, tensors) if dtype.is_complex else tensors)
         if value is not param:
-            param.copy_(value)
+            param.copy_(value.to(dtype))  # Quicker than converting in the copy.
 
     def _adopt(self, groups: list[Options], state: dict[Tensor, Any]) -> None:
         for group in groups:

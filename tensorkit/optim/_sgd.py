@@ -66,6 +66,15 @@ class SGD(PointwiseOptimizer):
     def _buffer_names(self, options: Options) -> Sequence[str]:
         return ["momentum_buffer"] if options["momentum"] else []
 
+    def _step_group(self, options: Options, is_recorded: bool) -> None:
+        if is_recorded or options["momentum"] or options["weight_decay"]:
+            return super()._step_group(options, is_recorded)
+        # One op does it all, and itself works on half precision in float32.
+        rate = options["lr"] if options["maximize"] else -options["lr"]
+        for param in options["params"]:
+            if (grad := param.grad) is not None:
+                param.add_(grad, alpha=rate)
+
     def _update(
         self, options: Options, step: float, param: Tensor, grad: Tensor, *buffers: Tensor
     ) -> None:

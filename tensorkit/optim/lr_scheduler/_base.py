@@ -20,8 +20,8 @@ from tensorkit.optim.optimizer import Optimizer
 _T = TypeVar("_T")
 
 
-def _number(rate: Any) -> float:
-    return float(rate) if isinstance(rate, Tensor) else rate  # type: ignore[no-any-return]
+def _number(rate: float | Tensor) -> float:
+    return float(rate) if isinstance(rate, Tensor) else rate
 
 
 class LRScheduler:

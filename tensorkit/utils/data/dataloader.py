@@ -278,7 +278,7 @@ class DataLoader(Generic[_Batch]):
 class _Endless:
     """The sampler of a stream, which needs no indices and knows its own end."""
 
-    def __iter__(self) -> Iterator[None]:
+    def __iter__(self) -> Iterator[Any]:
         return itertools.repeat(None)
 
 
