@@ -14,24 +14,48 @@ from tensorkit import func as func
 from tensorkit import linalg as linalg
 from tensorkit import nested as nested
 from tensorkit import special as special
+from tensorkit import random as random
 from tensorkit._api.functions import *  # noqa: F403  # The ops, which the registry lists.
+from tensorkit._api.legacy import BFloat16Tensor as BFloat16Tensor
+from tensorkit._api.legacy import BoolTensor as BoolTensor
+from tensorkit._api.legacy import ByteTensor as ByteTensor
+from tensorkit._api.legacy import CharTensor as CharTensor
+from tensorkit._api.legacy import DoubleTensor as DoubleTensor
+from tensorkit._api.legacy import FloatTensor as FloatTensor
+from tensorkit._api.legacy import HalfTensor as HalfTensor
+from tensorkit._api.legacy import IntTensor as IntTensor
+from tensorkit._api.legacy import LongTensor as LongTensor
+from tensorkit._api.legacy import ShortTensor as ShortTensor
 from tensorkit._autograd.modes import enable_grad as enable_grad
+from tensorkit._autograd.modes import inference_mode as inference_mode
 from tensorkit._autograd.modes import is_grad_enabled as is_grad_enabled
 from tensorkit._autograd.modes import no_grad as no_grad
+from tensorkit._autograd.modes import set_grad_enabled as set_grad_enabled
 from tensorkit._backends.caches import clear_caches as clear_caches
 from tensorkit._backends.cpu.threads import get_num_threads as get_num_threads
 from tensorkit._backends.cpu.threads import set_num_threads as set_num_threads
 from tensorkit._backends.devices import device as device
+from tensorkit._backends.devices import get_default_device as get_default_device
+from tensorkit._backends.devices import set_default_device as set_default_device
 from tensorkit._compile.function import compile as compile
+from tensorkit._core.layouts import channels_last as channels_last
+from tensorkit._core.layouts import channels_last_3d as channels_last_3d
+from tensorkit._core.layouts import contiguous_format as contiguous_format
 from tensorkit._core.layouts import jagged as jagged
+from tensorkit._core.layouts import preserve_format as preserve_format
 from tensorkit._core.layouts import strided as strided
 from tensorkit._core.methods import TensorOf as TensorOf
+from tensorkit._core.printing import set_printoptions as set_printoptions
 from tensorkit._core.promotion import promotion as promotion
 from tensorkit._core.size import Size as Size
 from tensorkit._core.tensor import Tensor as Tensor
 from tensorkit._dask.collection import from_dask as from_dask
 from tensorkit._dispatch.generator import Generator as Generator
+from tensorkit._dispatch.generator import get_rng_state as get_rng_state
+from tensorkit._dispatch.generator import initial_seed as initial_seed
 from tensorkit._dispatch.generator import manual_seed as manual_seed
+from tensorkit._dispatch.generator import seed as seed
+from tensorkit._dispatch.generator import set_rng_state as set_rng_state
 from tensorkit._dtypes import classes as _classes
 from tensorkit._dtypes.classes import BFloat16 as BFloat16
 from tensorkit._dtypes.classes import Bool as Bool
@@ -64,6 +88,7 @@ from tensorkit._dtypes.classes import int16 as int16
 from tensorkit._dtypes.classes import int32 as int32
 from tensorkit._dtypes.classes import int64 as int64
 from tensorkit._dtypes.classes import uint8 as uint8
+from tensorkit._dtypes.defaults import get_default_dtype as get_default_dtype
 from tensorkit._dtypes.limits import finfo as finfo
 from tensorkit._dtypes.limits import iinfo as iinfo
 from tensorkit._dtypes.type_functions import ComplexToReal as ComplexToReal
@@ -90,16 +115,19 @@ chalf = complex32
 cfloat = complex64
 cdouble = complex128
 
+newaxis = None
+
 # PyTorch's name for the draws that `distributions.Gamma` stands on.
 _standard_gamma = _gamma.standard_gamma
 
 # These stand on the names above, and load on first use so that importing stays quick.
-_LAZY = ("serialization", "nn", "optim", "utils")
+_LAZY = ("serialization", "nn", "optim", "testing", "utils")
 
 if TYPE_CHECKING:
     from tensorkit import nn as nn
     from tensorkit import optim as optim
     from tensorkit import serialization as serialization
+    from tensorkit import testing as testing
     from tensorkit import utils as utils
 else:  # Checkers that saw these would let every misspelt name by.
 

@@ -117,6 +117,10 @@ DIFFERENCES = {
         "T.zeros(1) + 2**70",
         "T.tensor([2.0**70])",
     ),
+    "inference tensors": Difference(
+        "x = T.inference_mode()(T.ones)(1); x.requires_grad_().requires_grad",
+        "True",
+    ),
     "typed checks": Difference(
         "T.has_dtype(T.ones(1).expect(T.float32), T.int8)",
         "False",
@@ -247,9 +251,13 @@ DIFFERENCES = {
         "z = T.tensor([1j]); c = z.conj(); z.numpy()[0] = 0; c",
         "T.tensor([-1j])",
     ),
-    "memory order": Difference(
-        "x = T.ones(2, 3).T; x.masked_fill(x > 0, 0).is_contiguous()",
-        "False",
+    "NumPy's ufuncs": Difference(
+        "np.isnan(T.ones(1))",
+        "T.tensor([False])",
+    ),
+    "graph names": Difference(
+        "T.ones(1, requires_grad=True).sin().grad_fn.name()",
+        "'sin'",
     ),
     "loss weight gradients": Difference(
         "w = T.ones(1, requires_grad=True); x, y = T.ones(1, 1), T.tensor([0]); "
@@ -292,8 +300,8 @@ DIFFERENCES = {
         "T.ones([1] * 65).ndim",
         RuntimeError,
     ),
-    "NumPy spellings": Difference(
-        "T.ones(2).sum(axis=0)",
+    "NumPy's operand names": Difference(
+        "T.sum(a=T.ones(2))",
         TypeError,
     ),
     "einsum sublists": Difference(
@@ -301,7 +309,7 @@ DIFFERENCES = {
         TypeError,
     ),
     "storage options": Difference(
-        "T.zeros(1, pin_memory=False)",
-        TypeError,
+        "T.zeros(1, layout=T.sparse_coo).numel()",
+        AttributeError,
     ),
 }

@@ -37,7 +37,7 @@ ERRORS = [
     ("T.div(T.ones(1), 2, rounding_mode='up')", RuntimeError, r"^div needs one of 'floor'"),
     ("T.ones(1).clamp()", RuntimeError, r"^clamp needs min, max or both$"),
     ("T.ones(1, device='tpu')", RuntimeError, r"^ones knows \"cpu\", \"cuda\""),
-    ("T.Tensor([1])", TypeError, r"^Tensor is a type; make a tensor with"),
+    ("T.Tensor(1.5)", TypeError, r"^Tensor needs sizes or a sequence, got 1.5; use tk.tensor"),
     ("T.Floating()", TypeError, r"^Floating is a family of dtypes"),
     # Shapes
     ("T.ones(6).split([1, 2])", RuntimeError, r"^split needs sizes of at least 0 that add up to 6"),

@@ -20,6 +20,7 @@ import tensorkit._jagged.handler  # isort: skip
 import tensorkit._vmap.handler  # noqa: F401  # isort: skip
 from tensorkit._api.docstrings import docstring_of
 from tensorkit._api.forms import SPELLINGS, Entry, entries_of
+from tensorkit._api.legacy import new, type_
 from tensorkit._api.wrappers import wrapper_for
 from tensorkit._core.methods import TensorOf
 from tensorkit._dispatch.op import REGISTRY, SUBJECTS
@@ -54,6 +55,7 @@ for _path, _name in SPELLINGS.items():
 
 # The methods that are no ops, and need more than the core. `Tensor` declares their types.
 _METHODS = {"register_hook": register_hook, "to_padded_tensor": to_padded, "pin_memory": pin_memory}
+_METHODS |= {"new": new, "type": type_}
 _ON_DASK = {name: x for name, x in vars(DaskMethods).items() if callable(x) or type(x) is property}
 for _name, _method in (_METHODS | _ON_DASK).items():
     if callable(_method):

@@ -19,7 +19,6 @@ from tensorkit._errors import GradientError, UnsupportedError
 # PyTorch's functions that are one object under two names, or that we keep under another.
 _ELSEWHERE = {"conv1d", "conv2d", "conv_transpose2d", "prelu", "cosine_similarity"}
 _ALIASES = {"linalg.matmul": "matmul"}
-_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 _REFLECTED = {"__rdiv__": "__rtruediv__", "__idiv__": "__itruediv__", "__div__": "__truediv__"}
 _WRITING_OPERATORS = {
     "__setitem__", "__iadd__", "__isub__", "__imul__", "__idiv__", "__itruediv__", "__ifloordiv__",
@@ -130,7 +129,7 @@ def torch_function(
     if counterpart is None:
         return _by_its_own_code(function, types, args, kwargs or {})
     options = {
-        _NUMPY_SPELLINGS.get(name, name): _ours(value)
+        name: _ours(value)
         for name, value in (kwargs or {}).items()
         if name not in _DEFAULTS or str(value) != _DEFAULTS[name]
         if name != "out" or value is not None

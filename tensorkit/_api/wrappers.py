@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorkit._api import indexing  # noqa: F401  # It gives some ops their shortcuts.
+from tensorkit._api import indexing, spellings  # noqa: F401  # `indexing` gives ops shortcuts.
 from tensorkit._api.forms import Entry
+from tensorkit._backends.devices import DEFAULT_GPUS, get_default_device
 from tensorkit._backends.scalars import scalar_kind
 from tensorkit._core.flags import BATCHED, ON_GPU
 from tensorkit._core.foreign import is_foreign_array
@@ -53,6 +54,10 @@ _SHARED = {
     "_blamed": with_subject,
     "_is_foreign": _is_foreign,
     "_sizes": _sizes,
+    "_spellings": spellings,
+    "_MISSING": spellings.MISSING,
+    "_DEFAULT_GPUS": DEFAULT_GPUS,
+    "_default_place": get_default_device,
 }
 
 _WRAPPER = """
@@ -71,6 +76,20 @@ _SHORTCUT = """
 _FILL = """
     if {0}.__class__ is _Tensor and {0}._key < {1} and not ({0}._data.ndim or _state.mode):
         {0} = {0}.item()"""
+_RENAME = """
+    if {other} is not None:
+        if {name} is not {default}:
+            raise _spellings.both_names(_name, {name!r})
+        {name} = {other}"""
+_REQUIRE = """
+    if {0} is _MISSING:
+        raise _spellings.missing_argument(_name, {0!r})"""
+_STORE = """
+    if {any_given}:
+        return _spellings.with_storage_options(_op, _self, [{args}], dict({keywords}), {options})"""
+_PLACE = """
+    if _DEFAULT_GPUS and {0}:
+        device = _default_place()"""
 _DIRECT = """
 def wrapper({header}):{shortcut}
     if {conditions}:
@@ -123,6 +142,40 @@ def _header(entry: Entry, parameters: Sequence[Parameter]) -> tuple[list[str], .
     return positional, [], keywords
 
 
+def _maybe_missing(entry: Entry, parameters: Sequence[Parameter]) -> list[str]:
+    """The required parameters that need a default, so that `axis` can stand for `dim`."""
+    required = [p for p in parameters if p.default is REQUIRED and not p.is_starred]
+    names = [p.name for p in required]
+    if "dim" not in names or "dim" not in spellings.numpy_names_of(entry):
+        return []
+    after = required[names.index("dim") :]
+    return ["dim"] if after[0].keyword_only else [p.name for p in after if not p.keyword_only]
+
+
+def _extra_keywords(entry: Entry) -> list[str]:
+    return [*spellings.numpy_names_of(entry).values(), *spellings.storage_options_of(entry.op)]
+
+
+def _prologue(entry: Entry, parameters: Sequence[Parameter]) -> str:
+    """The lines that turn a call with a second spelling into one without."""
+    text, missing = "", _maybe_missing(entry, parameters)
+    positional, spread, keywords = _header(entry, parameters)
+    for name, other in spellings.numpy_names_of(entry).items():
+        is_sizes = spread == ["sizes"] and name == keywords[0]
+        default = "_MISSING" if name in missing else "None" if is_sizes else f"_default_{name}"
+        text += _RENAME.format(name=name, other=other, default=default)
+    if options := spellings.storage_options_of(entry.op):
+        text += _STORE.format(
+            any_given=" or ".join([f"{name} is not None" for name in options]),
+            args=", ".join([*positional, *[f"*{name}" for name in spread]]),
+            keywords=", ".join([f"{name}={name}" for name in keywords]),
+            options=", ".join([f"{name}={name}" for name in options]),
+        )
+    if condition := spellings.default_device_condition(entry.op):
+        text += _PLACE.format(condition + " and out is None" * entry.takes_out)
+    return text
+
+
 def _direct_call(op: Direct, local: dict[str, str], scope: dict[str, Any]) -> dict[str, str]:
     """When the declaration can be called at once, and with what."""
     conditions, arguments = [], []
@@ -152,6 +205,7 @@ def _sources(entry: Entry, parameters: Sequence[Parameter], scope: dict[str, Any
     op, local = entry.op, _local_names(entry, parameters)
     values = {p.name: local.get(p.name, f"_default_{p.name}") for p in op.parameters}
     positional, spread, keywords = _header(entry, parameters)
+    keywords += _extra_keywords(entry)
     star = f"*{spread[0]}" if spread else "*" if keywords else ""
     varying = op.variations()
     # By the wrapper's own name: the op's name for it, and how it finds the plan.
@@ -167,7 +221,8 @@ def _sources(entry: Entry, parameters: Sequence[Parameter], scope: dict[str, Any
     else:
         destination = "None if out is None else _Destination(out, False)"
         destination = destination if entry.takes_out else "None"
-    opening = ""
+    # No plan is ever made for a missing argument, so only the full path need look for one.
+    opening = "".join(map(_REQUIRE.format, _maybe_missing(entry, parameters)))
     if entry.place in ("operator", "reflected") and len(parameters) == 2:
         opening = f"\n    if _is_foreign({parameters[1].name}):\n        return NotImplemented"
     arguments = ", ".join([f"{name!r}: {value}" for name, value in values.items()])
@@ -175,8 +230,9 @@ def _sources(entry: Entry, parameters: Sequence[Parameter], scope: dict[str, Any
     full = FunctionType(_compile_source(_FULL_PATH.format(names=", ".join(own), **pieces)), scope)
     header = ", ".join(filter(None, [*positional, star, *keywords]))
     scope["_shortcut"], given = op.shortcut, ", ".join(own)
-    shortcut = _SHORTCUT.format(names=given) if op.shortcut else ""
+    shortcut = _prologue(entry, parameters) + _SHORTCUT.format(names=given) * bool(op.shortcut)
     if isinstance(op, Direct):
+        shortcut += opening if "_MISSING" in opening else ""
         scope.update(_full=full, _declaration=op.declaration)
         return _DIRECT.format(
             header=header, shortcut=shortcut, names=given, **_direct_call(op, local, scope)
@@ -227,6 +283,7 @@ def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
     # From Python 3.14, an annotation that is a lone name is not looked up in our built-ins.
     scope.update({p.shown: shared[p.shown] for p in parameters if p.shown in shared})
     positional, spread, keywords = _header(entry, parameters)
+    extra = _extra_keywords(entry)
 
     def first_call(given: dict[str, Any]) -> object:
         # Each copy of the code specialises for its own globals.
@@ -234,18 +291,24 @@ def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
             co_name=entry.name
         )
         leading = [given[name] for name in positional] + [v for s in spread for v in given[s]]
-        return function(*leading, **{name: given[name] for name in keywords})
+        return function(*leading, **{name: given.get(name) for name in (*keywords, *extra)})
+
+    def placeholder(extra: list[str], missing: list[str]) -> FunctionType:
+        names = (*positional, *keywords, *extra, *spread)
+        code = _placeholder(names, len(positional), len(keywords) + len(extra))
+        made = FunctionType(code, scope, entry.name)
+        defaults = [(p, spellings.MISSING if p.name in missing else p.default) for p in parameters]
+        defaults = [(p, default) for p, default in defaults if default is not REQUIRED]
+        made.__defaults__ = tuple([default for p, default in defaults if not p.keyword_only])
+        made.__kwdefaults__ = {p.name: default for p, default in defaults if p.keyword_only}
+        sizes = [p.name for p in parameters if p.role is Role.SIZES]
+        made.__kwdefaults__.update(dict.fromkeys(sizes + ["out"] * entry.takes_out + extra))
+        made.__annotations__ = {p.name: p.shown for p in parameters}
+        return made
 
     # Compiling every wrapper now would double the time that our own import takes.
     scope["_first_call"] = first_call
-    code = _placeholder((*positional, *keywords, *spread), len(positional), len(keywords))
-    function = FunctionType(code, scope, entry.name)
-
-    defaulted = [p for p in parameters if p.default is not REQUIRED]
-    function.__defaults__ = tuple([p.default for p in defaulted if not p.keyword_only])
-    function.__kwdefaults__ = {p.name: p.default for p in defaulted if p.keyword_only}
-    function.__kwdefaults__.update({p.name: None for p in parameters if p.role is Role.SIZES})
-    function.__annotations__ = {p.name: p.shown for p in parameters}
-    if entry.takes_out:
-        function.__kwdefaults__["out"] = None
+    function = scope["_self"] = placeholder(extra, _maybe_missing(entry, parameters))
+    if extra:  # `inspect.signature` and `help` show the declared parameters.
+        vars(function)["__wrapped__"] = placeholder([], [])
     return function

@@ -14,7 +14,7 @@ from tensorkit._autograd.nodes import edge_of
 from tensorkit._core.batched import Level, mapping, physical_of, rebatch, running, unbatch
 from tensorkit._core.flags import BATCHED, TRACKED, abandon_tape
 from tensorkit._core.foreign import is_from_torch
-from tensorkit._core.graph import attach, detach_in_place, make_leaf
+from tensorkit._core.graph import GradFn, attach, detach_in_place, make_leaf
 from tensorkit._core.graph import is_leaf as _is_leaf
 from tensorkit._core.jagged import rewrap, unwrap
 from tensorkit._core.record import Edge, history_of, writable
@@ -154,7 +154,43 @@ def backward(
     >>> x.grad
     tensor([2., 4.], dtype=float32)
     """
-    roots, seeds = _edges("output", [input]), _seeds([input], gradient)
+    _fill_grads([input], gradient, retain_graph, create_graph, inputs)
+
+
+def backward_of_several(
+    tensors: _Tensors,
+    grad_tensors: _Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: _Tensors | None = None,
+) -> None:
+    """As :func:`backward`, for several tensors in one pass.
+
+    :param tensors: A tensor or several.
+    :param grad_tensors: The gradient of some scalar with respect to each. It can be left out for a
+        real tensor of one element.
+    :param retain_graph: Whether to keep the saved tensors for another pass.
+    :param create_graph: Whether to record the pass, so that the gradients can be differentiated.
+    :param inputs: The only tensors whose ``.grad`` to fill.
+
+    >>> x = tk.tensor(1.0, requires_grad=True)
+    >>> tk.autograd.backward([2 * x, 3 * x])
+    >>> x.grad
+    tensor(5., dtype=float32)
+    """
+    with blaming("backward"):
+        _fill_grads(_as_list("tensors", tensors), grad_tensors, retain_graph, create_graph, inputs)
+
+
+def _fill_grads(
+    outputs: Sequence[Tensor[Any]],
+    given: _Seeds,
+    retain_graph: bool | None,
+    create_graph: bool,
+    inputs: _Tensors | None,
+) -> None:
+    roots, seeds = _edges("output", outputs), _seeds(outputs, given)
     retains = create_graph if retain_graph is None else retain_graph
     if inputs is None:
         propagate(roots, seeds, None, retains, create_graph)
@@ -386,10 +422,14 @@ def is_leaf(input: Tensor[Any]) -> bool:
 
 @shape_rule(no_tensor)
 @direct(None, Public(Form.PROPERTY))
-def grad_fn(input: Tensor[Any]) -> object:
-    """The recorded op that made it, for display, or ``None`` for a leaf.
+def grad_fn(input: Tensor[Any]) -> GradFn | None:
+    """The recorded op that made it, or ``None`` for a leaf.
+
+    It has a ``name()``, and its ``next_functions`` are those of its operands that require grad.
 
     >>> tk.ones(1, requires_grad=True).sin().grad_fn
     <sin>
     """
-    return None if input._key < TRACKED or is_leaf(input) else edge_of(physical_of(input))[0]
+    if input._key < TRACKED or is_leaf(input):
+        return None
+    return GradFn.of(edge_of(physical_of(input))[0])

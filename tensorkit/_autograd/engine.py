@@ -7,6 +7,7 @@ from heapq import heappop, heappush
 from operator import attrgetter, itemgetter
 from typing import Any
 
+from tensorkit._autograd.anomalies import check_gradients
 from tensorkit._autograd.boundary import check_torch_recorded, hand_to_torch
 from tensorkit._autograd.fitting import HALVES, fitted_gradient
 from tensorkit._autograd.hooks import apply_hooks
@@ -14,6 +15,7 @@ from tensorkit._core.exclusive import exclusively
 from tensorkit._core.flags import (
     BATCHED,
     DEFERRED,
+    DETECTING,
     DUAL,
     ON_DASK,
     ON_GPU,
@@ -36,10 +38,10 @@ _PLAIN = ~(TRACKED | BATCHED | DUAL | DEFERRED)
 _Arrived = dict[int, tuple[Node, list[Any], dict[int, int] | None]]
 
 
-def _leading_to(targets: Sequence[Edge], roots: Sequence[Edge]) -> set[Node]:
+def _leading_to(targets: Sequence[Edge], roots: Sequence[Edge], stops: bool) -> set[Node]:
     needed: set[Node] = {edge[0] for edge in targets}
     earliest = min(map(_number_of, needed), default=0)
-    for node in sorted(reachable(roots, earliest), key=_number_of):
+    for node in sorted(reachable(roots, earliest, needed if stops else ()), key=_number_of):
         for edge in node.edges:
             if edge[0] in needed:
                 needed.add(node)
@@ -109,20 +111,24 @@ def propagate(
     targets: Sequence[Edge] | None,
     retain_graph: bool,
     create_graph: bool,
+    stops: bool = False,
 ) -> list[Tensor[Any] | None]:
-    """The gradients at `targets`. With None, they go to `.grad` instead, once all are known."""
+    """The gradients at `targets`. With None, they go to `.grad` instead, once all are known.
+
+    If it `stops` at them, it is a part of another pass, which goes on from there.
+    """
     if current_mode() == "strict":  # That is for the user's code. Formulas mix in counts and masks.
         with promotion("standard"):
-            return propagate(roots, grads, targets, retain_graph, create_graph)
+            return propagate(roots, grads, targets, retain_graph, create_graph, stops)
     sweep = sweep_for(bool(retain_graph), bool(create_graph), (state.mode, current_mode()))
-    needed = None if targets is None else _leading_to(targets, roots)
+    needed = None if targets is None else _leading_to(targets, roots, stops)
     captured: dict[Node, list[Any]] = {edge[0]: [] for edge in targets or ()}
     kept: list[tuple[Tensor[Any], Tensor[Any]]] = []
     for_torch: list[tuple[TorchLeaf, Tensor[Any]]] = []
     arrived: _Arrived = {}
     queue: list[int] = []
     wanted: tuple[bool, ...] | None = None
-    was_enabled = grad_mode.enabled
+    was_enabled, detects = grad_mode.enabled, sweep.modes[0] & DETECTING
     try:
         grad_mode.enabled = create_graph
         if needed is not None:
@@ -130,6 +136,9 @@ def propagate(
         _send(roots, grads, arrived, queue)
         while queue:
             node, sums, halves = arrived.pop(heappop(queue))
+            if stops and node in captured:
+                captured[node] = sums
+                continue
             if halves:
                 for output, key in halves.items():
                     sums[output] = sums[output].to(ALL[key % ON_GPU])
@@ -152,6 +161,8 @@ def propagate(
                     found = node.vjp(sums, wanted, sweep)
                 except NotOnDaskError:
                     raise NotOnDaskError(f"cannot go through {node.name} on Dask tensors") from None
+                if detects:
+                    check_gradients(node, found)
                 _send(edges, found, arrived, queue, node.fits_gradients)
             elif node.__class__ is Severed and node not in captured:
                 raise node.refusal()

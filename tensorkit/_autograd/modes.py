@@ -6,10 +6,11 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, cast, overload
 
 from tensorkit._backends.interrupts import Steps, exit_that_runs
 from tensorkit._core.flags import grad_mode
+from tensorkit._errors import ArgumentTypeError
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -25,7 +26,7 @@ _outer = _Outer()
 class _Mode:
     """Holds no state, so it can be entered again, and from several threads."""
 
-    _enabled: ClassVar[bool]
+    _enabled: bool
 
     def __enter__(self) -> None:
         _outer.way_back = (
@@ -64,7 +65,22 @@ class _Mode:
         return cast("Callable[_P, _R]", functools.wraps(function)(wrapper))  # One of the two is.
 
 
-class no_grad(_Mode):
+class _Fixed(_Mode):
+    """A mode that needs no argument, and so decorates with or without parentheses."""
+
+    @overload
+    def __new__(cls) -> Self: ...
+    @overload
+    def __new__(cls, function: Callable[_P, _R], /) -> Callable[_P, _R]: ...  # type: ignore[misc]
+    def __new__(cls, function: Callable[..., object] | None = None, /) -> object:  # type: ignore[misc]
+        if function is None:
+            return object.__new__(cls)
+        if not callable(function):
+            raise ArgumentTypeError(f"takes only a function, got {function!r}", cls.__name__)
+        return cls()(function)
+
+
+class no_grad(_Fixed):
     """Within a ``with`` block, or a function that it decorates, ops record no gradients.
 
     The mode holds for the current thread.
@@ -77,7 +93,7 @@ class no_grad(_Mode):
     _enabled = False
 
 
-class enable_grad(_Mode):
+class enable_grad(_Fixed):
     """Undoes :func:`no_grad`, within a ``with`` block or a function that it decorates.
 
     >>> with tk.no_grad(), tk.enable_grad():
@@ -86,6 +102,64 @@ class enable_grad(_Mode):
     """
 
     _enabled = True
+
+
+def _check_mode(mode: object, subject: str) -> None:
+    if not isinstance(mode, bool):
+        raise ArgumentTypeError(f"needs a bool for mode, got {type(mode).__name__}", subject)
+
+
+class inference_mode(_Mode):
+    """As :func:`no_grad`. Its results are ordinary tensors, which later graphs may use.
+
+    :param mode: If it is false, this is :func:`enable_grad` instead.
+
+    >>> with tk.inference_mode():
+    ...     tk.is_grad_enabled()
+    False
+    """
+
+    @overload
+    def __new__(cls, mode: bool = True) -> Self: ...
+    @overload
+    def __new__(cls, mode: Callable[_P, _R]) -> Callable[_P, _R]: ...  # type: ignore[misc]
+    def __new__(cls, mode: Callable[..., object] | bool = True) -> object:  # type: ignore[misc]
+        if callable(mode):
+            return cls()(mode)
+        _check_mode(mode, "inference_mode")
+        self = object.__new__(cls)
+        self._enabled = not mode
+        return self
+
+
+class set_grad_enabled(_Mode):
+    """Turn the recording of gradients on or off in this thread, from now on.
+
+    As a ``with`` block or a decorator, it holds only there.
+
+    :param mode: Whether ops record gradients.
+
+    >>> with tk.set_grad_enabled(False):
+    ...     tk.is_grad_enabled()
+    False
+    """
+
+    def __init__(self, mode: bool) -> None:
+        _check_mode(mode, "set_grad_enabled")
+        self._enabled, self._before = mode, [grad_mode.enabled]
+        grad_mode.enabled = mode
+
+    def _undo_call(self) -> None:
+        if self._before:
+            grad_mode.enabled = self._before.pop()
+
+    def __enter__(self) -> None:
+        self._undo_call()
+        super().__enter__()
+
+    def __call__(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
+        self._undo_call()
+        return super().__call__(function)
 
 
 def is_grad_enabled() -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import TypeAlias, final
+import threading
+from typing import Self, TypeAlias, final
 
 from tensorkit._errors import ArgumentTypeError, DeviceError
 
@@ -11,6 +12,8 @@ from tensorkit._errors import ArgumentTypeError, DeviceError
 @final
 class device:
     """A place where tensors live: ``"cpu"``, ``"cuda"`` or a numbered GPU such as ``"cuda:1"``.
+
+    As a ``with`` block, it is the default device there.
 
     >>> tk.device("cuda", 1)
     device(type='cuda', index=1)
@@ -53,6 +56,14 @@ class device:
     def __hash__(self) -> int:
         return hash(str(self))
 
+    def __enter__(self) -> Self:
+        _default.outer = (*_default.outer, _default.device)
+        set_default_device(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _default.device, _default.outer = _default.outer[-1], _default.outer[:-1]
+
     def __reduce__(self) -> tuple[object, tuple[str]]:
         return device, (str(self),)
 
@@ -62,3 +73,37 @@ Device: TypeAlias = device
 device.__module__ = "tensorkit"
 
 CPU = device("cpu")
+
+
+class _Default(threading.local):
+    device = CPU
+    # Those of the `with` blocks around the current one.
+    outer: tuple[Device, ...] = ()
+
+
+_default = _Default()
+# The GPUs that any thread has made its default. Until there is one, factories need not ask.
+DEFAULT_GPUS: set[Device] = set()
+
+
+def set_default_device(device: DeviceLike | None) -> None:
+    """Choose where this thread's new tensors go when a factory is given no ``device``.
+
+    :param device: The device, or ``None`` for the CPU.
+
+    >>> tk.set_default_device("cpu")
+    """
+    chosen = CPU if device is None else Device(device)
+    if chosen != CPU:
+        DEFAULT_GPUS.add(chosen)
+    _default.device = CPU if chosen == CPU else chosen
+
+
+def get_default_device() -> Device:
+    """Where this thread's new tensors go when a factory is given no ``device``.
+
+    >>> with tk.device("cpu"):
+    ...     tk.get_default_device()
+    device(type='cpu')
+    """
+    return _default.device

@@ -17,6 +17,7 @@ DEFERRED = 1024  # `compile` has yet to compute it. As a mode: this thread defer
 # The other modes.
 TAPING = 2048  # A plan is being made of the running call.
 MAPPING = 4096  # A function is running under `vmap`.
+DETECTING = 2 * MAPPING  # Nodes remember where they were made, for `detect_anomaly`.
 
 
 class _State(threading.local):

@@ -30,7 +30,8 @@ def is_foreign_array(value: object) -> bool:
 
 def is_from_torch(value: object, *names: str) -> bool:
     """Whether it is one of these classes of PyTorch's."""
-    torch = sys.modules.get("torch")
+    # Under `python -m tensorkit run` there is a `torch` too, but it has no extension module.
+    torch = sys.modules.get("torch") if "torch._C" in sys.modules else None
     return torch is not None and isinstance(value, tuple([getattr(torch, name) for name in names]))
 
 

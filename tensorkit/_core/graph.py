@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import itertools
 import sys
+import traceback
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, Self
 
-from tensorkit._core.flags import DEFERRED, DUAL, ON_GPU, TRACKED, abandon_tape
+from tensorkit._core.flags import DEFERRED, DETECTING, DUAL, ON_GPU, TRACKED, abandon_tape, state
 from tensorkit._core.record import (
     NO_SPEC,
     Edge,
@@ -62,6 +63,10 @@ class Node:
     is_root = False
     # Whether its gradients already have the shapes and dtypes of its edges.
     fits_gradients = False
+    # Under `detect_anomaly`: the calls that led to it.
+    stack: traceback.StackSummary | None = None
+    # Its `GradFn`, while anyone holds that.
+    handle: weakref.ref[GradFn] | None = None
 
     def __init__(self, edges: Sequence[Edge] = ()) -> None:
         self.number, self.edges = next_number(), edges
@@ -102,6 +107,30 @@ class Severed(Node):
         )
 
 
+class GradFn:
+    """What :func:`grad_fn` gives: one recorded call."""
+
+    def __init__(self, node: Node) -> None:
+        self._node, node.handle = node, weakref.ref(self)
+
+    @staticmethod
+    def of(node: Node) -> GradFn:
+        return (node.handle and node.handle()) or GradFn(node)
+
+    def name(self) -> str:
+        """The name of the op."""
+        return self._node.name
+
+    @property
+    def next_functions(self) -> tuple[tuple[GradFn, int], ...]:
+        """For each operand that requires grad: the call that made it, and its place among that
+        call's results."""
+        return tuple([(GradFn.of(node), output) for node, output, _, _ in self._node.edges])
+
+    def __repr__(self) -> str:
+        return repr(self._node)
+
+
 class RemovableHandle:
     """What :func:`Tensor.register_hook` returns. A ``with`` block removes the hook as it ends."""
 
@@ -119,9 +148,9 @@ class RemovableHandle:
         self.remove()
 
 
-def reachable(edges: Sequence[Edge], earliest: int = 0) -> set[Node]:
-    """The nodes behind these edges that are numbered `earliest` or later."""
-    waiting, seen = list(edges), set[Node]()
+def reachable(edges: Sequence[Edge], earliest: int = 0, ends: Iterable[Node] = ()) -> set[Node]:
+    """The nodes behind these edges that are numbered `earliest` or later, as far as `ends`."""
+    waiting, seen = list(edges), set(ends)
     while waiting:
         node = waiting.pop()[0]
         if node not in seen and node.number >= earliest:
@@ -140,6 +169,8 @@ def _leave_node(tensor: TensorRecord) -> None:
 def attach(tensor: TensorRecord, node: Node, output: int = 0) -> None:
     shape, history = writable(tensor).shape, tensor._history
     key = tensor._key & ~(TRACKED | DEFERRED | DUAL)
+    if state.mode & DETECTING and node.stack is None:
+        node.stack = traceback.extract_stack()
     if isinstance(node, Leaf) or (history is not None and history.retains_grad):
         _leave_node(tensor)
         node.keepers = (node.keepers or {}) | {output: weakref.ref(tensor)}

@@ -53,6 +53,26 @@ def is_shareable(array: Array) -> bool:
     )
 
 
+def _is_array_like(item: object) -> bool:
+    """Whether it can give NumPy an array, as a column of pandas or an image of Pillow can."""
+    kind = type(item)
+    is_array = hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")
+    return is_array and not isinstance(item, Tensor | np.ndarray | np.generic)
+
+
+def _array_from(data: object, dtype: DType | None) -> Any:
+    """The array of an array-like, or its numbers as lists if it holds them as objects."""
+    array = np.asarray(data, order="C")
+    if array.dtype.kind != "O":
+        return array
+    if dtype is None:
+        raise ArgumentTypeError(
+            f"found no one dtype for this {type(data).__name__}, which holds mixed types, text or "
+            "missing values; pass dtype=, or select the numbers"
+        )
+    return array.tolist()
+
+
 def _is_row(item: Any) -> bool:
     if isinstance(item, np.ndarray):
         return item.ndim > 0
@@ -171,6 +191,10 @@ def read_quickly(data: object, dtype: DType | None) -> Tensor[Any] | None:
 
 def read(data: object, dtype: DType | None) -> Array:
     """A new array that holds `data`. Call it under `quiet`."""
+    if _is_array_like(data):
+        data = _array_from(data, dtype)
+    elif isinstance(data, list | tuple) and data and _is_array_like(data[0]):
+        data = [_array_from(item, dtype) if _is_array_like(item) else item for item in data]
     if isinstance(data, np.ndarray | np.generic):
         if np.any(getattr(data, "mask", False)):
             raise ArgumentValueError("cannot hold masked elements; call .filled() on the array")

@@ -70,6 +70,9 @@ _Truth: TypeAlias = bool | np.bool_
 _Whole: TypeAlias = int | np.integer | np.bool_
 _Fraction: TypeAlias = float | np.floating | np.integer | np.bool_
 _AnyNumber: TypeAlias = complex | np.number | np.bool_
+class _HasArray(Protocol):
+    def __array__(self) -> object: ...
+_ArrayLike: TypeAlias = _HasArray | Sequence[_HasArray]
 class _HasHex(Protocol):
     def hex(self) -> str: ...
     def is_integer(self) -> bool: ...

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from builtins import type as _Class  # `Tensor.type` hides the name within the class.
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,7 +14,7 @@ from tensorkit._backends import dlpack
 from tensorkit._backends.arrays import WIDENED, Array, dtype_of, on_host, upcast_half
 from tensorkit._backends.cuda import runtime as cuda
 from tensorkit._backends.dask.chunked import DaskArray
-from tensorkit._backends.devices import CPU, Device
+from tensorkit._backends.devices import CPU, Device, DeviceLike
 from tensorkit._backends.layout import overlap, read_only
 from tensorkit._backends.ownership import share
 from tensorkit._backends.placement import device_of, to_device, working_on
@@ -56,15 +57,18 @@ from tensorkit._core.record import (
     writable,
 )
 from tensorkit._core.size import Size
+from tensorkit._core.storage import Storage
 from tensorkit._core.tangents import check_no_tangent, copy_tangents, tangents_of
-from tensorkit._dtypes.classes import ALL, DType, Exact, Int64
+from tensorkit._dtypes.classes import ALL, DType, Exact, Int64, float32
 from tensorkit._errors import (
     ArgumentTypeError,
     ArgumentValueError,
     DTypeError,
     GradientError,
     NotOnDaskError,
+    TensorkitError,
     TransformError,
+    with_subject,
 )
 
 D = TypeVar("D", bound=DType, default=Any)
@@ -85,11 +89,12 @@ class _Packed(Protocol):
     def describe(self) -> str: ...
 
 
-class Tensor(TensorOf[D], Copyable):
+class Tensor(TensorOf[D], Copyable, Storage):
     """An n-dimensional array whose dtype is part of its type, as in ``Tensor[Float32]``.
 
     Make one with :func:`tensor`, :func:`from_numpy` or a function such as :func:`zeros`. It takes
     attributes of any name. Calling a subclass with a tensor is :func:`Tensor.as_subclass`.
+    With data or sizes, ``Tensor(...)`` is :func:`FloatTensor`, though checkers refuse it.
 
     >>> tk.tensor([[1, 2], [3, 4]]) * 0.5
     tensor([[0.5, 1.0],
@@ -98,26 +103,27 @@ class Tensor(TensorOf[D], Copyable):
 
     __slots__ = ()
 
-    # Makes NumPy's operators defer to ours, so that its promotion rules never apply.
-    __array_ufunc__: ClassVar[None] = None
+    # NumPy's operators then defer to ours, so that its promotion rules never apply to them.
+    __array_priority__: ClassVar[float] = 1000
 
-    def __new__(cls, data: Tensor[D] | None = None, /, *args: Any, **kwargs: Any) -> Self:
-        if cls is not Tensor and isinstance(data, Tensor):
-            return data.as_subclass(cls)
-        if cls is not Tensor:  # Its own `__init__` might let a tensor without elements by.
-            raise ArgumentTypeError(
-                "is a type; give it a tensor as its first argument", cls.__name__
-            )
-        return object.__new__(cls)  # For unpickling. Any other caller meets `__init__`.
+    if TYPE_CHECKING:  # Checkers refuse the other forms, as `Tensor[Int64]([1])` is float32.
 
-    if not TYPE_CHECKING:  # mypy would check a call against this, and not against `__new__`.
+        def __new__(cls, data: Tensor[D], /, *args: Any, **kwargs: Any) -> Self: ...
+    else:
 
-        def __init__(self, *args: object, **kwargs: object) -> None:
-            if not hasattr(self, "_key"):
-                cure = "make a tensor with tk.tensor or tk.empty"
-                raise ArgumentTypeError(f"is a type; {cure}", "Tensor")
+        def __new__(cls, /, *args, **kwargs):
+            if args and isinstance(args[0], Tensor) and (cls is not Tensor or len(args) == 1):
+                return args[0].as_subclass(cls)
+            try:
+                made = new_tensor(np.empty(0, np.float32), float32._index).new(*args, **kwargs)
+            except TensorkitError as error:
+                raise with_subject(error, cls.__name__) from None
+            return made if cls is Tensor else Tensor._make_subclass(cls, made)
 
-    def as_subclass(self, cls: type[_Subclass]) -> _Subclass:
+        def __init__(self, /, *args, **kwargs):
+            pass
+
+    def as_subclass(self, cls: _Class[_Subclass]) -> _Subclass:
         """An instance of ``cls`` that shares its memory, and through which gradients flow.
 
         Ops take it like any tensor, and their results are plain tensors.
@@ -138,7 +144,7 @@ class Tensor(TensorOf[D], Copyable):
 
     @staticmethod
     def _make_subclass(
-        cls: type[_Subclass], data: Tensor[Any], require_grad: bool = False
+        cls: _Class[_Subclass], data: Tensor[Any], require_grad: bool = False
     ) -> _Subclass:
         """A leaf of a subclass over the memory of `data`. PyTorch's programs use this name."""
         leaf = Tensor.detach(data).as_subclass(cls)
@@ -313,6 +319,20 @@ class Tensor(TensorOf[D], Copyable):
         def pin_memory(self) -> Tensor[D]:
             """A CPU tensor in page-locked memory, which a GPU reads more quickly."""
 
+        def new(self, *args: Any, device: DeviceLike | None = None) -> Tensor[D]:
+            """A tensor of this dtype and device, from sizes or from data."""
+
+        @overload
+        def type(self, dtype: None = None) -> str: ...
+        @overload
+        def type(self, dtype: E, non_blocking: bool = False) -> Tensor[E]: ...
+        @overload
+        def type(self, dtype: _Class[Tensor[E]], non_blocking: bool = False) -> Tensor[E]: ...
+        @overload
+        def type(self, dtype: str, non_blocking: bool = False) -> Tensor[DType]: ...
+        def type(self, dtype: object = None, non_blocking: bool = False) -> object:
+            """The tensor in another dtype, or with no argument PyTorch's name for its own."""
+
         def to_dask(self) -> DaskArray:
             """Its elements as a ``dask.array.Array``."""
 
@@ -403,6 +423,15 @@ class Tensor(TensorOf[D], Copyable):
         if self.is_cuda:
             raise ArgumentTypeError(f"cannot read {self.device}; call .cpu() first", "NumPy")
         return np.array(shared_array(self, "NumPy").view(), dtype, copy=copy)
+
+    def __array_wrap__(self, array: NDArray[Any], context: Any = None, scalar: bool = False) -> Any:
+        """What one of NumPy's ufuncs returns for a tensor: a tensor, if it has the dtype."""
+        operands = context[1] if context else (self,)
+        if grad_mode.enabled and any(isinstance(x, Tensor) and x.requires_grad for x in operands):
+            raise GradientError("would lose a gradient; use tensor ops, or detach()", "NumPy")
+        if dtype_of(array.dtype) is None or not array.dtype.isnative:
+            return array
+        return wrap(share(array.view(np.ndarray)))
 
     def __dlpack__(
         self,

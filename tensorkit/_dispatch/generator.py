@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self, final
 
 import numpy as np
@@ -133,3 +135,67 @@ def manual_seed(seed: int) -> Generator:
     7
     """
     return DEFAULT.manual_seed(seed)
+
+
+def seed() -> int:
+    """Seed the default generator from the system's entropy, and return the seed.
+
+    >>> tk.seed() == tk.initial_seed()
+    True
+    """
+    return DEFAULT.seed()
+
+
+def initial_seed() -> int:
+    """The seed that the default generator last started from.
+
+    >>> _ = tk.manual_seed(7)
+    >>> tk.initial_seed()
+    7
+    """
+    return DEFAULT.initial_seed()
+
+
+def get_rng_state() -> Tensor[UInt8]:
+    """The position of the default generator, which serves every device.
+
+    >>> tk.get_rng_state().dtype
+    tensorkit.uint8
+    """
+    return DEFAULT.get_state()
+
+
+def set_rng_state(new_state: Tensor[UInt8]) -> None:
+    """Take the default generator back to an earlier position.
+
+    :param new_state: A result of :func:`get_rng_state`.
+
+    >>> state, first = tk.get_rng_state(), tk.rand(3)
+    >>> tk.set_rng_state(state)
+    >>> tk.equal(tk.rand(3), first)
+    True
+    """
+    try:
+        DEFAULT.set_state(new_state)
+    except TensorkitError as error:
+        raise with_subject(error, "set_rng_state") from None
+
+
+@contextmanager
+def fork_rng(devices: object = None, enabled: bool = True) -> Iterator[None]:
+    """After a ``with`` block, put the default generator back where it was.
+
+    :param devices: It has no effect, as one generator serves every device.
+    :param enabled: If it is false, the generator stays where the block leaves it.
+
+    >>> with tk.random.fork_rng():
+    ...     first = tk.rand(3)
+    >>> tk.equal(tk.rand(3), first)
+    True
+    """
+    position = DEFAULT._position()
+    try:
+        yield
+    finally:
+        if enabled:
+            DEFAULT._move_to(position)

@@ -124,6 +124,8 @@ class Op:
         # Tried by its public forms before any plan, on unchecked arguments. It may decline with
         # NotImplemented.
         self.shortcut: Declaration | None = None
+        # Takes the arguments and result of a public call, and gives that in PyTorch's memory order.
+        self.arrange: Callable[[Arguments, Any], Any] | None = None
         # Whether even its plain form changes its first argument.
         self.mutates = False
         # The parameters whose numbers reach only kernels, so that one plan serves every value.
@@ -154,7 +156,9 @@ class Op:
                 return handler.call(self, arguments, 0)
             return handler.call_into(self, arguments, destination, 0)
         self.check(arguments)
-        return self.run(arguments, destination)
+        if self.arrange is None or destination is not None:
+            return self.run(arguments, destination)
+        return self.arrange(arguments.copy(), self.run(arguments, None))
 
     def check(self, arguments: Arguments) -> None:
         for name, check, optional in self._checks:

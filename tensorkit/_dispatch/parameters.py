@@ -20,6 +20,7 @@ from tensorkit._core.tensor import Tensor, only_element
 from tensorkit._dispatch.handlers import is_transformed
 from tensorkit._dtypes import classes
 from tensorkit._dtypes.classes import DType, bool_, float64, int32, int64
+from tensorkit._dtypes.defaults import from_python_type
 from tensorkit._errors import (
     ArgumentTypeError,
     ArgumentValueError,
@@ -196,7 +197,7 @@ def _as_sizes(name: str, given: tuple[object, ...]) -> tuple[int, ...]:
 
 
 def _as_sizes_or_dtype(name: str, given: tuple[object, ...]) -> tuple[int, ...] | DType | None:
-    if len(given) == 1 and isinstance(dtype := from_torch(given[0]), DType):
+    if len(given) == 1 and isinstance(dtype := from_torch(from_python_type(given[0])), DType):
         return dtype
     return _as_sizes(name, given) if given else None
 
@@ -208,7 +209,7 @@ def _as_bool(name: str, value: object) -> bool:
 
 
 def as_dtype(name: str, value: object) -> DType:
-    dtype = value if isinstance(value, DType) else from_torch(value)
+    dtype = value if isinstance(value, DType) else from_torch(from_python_type(value))
     if not isinstance(dtype, DType):
         raise ArgumentTypeError(f"needs a dtype such as tk.float32 for {name}, got {value!r}")
     return dtype

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.defaults import from_python_type
 from tensorkit._dtypes.terms import COMPLEX_TO_REAL
 from tensorkit._errors import ArgumentTypeError
 
@@ -28,6 +29,7 @@ class finfo:
     """
 
     def __init__(self, type: d.Inexact = d.float32) -> None:
+        type = from_python_type(type)
         if not isinstance(type, d.Inexact):
             raise ArgumentTypeError(
                 f"needs a floating or complex dtype, got {type!r}; use iinfo for integers", "finfo"
@@ -55,6 +57,7 @@ class iinfo:
     """
 
     def __init__(self, type: d.Integer) -> None:
+        type = from_python_type(type)
         if not isinstance(type, d.Integer):
             raise ArgumentTypeError(
                 f"needs an integer dtype, got {type!r}; use finfo for floating dtypes", "iinfo"

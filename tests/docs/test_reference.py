@@ -45,7 +45,7 @@ def public_names():
 
 
 def test_every_public_name_has_an_entry():
-    documented = {*ITEMS, "Promoted", "FloatPromoted", "ComplexToReal"}
+    documented = {*ITEMS, "Promoted", "FloatPromoted", "ComplexToReal", "newaxis"}
     documented |= {alias for item in ITEMS.values() for alias in item.aliases}
     for op in filter(lambda op: op.path in ITEMS, REGISTRY.values()):
         for entry in entries_of(op):

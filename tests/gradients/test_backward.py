@@ -30,7 +30,7 @@ def test_backward_releases_what_was_saved(no_collector):
 
 def test_an_unused_graph_is_freed_at_once(no_collector):
     y = tk.ones(3, requires_grad=True).exp()[1:].mul(2).relu_()
-    array, node = weakref.ref(y._data), weakref.ref(y.grad_fn)
+    array, node = weakref.ref(y._data), weakref.ref(y.grad_fn._node)
     del y
     assert array() is None and node() is None
 

@@ -48,7 +48,7 @@ def test_ten_times_the_pieces(name):
     for count in (20, 200):
         x = tk.ones(count, 8, requires_grad=True)
         loss = _PROGRAMS[name](x).sum()
-        graph, waiting = set(), [loss.grad_fn]
+        graph, waiting = set(), [loss.grad_fn._node]
         while waiting:
             graph.add(node := waiting.pop())
             waiting += [edge[0] for edge in node.edges if edge[0] not in graph]

@@ -23,6 +23,9 @@ class Device:
     def __exit__(self, *error):
         _current.id = self._outer
 
+    def use(self):
+        _current.id = self.id
+
     compute_capability = "90"
 
     def synchronize(self):

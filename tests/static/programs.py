@@ -57,7 +57,7 @@ def _type_of(value):
 
 def _declared(call, value):
     if call.entry.op.name == "grad_fn":
-        return "object"
+        return "GradFn | None"
     # Types do not know the length of some tuples.
     if type(value) is tuple and ", ...]" in _stub_text(call.entry) and value:
         items = ", ".join([r"Tensor\[\w+\]"] * len(value))

@@ -28,7 +28,17 @@ OBJECTS = (
         "Tensor.register_hook",
         "Tensor.as_subclass",
     ),
+    *("Tensor.new", "Tensor.type", "FloatTensor", "Tensor.ndimension", "Tensor.nelement"),
+    *("Tensor.itemsize", "Tensor.nbytes", "Tensor.storage_offset", "Tensor.data_ptr"),
+    *("Tensor.get_device", "Tensor.is_cpu", "Tensor.is_sparse", "Tensor.retains_grad"),
+    *("contiguous_format", "get_default_dtype", "get_default_device", "set_default_device"),
+    *("set_printoptions", "testing.assert_close"),
+    *("seed", "initial_seed", "get_rng_state", "set_rng_state", "random.fork_rng"),
+    *("cuda.current_device", "cuda.set_device", "cuda.empty_cache", "cuda.manual_seed"),
     *("no_grad", "enable_grad", "is_grad_enabled"),
+    *("inference_mode", "set_grad_enabled", "autograd.backward"),
+    *("autograd.detect_anomaly", "autograd.set_detect_anomaly"),
+    *("utils.checkpoint.checkpoint", "utils.checkpoint.checkpoint_sequential"),
     *("autograd.grad", "autograd.Function", "autograd.FunctionCtx", "autograd.gradcheck"),
     "autograd.function.once_differentiable",
     *[f"autograd.functional.{name}" for name in tensorkit.autograd.functional.__all__],
@@ -44,6 +54,17 @@ OBJECTS = (
     *("from_dask", "Tensor.to_dask", "Tensor.compute", "Tensor.persist"),
     *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError"),
 )
+_TYPES = [f"{name}Tensor" for name in "Double Half BFloat16 Long Int Short Char Byte Bool".split()]
+# The other names that an entry covers.
+OTHER_NAMES = {
+    "FloatTensor": (*_TYPES, *[f"cuda.{name}" for name in ("FloatTensor", *_TYPES)]),
+    "contiguous_format": ("preserve_format", "channels_last", "channels_last_3d"),
+    "cuda.manual_seed": ("cuda.manual_seed_all",),
+    **{
+        name: (f"autograd.{name}",)
+        for name in ("no_grad", "enable_grad", "inference_mode", "set_grad_enabled")
+    },
+}
 
 _SYMBOLS = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**",
@@ -138,7 +159,7 @@ def _object_item(path: str) -> Item:
     if inspect.isfunction(thing) or path in ("device", "finfo", "iinfo", "Generator"):
         parameters = [p for p in inspect.signature(thing).parameters.values() if p.name != "self"]
         signature += f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
-    return Item("objects", path, path, inspect.getdoc(thing) or "", signature)
+    return Item("objects", path, path, inspect.getdoc(thing) or "", signature, OTHER_NAMES.get(path, ()))
 
 
 def _family_order(op: Op) -> int:

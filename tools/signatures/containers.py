@@ -29,7 +29,7 @@ def data_overloads(variant: Variant) -> Iterator[Overload]:
 
     # If any row gave no tensor, mypy would type data of Any as Any rather than as a tensor.
     refused = f"Tensor[{REFUSED}]"
-    given = "_Nested[_AnyNumber | NDArray[Any] | _Of[DType]] | Exporter"
+    given = "_Nested[_AnyNumber | NDArray[Any] | _Of[DType]] | Exporter | _ArrayLike"
     types = {name: given if nested else "NDArray[Any]", "dtype": "E"}
     with_dtype = Overload(variant, types, "Tensor[E]", frozenset(["dtype"]))
     if nested:
@@ -49,7 +49,7 @@ def data_overloads(variant: Variant) -> Iterator[Overload]:
     if nested:
         for kind, dtype_name in _PYTHON_NUMBERS.items():
             yield row(f"_Nested[{kind}]", f"Tensor[{dtype_name}]")
-    anything = "_Nested[_AnyNumber | NDArray[np.generic] | _Of[DType]] | Exporter"
+    anything = "_Nested[_AnyNumber | NDArray[np.generic] | _Of[DType]] | Exporter | _ArrayLike"
     yield row(anything if nested else "NDArray[np.generic]", "Tensor[DType]")
 
 

@@ -33,6 +33,8 @@ _IMPORTS = {
     "tensorkit._backends.dlpack": ["Exporter"],
     "tensorkit._dispatch.annotations": ["Index", "IndexTensors"],
     "tensorkit._dispatch.generator": ["Generator"],
+    "tensorkit._core.graph": ["GradFn"],
+    "tensorkit._core.layouts": ["MemoryFormat"],
     "tensorkit._core.results": [
         name for name, value in vars(results).items() if hasattr(value, "_fields")
     ],
@@ -104,6 +106,9 @@ _Truth: TypeAlias = bool | np.bool_
 _Whole: TypeAlias = int | np.integer | np.bool_
 _Fraction: TypeAlias = float | np.floating | np.integer | np.bool_
 _AnyNumber: TypeAlias = complex | np.number | np.bool_
+class _HasArray(Protocol):
+    def __array__(self) -> object: ...
+_ArrayLike: TypeAlias = _HasArray | Sequence[_HasArray]
 class _HasHex(Protocol):
     def hex(self) -> str: ...
     def is_integer(self) -> bool: ...

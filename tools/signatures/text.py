@@ -8,6 +8,7 @@ from inspect import cleandoc
 from typing import NamedTuple
 
 from tensorkit._api.forms import Entry
+from tensorkit._api.spellings import takes_memory_format
 from tensorkit._dispatch.op import Op
 from tensorkit._dispatch.parameters import REQUIRED, Parameter, Role
 from tools.signatures.overload import NOT_MYPY, Overload
@@ -65,6 +66,7 @@ def _parameter_lists(entry: Entry, overload: Overload) -> Iterator[list[str]]:
     keywords = [
         _field(p, overload, p.name in overload.required) for p in parameters if p.keyword_only
     ]
+    keywords += ["memory_format: MemoryFormat | None = None"] * takes_memory_format(entry.op)
     if "out" in overload.types:
         keywords.append(
             f"out: {overload.types['out']}" + " = None" * ("out" not in overload.required)

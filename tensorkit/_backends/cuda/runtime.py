@@ -80,7 +80,7 @@ def resolve_index(index: int | None) -> int:
     return index
 
 
-def _release_memory() -> None:
+def release_memory() -> None:
     for index in tuple(_used):
         import cupy
 
@@ -90,7 +90,7 @@ def _release_memory() -> None:
             cupy.get_default_pinned_memory_pool().free_all_blocks()
 
 
-caches.register(_release_memory)
+caches.register(release_memory)
 
 
 def device_guard(index: int) -> AbstractContextManager[object]:
@@ -98,6 +98,12 @@ def device_guard(index: int) -> AbstractContextManager[object]:
     import cupy
 
     return cupy.cuda.Device(index)
+
+
+def make_current(index: int) -> None:
+    import cupy
+
+    cupy.cuda.Device(index).use()
 
 
 def checking_factorisations() -> AbstractContextManager[object]:

@@ -284,7 +284,8 @@ def expect(input: Tensor[Any], dtype: E) -> Tensor[E]:
     tensor([1.], dtype=float32)
     """
     if not has_dtype(input, dtype):
-        raise DTypeError(f"wanted {dtype._name}, got {input.dtype._name}; convert with .to()")
+        wanted = as_dtype("dtype", dtype)._name
+        raise DTypeError(f"wanted {wanted}, got {input.dtype._name}; convert with .to()")
     return input
 
 

@@ -19,6 +19,7 @@ from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_dtype
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.defaults import from_python_type
 from tensorkit._dtypes.rule import Rule
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentTypeError, DeviceError
@@ -104,7 +105,7 @@ def to(
     """
     if device is input.dtype and dtype is None and not copy:
         return input
-    device = from_torch(device)
+    device = from_torch(from_python_type(device))
     if not isinstance(device, DeviceLike | DType | Tensor | None):
         raise ArgumentTypeError(
             f'needs a dtype such as tk.float32 or a device such as "cpu", got {device!r}'

@@ -58,7 +58,8 @@ def tensor(
 ) -> Tensor[Result]:
     """A new tensor that holds a copy of some data.
 
-    :param data: A number, nested lists or tuples of numbers, a NumPy array or a tensor.
+    :param data: A number, nested lists or tuples of numbers, a tensor, a NumPy array, or anything
+        with ``__array__``, such as a column or frame of pandas.
     :param dtype: The dtype. By default, Python's bools give bool, ints int64, floats float32 and
         complex numbers complex64, and NumPy's data keeps its dtype. Empty lists give float32.
 

@@ -1,0 +1,12 @@
+"""The default generator's state, with the names of `torch.random`."""
+
+from tensorkit._dispatch.generator import (
+    fork_rng,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
+
+__all__ = ["fork_rng", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
