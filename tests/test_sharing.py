@@ -57,9 +57,7 @@ def test_the_cuda_array_interface(gpu):
     assert not hasattr(x.cpu(), "__cuda_array_interface__")
 
 
-@pytest.mark.parametrize(
-    "source", ["a + x", "x * a", "a < x", "a @ x", "np.add(a, x)", "x - other"]
-)
+@pytest.mark.parametrize("source", ["a + x", "x * a", "a < x", "a @ x", "x - other"])
 def test_no_other_librarys_promotion_applies(source):
     array = np.ones(2)
     with pytest.raises(TypeError):

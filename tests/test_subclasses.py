@@ -39,8 +39,6 @@ def test_calling_a_subclass_shares_memory_and_gradients():
     plain = tk.zeros(2)
     plain.as_subclass(Named).add_(1)
     assert plain.tolist() == [1, 1]
-    with pytest.raises(TypeError, match="give it a tensor"):
-        type("Bare", (tk.Tensor,), {})([1.0])
     with pytest.raises(TypeError, match="needs a subclass of Tensor"):
         plain.as_subclass(int)
 

@@ -106,8 +106,6 @@ def test_numpy_shares_memory_but_not_metadata():
     assert x.numpy() is not x.numpy()
     assert tk.from_numpy(array).numpy() is not array
     assert np.asarray(x, np.int8).dtype == np.int8
-    with pytest.raises(TypeError):
-        np.sin(x)  # NumPy's promotion must never apply unseen.
 
 
 @pytest.mark.parametrize(

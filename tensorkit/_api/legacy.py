@@ -124,7 +124,7 @@ class _OfDType(Tensor[D], metaclass=_TensorType):
     (tensor([1, 2], dtype=int64), True, tensorkit.Size([2, 3]))
     """
 
-    is_cuda: ClassVar[builtins.bool] = False  # type: ignore[misc]  # It is asked of the class.
+    is_cuda: ClassVar[builtins.bool] = False  # It is asked of the class.
 
     def __init_subclass__(cls, dtype: d.DType | None = None) -> None:
         super().__init_subclass__()

@@ -291,9 +291,10 @@ def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
             co_name=entry.name
         )
         leading = [given[name] for name in positional] + [v for s in spread for v in given[s]]
-        return function(*leading, **{name: given.get(name) for name in (*keywords, *extra)})
+        named: dict[str, Any] = {name: given.get(name) for name in (*keywords, *extra)}
+        return function(*leading, **named)
 
-    def placeholder(extra: list[str], missing: list[str]) -> FunctionType:
+    def placeholder(extra: list[str], missing: list[str]) -> Any:
         names = (*positional, *keywords, *extra, *spread)
         code = _placeholder(names, len(positional), len(keywords) + len(extra))
         made = FunctionType(code, scope, entry.name)
@@ -308,7 +309,8 @@ def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
 
     # Compiling every wrapper now would double the time that our own import takes.
     scope["_first_call"] = first_call
-    function = scope["_self"] = placeholder(extra, _maybe_missing(entry, parameters))
+    function: Callable[..., Any] = placeholder(extra, _maybe_missing(entry, parameters))
+    scope["_self"] = function
     if extra:  # `inspect.signature` and `help` show the declared parameters.
         vars(function)["__wrapped__"] = placeholder([], [])
     return function

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from tensorkit._backends.devices import Device, DeviceLike
 from tensorkit._dispatch.annotations import Index, IndexTensors
 from tensorkit._dispatch.generator import Generator
+from tensorkit._core.graph import GradFn
+from tensorkit._core.layouts import MemoryFormat
 from tensorkit._core.results import ValuesAndIndices, MinAndMax, MantissaAndExponent, SignAndLog
 from tensorkit._core.size import Size
 from tensorkit._core.tensor import E, Tensor
@@ -105,11 +107,11 @@ class TensorOf(Generic[D]):
         """The number of elements."""
     def element_size(self) -> _int:
         """The number of bytes in one element."""
-    def is_contiguous(self) -> _bool:
+    def is_contiguous(self, *, memory_format: MemoryFormat | None = None) -> _bool:
         """Whether the elements lie in row-major order with no gaps."""
-    def contiguous(self) -> Tensor[D]:
+    def contiguous(self, *, memory_format: MemoryFormat | None = None) -> Tensor[D]:
         """The tensor itself if it `is_contiguous`, and otherwise a copy that is."""
-    def clone(self) -> Tensor[D]:
+    def clone(self, *, memory_format: MemoryFormat | None = None) -> Tensor[D]:
         """A copy in new memory, with the dimensions laid out in the same order."""
     def detach(self) -> Tensor[D]:
         """A new tensor over the same memory."""
@@ -131,19 +133,19 @@ class TensorOf(Generic[D]):
     def expect(self, dtype: E) -> Tensor[E]:
         """The tensor itself, typed by this dtype. Any other dtype is an error, never converted."""
     @overload
-    def to(self, dtype: E, non_blocking: _bool = False, copy: _bool = False) -> Tensor[E]:
+    def to(self, dtype: E, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor[E]:
         """The tensor in another dtype, on another device, or both. With no change it is itself."""
     @overload
-    def to(self, other: Tensor[E], non_blocking: _bool = False, copy: _bool = False, /) -> Tensor[E]: ...
+    def to(self, other: Tensor[E], non_blocking: _bool = False, copy: _bool = False, /, *, memory_format: MemoryFormat | None = None) -> Tensor[E]: ...
     @overload
-    def to(self, device: DeviceLike | None = None, dtype: None = None, non_blocking: _bool = False, copy: _bool = False) -> Tensor[D]: ...
+    def to(self, device: DeviceLike | None = None, dtype: None = None, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor[D]: ...
     @overload
-    def to(self, device: DeviceLike | None, dtype: E, non_blocking: _bool = False, copy: _bool = False) -> Tensor[E]: ...
+    def to(self, device: DeviceLike | None, dtype: E, non_blocking: _bool = False, copy: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor[E]: ...
     def type_as(self, other: Tensor[E]) -> Tensor[E]:
         """The tensor with the dtype and device of another."""
-    def cpu(self) -> Tensor[D]:
+    def cpu(self, *, memory_format: MemoryFormat | None = None) -> Tensor[D]:
         """The tensor on the CPU: itself if it is there, and otherwise a copy."""
-    def cuda(self, device: DeviceLike | None = None, non_blocking: _bool = False) -> Tensor[D]:
+    def cuda(self, device: DeviceLike | None = None, non_blocking: _bool = False, *, memory_format: MemoryFormat | None = None) -> Tensor[D]:
         """The tensor on a GPU: itself if it is there, and otherwise a copy."""
     @overload
     def item(self: TensorOf[_AnyDType]) -> Any:
@@ -205,31 +207,31 @@ class TensorOf(Generic[D]):
     def numpy(self: _Of[Inexact], *, force: _bool = False) -> NDArray[np.generic]: ...
     @overload
     def numpy(self, *, force: _bool = False) -> NDArray[np.generic]: ...
-    def bool(self) -> Tensor[Bool]:
+    def bool(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Bool]:
         """The tensor as bool, by `to`."""
-    def byte(self) -> Tensor[UInt8]:
+    def byte(self, *, memory_format: MemoryFormat | None = None) -> Tensor[UInt8]:
         """The tensor as uint8, by `to`."""
-    def char(self) -> Tensor[Int8]:
+    def char(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Int8]:
         """The tensor as int8, by `to`."""
-    def short(self) -> Tensor[Int16]:
+    def short(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Int16]:
         """The tensor as int16, by `to`."""
-    def int(self) -> Tensor[Int32]:
+    def int(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Int32]:
         """The tensor as int32, by `to`."""
-    def long(self) -> Tensor[Int64]:
+    def long(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Int64]:
         """The tensor as int64, by `to`."""
-    def half(self) -> Tensor[Float16]:
+    def half(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Float16]:
         """The tensor as float16, by `to`."""
-    def bfloat16(self) -> Tensor[BFloat16]:
+    def bfloat16(self, *, memory_format: MemoryFormat | None = None) -> Tensor[BFloat16]:
         """The tensor as bfloat16, by `to`."""
-    def float(self) -> Tensor[Float32]:
+    def float(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Float32]:
         """The tensor as float32, by `to`."""
-    def double(self) -> Tensor[Float64]:
+    def double(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Float64]:
         """The tensor as float64, by `to`."""
-    def chalf(self) -> Tensor[Complex32]:
+    def chalf(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Complex32]:
         """The tensor as complex32, by `to`."""
-    def cfloat(self) -> Tensor[Complex64]:
+    def cfloat(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Complex64]:
         """The tensor as complex64, by `to`."""
-    def cdouble(self) -> Tensor[Complex128]:
+    def cdouble(self, *, memory_format: MemoryFormat | None = None) -> Tensor[Complex128]:
         """The tensor as complex128, by `to`."""
     if not MYPY and not _IS_TY:
         @overload
@@ -5143,5 +5145,5 @@ class TensorOf(Generic[D]):
     def is_leaf(self) -> _bool:
         """Whether no recorded op made it. `backward` fills `.grad` only for leaves."""
     @property
-    def grad_fn(self) -> object:
-        """The recorded op that made it, for display, or `None` for a leaf."""
+    def grad_fn(self) -> GradFn | None:
+        """The recorded op that made it, or `None` for a leaf."""

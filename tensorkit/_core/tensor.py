@@ -114,6 +114,10 @@ class Tensor(TensorOf[D], Copyable, Storage):
         def __new__(cls, /, *args, **kwargs):
             if args and isinstance(args[0], Tensor) and (cls is not Tensor or len(args) == 1):
                 return args[0].as_subclass(cls)
+            if cls.__init__ is not Tensor.__init__:  # Checkers would go by that one.
+                raise ArgumentTypeError(
+                    "is a type; give it a tensor as its first argument", cls.__name__
+                )
             try:
                 made = new_tensor(np.empty(0, np.float32), float32._index).new(*args, **kwargs)
             except TensorkitError as error:

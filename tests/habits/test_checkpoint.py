@@ -74,7 +74,12 @@ def test_transforms():
         return lambda x: call(lambda y: y.sin() * x, x).sum()
 
     x = tk.rand(2, 3)
-    for transform in (tk.func.grad, tk.func.hessian, lambda f: tk.vmap(tk.func.grad(f)), tk.compile):
+    for transform in (
+        tk.func.grad,
+        tk.func.hessian,
+        lambda f: tk.vmap(tk.func.grad(f)),
+        tk.compile,
+    ):
         assert_close(transform(loss(checkpoint))(x), transform(loss(plain))(x))
 
 

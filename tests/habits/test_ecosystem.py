@@ -37,7 +37,10 @@ def test_a_gradient_is_never_dropped():
         tk.func.jvp(np.exp, (tk.ones(2),), (tk.ones(2),))
 
 
-@pytest.mark.parametrize("name", "add iadd mul imul truediv pow ipow matmul imatmul lt eq".split())
+@pytest.mark.parametrize(
+    "name",
+    ["add", "iadd", "mul", "imul", "truediv", "pow", "ipow", "matmul", "imatmul", "lt", "eq"],
+)
 def test_an_array_is_no_operand(name):
     array = np.ones((2, 2))
     with pytest.raises(TypeError):

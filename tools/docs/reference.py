@@ -54,7 +54,10 @@ OBJECTS = (
     *("from_dask", "Tensor.to_dask", "Tensor.compute", "Tensor.persist"),
     *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError"),
 )
-_TYPES = [f"{name}Tensor" for name in "Double Half BFloat16 Long Int Short Char Byte Bool".split()]
+_TYPES = [
+    f"{name}Tensor"
+    for name in ["Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool"]
+]
 # The other names that an entry covers.
 OTHER_NAMES = {
     "FloatTensor": (*_TYPES, *[f"cuda.{name}" for name in ("FloatTensor", *_TYPES)]),
@@ -159,7 +162,9 @@ def _object_item(path: str) -> Item:
     if inspect.isfunction(thing) or path in ("device", "finfo", "iinfo", "Generator"):
         parameters = [p for p in inspect.signature(thing).parameters.values() if p.name != "self"]
         signature += f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
-    return Item("objects", path, path, inspect.getdoc(thing) or "", signature, OTHER_NAMES.get(path, ()))
+    return Item(
+        "objects", path, path, inspect.getdoc(thing) or "", signature, OTHER_NAMES.get(path, ())
+    )
 
 
 def _family_order(op: Op) -> int:
