@@ -37,6 +37,7 @@ from tensorkit._backends.cpu.threads import set_num_threads as set_num_threads
 from tensorkit._backends.devices import device as device
 from tensorkit._backends.devices import get_default_device as get_default_device
 from tensorkit._backends.devices import set_default_device as set_default_device
+from tensorkit._checked.decorator import checked as checked
 from tensorkit._compile.function import compile as compile
 from tensorkit._core.layouts import channels_last as channels_last
 from tensorkit._core.layouts import channels_last_3d as channels_last_3d
@@ -94,6 +95,7 @@ from tensorkit._dtypes.limits import iinfo as iinfo
 from tensorkit._dtypes.type_functions import ComplexToReal as ComplexToReal
 from tensorkit._dtypes.type_functions import FloatPromoted as FloatPromoted
 from tensorkit._dtypes.type_functions import Promoted as Promoted
+from tensorkit._errors import ShapeError as ShapeError
 from tensorkit._errors import TensorkitError as TensorkitError
 from tensorkit._files.functions import load as load
 from tensorkit._files.functions import save as save

@@ -32,7 +32,11 @@ class OpError(TensorkitError, RuntimeError):
 
 
 class ShapeError(OpError, TypeError):
-    """A shape that breaks an annotation, or an op's shape rule."""
+    """A shape that breaks an annotation of a :func:`checked` function.
+
+    >>> issubclass(tk.ShapeError, TypeError)
+    True
+    """
 
 
 class MalformedShape(TensorkitError, ValueError):

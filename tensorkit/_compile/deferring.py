@@ -11,7 +11,7 @@ from tensorkit._backends.devices import CPU
 from tensorkit._codegen.expressions import Expr, Inexpressible, Number, Shape, cast
 from tensorkit._codegen.planning import Allocation
 from tensorkit._codegen.programs import in_order
-from tensorkit._compile.layouts import order_of, view_shape, view_strides
+from tensorkit._compile.layouts import order_of, view_strides
 from tensorkit._compile.pending import DeferredCall, Owner, Pending, Tensors, Watched, pending_of
 from tensorkit._compile.snapshots import Snapshots, may_change_unseen
 from tensorkit._core.dims import broadcast_shape
@@ -26,6 +26,7 @@ from tensorkit._dispatch.lowering import Element, is_number, lower_call, wide
 from tensorkit._dispatch.op import Arguments, Op
 from tensorkit._dtypes.classes import Integer
 from tensorkit._dtypes.rule import Resolution
+from tensorkit._errors import ShapeError
 
 
 def _probe(call: DeferredCall, arguments: Arguments) -> list[Expr]:
@@ -45,13 +46,11 @@ def _probe(call: DeferredCall, arguments: Arguments) -> list[Expr]:
     return list(map(cast, found, call.resolution.results))
 
 
-def _shape_of(op: Op, arguments: Arguments, whole: Shape) -> Shape:
-    if not isinstance(op, Reduction) or op.keeps_lanes:
-        return whole
-    axes = op.lanes_and_axes(arguments)[1]
-    kept = [1 if axis in axes else size for axis, size in enumerate(whole)]
-    dropped = () if arguments.get("keepdim") else axes
-    return tuple([size for axis, size in enumerate(kept) if axis not in dropped])
+def _result_shape(op: Op, arguments: Arguments) -> Shape:
+    try:
+        return op.result_shape(arguments)
+    except ShapeError:
+        raise Inexpressible from None  # The op then runs at once, and explains.
 
 
 def _take_operands(call: DeferredCall, snapshots: Snapshots) -> None:
@@ -107,7 +106,7 @@ def defer_call(
 
     call = DeferredCall(op, arguments, resolution, trace)
     values = quiet().run(op.expression_values, arguments, resolution)
-    shape = view_shape(op, arguments, viewed) if viewed else _shape_of(op, arguments, whole)
+    shape = _result_shape(op, arguments) if is_view or is_along else whole
     values = values | {"result_shape": shape}
     call.values = {n: values[n] for n in op.scalar_form.names if not isinstance(values[n], Tensor)}
     results = _probe(call, arguments)
@@ -120,12 +119,12 @@ def defer_call(
     order = tuple(range(len(shape)))
     if not (is_view or flags & ON_DASK):
         order = order_of(op, arrays, whole, shape, device)
+    viewing = view_strides(op, arguments, viewed) if viewed else None
     _take_operands(call, snapshots)
 
     made = []
     for output, dtype in enumerate(resolution.results):
-        own = Allocation(shape, dtype, order).strides
-        strides = view_strides(op, arguments, viewed) if viewed else own
+        strides = Allocation(shape, dtype, order).strides if viewing is None else viewing
         pending = Pending(call, output, dtype, shape, strides)
         pending.key = dtype._index | flags & (ON_GPU | ON_DASK)
         pending.key |= TRACKED * (call.is_tracked and dtype.is_floating_point)

@@ -19,19 +19,13 @@ from tensorkit._dispatch.loops import result_order
 from tensorkit._dispatch.op import Arguments, Op
 
 
-def view_shape(op: Op, arguments: Arguments, source: Pending) -> Shape:
-    model = np.broadcast_to(np.empty((), source.dtype), source.shape)
-    view = op.declaration(**arguments | {"input": model})
-    if view is model:
-        raise Inexpressible
-    shape: Shape = view.shape
-    return shape
-
-
 def view_strides(op: Op, arguments: Arguments, source: Pending) -> Shape:
     """Call it only for a view that has an expression. The model has no memory to be copied."""
     model = as_strided(np.empty(1, source.dtype), source.shape, source.strides)
-    strides: Shape = op.declaration(**arguments | {"input": model}).strides
+    view = op.declaration(**arguments | {"input": model})
+    if view is model:
+        raise Inexpressible
+    strides: Shape = view.strides
     return strides
 
 

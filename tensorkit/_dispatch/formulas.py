@@ -24,7 +24,7 @@ A batching rule is needed only by a structural op. It gets every tensor with a l
 for the batch, and gives its results with one. It may also name:
 
     size       the length of that dimension
-    example    the op's result for one example; computing it also checks the arguments
+    example    has the `shape` and `ndim` of one example's result; naming it checks the arguments
     narrow     named and never used: a tensor outside the batch then has a leading length of 1
 """
 
@@ -38,6 +38,16 @@ class Formula(NamedTuple):
     function: Callable[..., Any]
     names: tuple[str, ...]
     is_partial: bool
+
+
+class Example(NamedTuple):
+    """The shape of an op's result for one example."""
+
+    shape: tuple[int, ...]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
 
 def formula_of(function: Callable[..., Any]) -> Formula:

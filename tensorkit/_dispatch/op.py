@@ -211,6 +211,14 @@ class Op:
             name, self.shape_rule, given, tensors, target if isinstance(target, Shape) else None
         )
 
+    def result_shape(self, arguments: Arguments) -> tuple[int, ...]:
+        """Of the first result of a call with checked arguments, by the rule. It runs no kernel."""
+        assert self.shape_rule is not None, f"{self.name} needs a shape rule"
+        shapes = {n: Shape(*x._data.shape) for n, x in arguments.items() if isinstance(x, Tensor)}
+        result = self.shape_rule(**self.shape_arguments(arguments | shapes))
+        sizes: tuple[int, ...] = (result[0] if isinstance(result, tuple) else result).items
+        return sizes
+
     def shape_arguments(self, values: Arguments) -> Arguments:
         assert self.shape_rule is not None
         return {own: values[name] for own, name in names_for(self.shape_rule, self._names).items()}

@@ -181,6 +181,11 @@ class Bindings:
         # Arithmetic and `#name`, whose names a later argument may bind.
         self._waiting: list[_Use] = []
 
+    def copy(self) -> Bindings:
+        twin = Bindings({**self.sizes}, {**self.variadics})
+        twin._waiting = [*self._waiting]
+        return twin
+
     def match(self, pattern: Pattern, shape: Shape, subject: str) -> None:
         axes, at = pattern
         if at is None and not shape.variadic:

@@ -19,13 +19,14 @@ from tensorkit._core.batched import (
 )
 from tensorkit._core.flags import BATCHED, abandon_tape
 from tensorkit._core.tensor import Tensor
+from tensorkit._dispatch.formulas import Example
 from tensorkit._dispatch.handlers import Draw, Handler, register
 from tensorkit._dispatch.kinds.pointwise import Pointwise
 from tensorkit._dispatch.kinds.reduction import Reduction
 from tensorkit._dispatch.op import Arguments, Form, Op
 from tensorkit._dispatch.plans.keys import tensors_in
 from tensorkit._dispatch.writes import assign
-from tensorkit._errors import TransformError, UnsupportedError
+from tensorkit._errors import ShapeError, TransformError, UnsupportedError
 
 
 def _map_tensors(
@@ -56,8 +57,16 @@ def _align_operands(op: Op, arguments: Arguments, level: Level, rank: int) -> Ar
     return _map_tensors(op, arguments, align)
 
 
+def _example(op: Op, arguments: Arguments) -> Example:
+    try:
+        return Example(op.result_shape(arguments))
+    except ShapeError:
+        op.execute(_map_tensors(op, arguments, example_of), None)  # For the error that eager gives.
+        raise
+
+
 def _along_dims(op: Reduction, arguments: Arguments, level: Level) -> Any:
-    example = op.execute(_map_tensors(op, arguments, example_of), None)
+    shape = (level.size, *_example(op, arguments).shape)
     lanes, axes = op.lanes_and_axes(arguments)
     shifted = _align_operands(op, arguments, level, len(lanes))
     if op.dim.declared in ("Axes", "ListedAxes"):
@@ -71,8 +80,8 @@ def _along_dims(op: Reduction, arguments: Arguments, level: Level) -> Any:
         shifted["dim"] = 1
     result = op.run(shifted, None)
     if isinstance(result, Tensor):
-        return result.reshape(level.size, *example.shape) if example.ndim else result.reshape(-1)
-    return tuple([r.reshape([level.size, *e.shape]) for r, e in zip(result, example, strict=True)])
+        return result.reshape(shape)
+    return tuple([each.reshape(shape) for each in result])
 
 
 def _by_rule(op: Op, arguments: Arguments, level: Level) -> Any:
@@ -84,7 +93,7 @@ def _by_rule(op: Op, arguments: Arguments, level: Level) -> Any:
     values = _map_tensors(op, arguments, lambda t: unbatch(t, (level,), "narrow" not in rule.names))
     values |= {"size": level.size, "narrow": True} if "size" not in arguments else {"narrow": True}
     if "example" in rule.names:
-        values["example"] = op.execute(_map_tensors(op, arguments, example_of), None)
+        values["example"] = _example(op, arguments)
     return rule.function(*[values[name] for name in rule.names])
 
 

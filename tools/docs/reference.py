@@ -44,7 +44,7 @@ OBJECTS = (
     *[f"autograd.functional.{name}" for name in tensorkit.autograd.functional.__all__],
     *[f"autograd.forward_ad.{name}" for name in tensorkit.autograd.forward_ad.__all__],
     *("func.grad", "func.grad_and_value", "func.vjp", "func.jvp", "func.jacrev", "func.jacfwd"),
-    *("func.hessian", "func.vmap", "vmap", "compile"),
+    *("func.hessian", "func.vmap", "vmap", "compile", "checked"),
     *("nested.nested_tensor", "nested.as_nested_tensor", "nested.nested_tensor_from_jagged"),
     *("nested.to_padded_tensor", "Tensor.to_padded_tensor", "Tensor.values", "Tensor.offsets"),
     *("TensorOf", "Tensor.layout", "jagged", "strided", "Tensor.pin_memory", "Tensor.is_pinned"),
@@ -52,7 +52,7 @@ OBJECTS = (
     *("clear_caches", "Generator", "manual_seed", "linalg.LinAlgError", "save", "load"),
     *[f"serialization.{name}" for name in tensorkit.serialization.__all__],
     *("from_dask", "Tensor.to_dask", "Tensor.compute", "Tensor.persist"),
-    *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError"),
+    *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError", "ShapeError"),
 )
 _TYPES = [
     f"{name}Tensor"

@@ -17,14 +17,17 @@ from tensorkit._backends.registry import backend_of, backend_on
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operands
 from tensorkit._dispatch.kinds.structural import structural, view_op
+from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes.classes import DType
 from tensorkit._kernels.elementwise import copy_elements, full_array, is_one_block
 from tensorkit._ops.shape.views import reshaped_element
+from tensorkit._shapes.rules import indexing as indexing_shapes
 
 Steps: TypeAlias = tuple[int | slice | None, ...]
 WHOLE = slice(None)
 
 
+@shape_rule(indexing_shapes.getitem)
 @view_op()
 def _sliced(input: Array, steps: Steps) -> Array:
     return backend_of(input).view_at(input, steps)

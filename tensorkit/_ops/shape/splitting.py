@@ -11,7 +11,7 @@ from tensorkit._backends.layout import as_strided
 from tensorkit._core.dims import axis_of, real_axis_of
 from tensorkit._core.tensor import D, Tensor
 from tensorkit._dispatch.annotations import Array, Shape
-from tensorkit._dispatch.formulas import behind_batch
+from tensorkit._dispatch.formulas import Example, behind_batch
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import view_op
 from tensorkit._dispatch.op import Form, Public, shape_rule
@@ -133,7 +133,7 @@ def _unfold_backward(
 
 
 def _unfolded_batch(
-    input: Tensor[Any], dimension: int, size: int, step: int, example: Tensor[Any]
+    input: Tensor[Any], dimension: int, size: int, step: int, example: Example
 ) -> Tensor[Any]:
     if example.ndim == 1:
         return narrow(input.unsqueeze(1), 1, 0, size)

@@ -13,7 +13,7 @@ from tensorkit._codegen import expressions as e
 from tensorkit._core.dims import axes_of, axis_of, real_axis_of
 from tensorkit._core.tensor import D, E, Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result, Shape, Sizes
-from tensorkit._dispatch.formulas import behind_batch
+from tensorkit._dispatch.formulas import Example, behind_batch
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import view_op
 from tensorkit._dispatch.op import Form, Public, shape_rule
@@ -59,7 +59,7 @@ def _reshaped_back(grad: Tensor[D], input_shape: Sizes) -> Tensor[D]:
     return reshape(grad, input_shape)
 
 
-def _reshaped_batch(input: Tensor[D], example: Tensor[D]) -> Tensor[D]:
+def _reshaped_batch(input: Tensor[D], example: Example) -> Tensor[D]:
     return reshape(input, (len(input), *example.shape))
 
 
@@ -83,6 +83,7 @@ def reshape_as(input: Tensor[D], other: Tensor[Any]) -> Tensor[D]:
     return reshape(input, tuple(other.shape))
 
 
+@shape_rule(view_shapes.reshape)
 @view_op()
 def _viewed(input: Array, size: Sizes) -> Array:
     result = reshaped_view(input, _infer_size(input.shape, size, input.itemsize))

@@ -1,0 +1,1 @@
+"""`tk.checked`: `checks` turns one annotation into a check, and `decorator` runs them."""
