@@ -120,7 +120,7 @@ def _shape_of(tensor: Tensor[Any]) -> Shape:
 
 
 def _tensor_check(kind: type, dtype: Any, pattern: Pattern | None) -> Check:
-    check_dtype, wanted = _dtype_check(dtype), Tensor if kind is TensorOf else kind
+    check_dtype, wanted = _dtype_check(dtype), kind if issubclass(kind, Tensor) else Tensor
 
     def check(value: Any, call: Call, subject: str) -> None:
         if not isinstance(value, wanted):
@@ -170,20 +170,19 @@ def _union_check(members: Sequence[Any], text: str | None, seen: set[Any]) -> Ch
     is_closed = all(check or kind is types.NoneType for kind, check in options)
 
     def check(value: Any, call: Call, subject: str) -> None:
-        meant = [check for kind, check in options if isinstance(value, kind)]
-        if not meant and is_closed:
-            meant = [check for _, check in options if check][:1]
-        if None in meant or not meant:
+        if any(check is None and isinstance(value, kind) for kind, check in options):
             return
-        for option in meant[::-1][:-1]:
+        meant = [check for kind, check in options if check and isinstance(value, kind)]
+        if not meant and not is_closed:
+            return
+        first, *others = meant or [check for _, check in options if check]
+        for option in others:
             with suppress(TensorkitError):
                 trial = call.copy()
-                assert option is not None
                 option(value, trial, subject)
                 trial.finish()
                 return option(value, call, subject)
-        assert meant[0] is not None
-        return meant[0](value, call, subject)
+        return first(value, call, subject)
 
     return check
 

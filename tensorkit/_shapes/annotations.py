@@ -34,6 +34,7 @@ class Axis(NamedTuple):
     item: Item
     name: str = ""  # Set if the word is one name, starred or not.
     broadcasts: bool = False
+    names: frozenset[str] = frozenset()  # All those in a size.
 
 
 class Pattern(NamedTuple):
@@ -52,9 +53,8 @@ class Pattern(NamedTuple):
     @property
     def names(self) -> set[str]:
         """Those of its sizes, and with a star that of its variadic."""
-        sizes = [x.item for x in self.axes if not isinstance(x.item, Variadic)]
         starred = {f"*{x.name}" for x in self.axes if isinstance(x.item, Variadic) and x.name}
-        return starred | {name.text for size in sizes for name in names_in(size)}
+        return starred.union(*[axis.names for axis in self.axes])
 
 
 def _item_within(axis: Axis) -> Item:
@@ -125,7 +125,8 @@ class _Word:
             raise self._error("an operator or a space")
         if isinstance(size, int) and size < 0:
             raise MalformedShape(self.text, self.tokens[0][1], "a size cannot be negative")
-        return Axis(self.word, size, name, "#" in marks)
+        names = frozenset([x.text for x in names_in(size)])
+        return Axis(self.word, size, name, "#" in marks, names)
 
     def _sum(self) -> Dim:
         size = self._product()
@@ -235,11 +236,8 @@ class Bindings:
         """Check a size or learn a name from it, unless too few of its names are bound."""
         wanted, actual = use.axis.item, use.actual
         assert not isinstance(wanted, Variadic) and not isinstance(actual, Shape)
-        free = {name.text for name in names_in(wanted)} - self.sizes.keys()
-        if len(free) == 1 and self._solve(free.pop(), wanted, actual, use):
-            return True
-        if any(name.text not in self.sizes for name in names_in(wanted)):
-            return False
+        if free := [name for name in use.axis.names if name not in self.sizes]:
+            return len(free) == 1 and self._solve(free[0], wanted, actual, use)
         if differ(self.size_of(wanted), actual):
             raise self._mismatch(use.subject, use.pattern, use.shape, use.axis)
         return True
@@ -310,7 +308,7 @@ class Bindings:
             if self.variadics[axis.name] != Shape(axis.item):
                 values[f"*{axis.name}"] = self.variadics[axis.name]
         elif axis is not None and not isinstance(axis.item, Variadic):
-            names = sorted({name.text for name in names_in(axis.item)} & self.sizes.keys())
+            names = sorted(axis.names & self.sizes.keys())
             values = {x: self.sizes[x] for x in names if self.sizes[x] != named(x)}
         where = " and ".join([f"{name} = {value}" for name, value in values.items()])
         wanted = f"have shape {pattern}" if isinstance(got, Shape) else f"be {pattern.axes[0].text}"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Final, NamedTuple, TypeAlias, overload
+from types import NoneType
+from typing import Any, Final, NamedTuple, TypeAlias, overload
 
 from tensorkit._errors import ShapeError as ShapeError
 from tensorkit._shapes.sizes import UNKNOWN, Dim, Undecided, int_of, named, product
@@ -40,11 +41,12 @@ class Shape:
     variadic: Variadic | None
 
     def __init__(self, *items: Item) -> None:
-        sizes = tuple([x for x in items if not isinstance(x, Variadic)])
-        if len(sizes) == len(items):
+        sizes: Any = items  # Those that are not variadic, and usually all.
+        if Variadic not in map(type, items):
             self.head = self.tail = sizes
             self.variadic = None
         else:
+            sizes = tuple([x for x in items if not isinstance(x, Variadic)])
             runs = [(i, x) for i, x in enumerate(items) if isinstance(x, Variadic)]
             self.head, self.tail = sizes[: runs[0][0]], sizes[runs[-1][0] + 1 - len(runs) :]
             self.variadic = runs[0][1] if len(runs) == 1 else REST
@@ -107,7 +109,7 @@ class Shape:
 
     def _slice(self, index: slice) -> Shape:
         start, stop, step = index.start, index.stop, index.step
-        if not all(x is None or isinstance(x, int) for x in (start, stop, step)) or step == 0:
+        if not {type(start), type(stop), type(step)} <= {int, NoneType} or step == 0:
             return ANY
         if not self.variadic:
             return Shape(*self.items[index])

@@ -217,6 +217,8 @@ def _multiply(a: Dim, b: Dim) -> Dim:
 
 def divide_exactly(a: Dim, b: Dim) -> Dim:
     """The quotient, where the program would have failed if there were a remainder."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a // b if b and not a % b else UNKNOWN
     if not _are_known(a, b) or b == 0:
         return UNKNOWN
     (left, p), (right, q) = _parts(a), _parts(b)
@@ -280,15 +282,16 @@ def _rebuilt(size: Dim, value_of: Callable[[Name], Dim], divide: Callable[[Dim, 
     above: Dim = 0
     below: Dim = 1
     for monomial, coefficient in size.terms.items():
-        factors: dict[bool, list[Dim]] = {True: [coefficient], False: []}
+        term: Dim = coefficient
+        divisor: Dim = 1
         for atom, power in monomial:
             if isinstance(atom, Name):
                 value = value_of(atom)
             else:
                 value = divide(*[_rebuilt(part, value_of, divide) for part in atom])
-            factors[power > 0] += [value] * abs(power)
-        divisor = product(factors[False])
-        above, below = above * divisor + product(factors[True]) * below, below * divisor
+            for _ in range(abs(power)):
+                term, divisor = (term * value, divisor) if power > 0 else (term, divisor * value)
+        above, below = above * divisor + term * below, below * divisor
     return divide_exactly(above, below * size.denominator)
 
 
