@@ -69,7 +69,7 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
         watch = _BackwardWatch(module) if is_watched and tk.is_grad_enabled() else None
         if watch:
             args = watch.inputs(args)
-        forward = tk.compile(module.forward) if module._is_compiled else module.forward
+        forward = tk.compile(module.forward) if module._runs_compiled else module.forward
         output = forward(*args, **kwargs)
         for entry in _with_options(module._forward_hooks):
             called.append(entry)

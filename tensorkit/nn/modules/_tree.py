@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from tensorkit import Tensor
@@ -21,17 +21,12 @@ def _joined(prefix: str, name: str) -> str:
 
 
 class ModuleTree:
-    """The base of `Module`, and of nothing else."""
+    """The base of `Module` alone. Its helpers' names are mangled, out of a subclass's way."""
 
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Module | None]
     _non_persistent_buffers_set: set[str]
-
-    def _make_registries(self) -> None:
-        for registry in REGISTRIES:
-            replace(self, registry, {})
-        vars(self)["_non_persistent_buffers_set"] = set()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -53,13 +48,13 @@ class ModuleTree:
             raise AttributeError(message, name=name, obj=self)
 
         def __setattr__(self, name, value):
-            self._assign(name, value)
+            self.__assign(name, value)
 
         def __delattr__(self, name):
-            self._forget(name)
+            self.__forget(name)
             super().__delattr__(name)
 
-    def _forget(self, name: str, but: str = "") -> None:
+    def __forget(self, name: str, but: str = "") -> None:
         """Make a member a plain attribute."""
         for registry in REGISTRIES:
             if registry != but:
@@ -67,20 +62,20 @@ class ModuleTree:
         if but != "_buffers":
             vars(self).get("_non_persistent_buffers_set", set()).discard(name)
 
-    def _assign(self, name: str, value: Any) -> None:
+    def __assign(self, name: str, value: Any) -> None:
         attributes = vars(self)
         if isinstance(value, Parameter):
-            self._make_room(name, "_parameters")
+            self.__make_room(name, "_parameters")
             self.register_parameter(name, value)
         elif name in attributes.get("_parameters", ()):
             self.register_parameter(name, value)
         elif isinstance(value, ModuleTree):
-            self._make_room(name, "_modules")
+            self.__make_room(name, "_modules")
             put(self, self._modules, name, cast("Module", value))
         elif name in attributes.get("_modules", ()):
             self.add_module(name, value)
         elif isinstance(value, Buffer):
-            self._make_room(name, "_buffers")
+            self.__make_room(name, "_buffers")
             self.register_buffer(name, value, value.persistent)
         elif name in attributes.get("_buffers", ()):
             self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
@@ -89,12 +84,12 @@ class ModuleTree:
         else:
             super().__setattr__(name, value)
 
-    def _make_room(self, name: str, registry: str) -> None:
+    def __make_room(self, name: str, registry: str) -> None:
         if name not in getattr(self, registry):
-            self._forget(name, but=registry)
+            self.__forget(name, but=registry)
             vars(self).pop(name, None)
 
-    def _register(self, registry: str, kind: type, name: str, member: object) -> None:
+    def __register(self, registry: str, kind: type, name: str, member: object) -> None:
         members = getattr(self, registry)
         if not isinstance(name, str):
             raise ArgumentTypeError(f"must be a string, got {type(name).__name__}", "a name")
@@ -114,11 +109,11 @@ class ModuleTree:
         """Add a parameter, as assigning one does. None reserves the name."""
         if isinstance(param, Parameter) and not param.is_leaf:
             raise GradientError("must be a leaf; compute it in forward instead", name)
-        self._register("_parameters", Parameter, name, param)
+        self.__register("_parameters", Parameter, name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a buffer, which is left out of the ``state_dict`` unless it is persistent."""
-        self._register("_buffers", Tensor, name, tensor)
+        self.__register("_buffers", Tensor, name, tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -126,13 +121,13 @@ class ModuleTree:
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child, as assigning one does."""
-        self._register("_modules", ModuleTree, name, module)
+        self.__register("_modules", ModuleTree, name, module)
 
     def register_module(self, name: str, module: Module | None) -> None:
         """The same as ``add_module``."""
         self.add_module(name, module)
 
-    def _member(self, target: str, registry: str, kind: str) -> Any:
+    def __member(self, target: str, registry: str, kind: str) -> Any:
         path, _, name = target.rpartition(".")
         owner = self.get_submodule(path)
         member = getattr(owner, name)
@@ -143,7 +138,7 @@ class ModuleTree:
 
     def get_submodule(self, target: str) -> Module:
         """The module at a path such as ``"blocks.0.attention"``. An empty path is this one."""
-        return cast("Module", self._member(target, "_modules", "module") if target else self)
+        return cast("Module", self.__member(target, "_modules", "module") if target else self)
 
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
         """Put a module at a path. With ``strict``, one must be there already."""
@@ -155,12 +150,12 @@ class ModuleTree:
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a path such as ``"blocks.0.weight"``."""
-        parameter: Parameter = self._member(target, "_parameters", "parameter")
+        parameter: Parameter = self.__member(target, "_parameters", "parameter")
         return parameter
 
     def get_buffer(self, target: str) -> Tensor:
         """The buffer at a path such as ``"norm.running_mean"``."""
-        buffer: Tensor = self._member(target, "_buffers", "buffer")
+        buffer: Tensor = self.__member(target, "_buffers", "buffer")
         return buffer
 
     def named_modules(
@@ -183,22 +178,22 @@ class ModuleTree:
 
     def _named_members(
         self,
-        members_of: Callable[[ModuleTree], Mapping[str, _Member | None]],
-        prefix: str,
-        recurse: bool,
-        remove_duplicate: bool,
+        members_of: Callable[[ModuleTree], Iterable[tuple[str, _Member | None]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, _Member]]:
         seen: dict[int, _Member] = {}
         owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
         for path, owner in owners:
-            for name, member in members_of(owner).items():
+            for name, member in members_of(owner):
                 if member is not None and not (remove_duplicate and id(member) in seen):
                     seen[id(member)] = member
                     yield _joined(path, name), member
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules directly below this one, each with its name."""
-        return self._named_members(lambda owner: owner._modules, "", False, True)
+        return self._named_members(lambda m: m._modules.items(), recurse=False)
 
     def children(self) -> Iterator[Module]:
         """The modules directly below this one."""
@@ -208,7 +203,7 @@ class ModuleTree:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters, each with its path. A tied one comes once."""
-        return self._named_members(lambda m: m._parameters, prefix, recurse, remove_duplicate)
+        return self._named_members(lambda m: m._parameters.items(), prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, as an optimiser takes them. A tied one comes once."""
@@ -218,7 +213,7 @@ class ModuleTree:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers, each with its path."""
-        return self._named_members(lambda m: m._buffers, prefix, recurse, remove_duplicate)
+        return self._named_members(lambda m: m._buffers.items(), prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The buffers."""

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from typing_extensions import TypeVar
 
 import tensorkit as tk
-from tensorkit import DType, Floating, Inexact, Int32, Int64, Integer, TensorOf
+from tensorkit import Bool, DType, Floating, Inexact, Int32, Int64, Integer, TensorOf
 
 # A layer's dtype. The default makes a bare `Linear` unchecked, like a bare `Tensor`.
 D = TypeVar("D", bound=Inexact, default=Any)
@@ -20,5 +20,6 @@ N = TypeVar("N", bound=Integer | Floating)
 Device: TypeAlias = tk.device | str | int | None
 Ints: TypeAlias = int | Sequence[int]
 Indices: TypeAlias = TensorOf[Int64 | Int32]
+Mask: TypeAlias = TensorOf[Bool | Floating]
 # As in typeshed. An option decides whether such an attribute is None, and its user knows which.
 MaybeNone: TypeAlias = Any

@@ -1,4 +1,4 @@
-"""Modules that hold other modules, or parameters, by position or by name."""
+"""Modules that hold other modules, by position or by name."""
 
 from __future__ import annotations
 
@@ -11,17 +11,12 @@ from typing import Any, Generic, Self, SupportsIndex, cast, overload
 from typing_extensions import TypeVar
 
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OutOfRangeError
+from tensorkit.nn.modules._containers import pairs_of, position
 from tensorkit.nn.modules.module import Module
+from tensorkit.nn.modules.parameter_containers import ParameterDict as ParameterDict
+from tensorkit.nn.modules.parameter_containers import ParameterList as ParameterList
 
 _M = TypeVar("_M", bound=Module, default=Any)
-
-
-def position(container: Any, index: SupportsIndex, room: int = 0) -> int:
-    """The index from the start. With `room`, it may be that far past the last item."""
-    place, count = operator.index(index), len(container)
-    if not -count <= place < count + room:
-        raise OutOfRangeError(f"has {count} items, so no index {place}", container._get_name())
-    return place + count if place < 0 else place
 
 
 def _checked(container: Module, modules: Iterable[_M]) -> list[_M]:
@@ -175,16 +170,6 @@ class ModuleList(_ModuleSequence[_M]):
             lines.append(many if count > 1 else f"({start}): {text}")
             start += count
         return lines
-
-
-def pairs_of(container: Module, items: Any) -> list[tuple[str, Any]]:
-    """What `update` takes, as pairs of a name and a value."""
-    pairs = list(items.items() if hasattr(items, "items") else items)
-    for pair in pairs:
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            wanted = f"needs a dict or pairs of a name and a value, got {type(pair).__name__}"
-            raise ArgumentTypeError(wanted, container._get_name())
-    return pairs
 
 
 class ModuleDict(Module, Generic[_M]):

@@ -14,7 +14,7 @@ from tensorkit.autograd.graph import RemovableHandle
 from tensorkit.nn.modules import _hooks, _loading
 from tensorkit.nn.modules._hooks import Hook, Hooks
 from tensorkit.nn.modules._loading import IncompatibleKeys
-from tensorkit.nn.modules._registry import put
+from tensorkit.nn.modules._registry import REGISTRIES, put, replace
 from tensorkit.nn.modules._tree import ModuleTree
 from tensorkit.nn.modules._types import D, Device
 from tensorkit.nn.parameter import Parameter
@@ -63,7 +63,7 @@ class Module(ModuleTree):
     _load_state_dict_post_hooks: Hooks
     # Until it is compiled or gets a hook, a call tests nothing else.
     _calls_directly = True
-    _is_compiled = False
+    _runs_compiled = False
     # What a state dict may lack.
     _optional_state: ClassVar[tuple[str, ...]] = ()
 
@@ -71,8 +71,10 @@ class Module(ModuleTree):
         if (args or kwargs) and not self.call_super_init:
             found = ", ".join([*map(repr, args), *kwargs])
             raise ArgumentTypeError(f"takes no arguments, got {found}", self._get_name())
-        self._make_registries()
-        vars(self).update({name: OrderedDict() for name in _HOOKS}, training=True)
+        for registry in REGISTRIES:
+            replace(self, registry, {})
+        vars(self).update(training=True, _non_persistent_buffers_set=set())
+        vars(self).update({name: OrderedDict() for name in _HOOKS})
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
@@ -95,9 +97,9 @@ class Module(ModuleTree):
 
     def compile(self) -> None:
         """Run ``forward`` under :func:`compile` from now on."""
-        self._is_compiled, self._calls_directly = True, False
+        self._runs_compiled, self._calls_directly = True, False
 
-    def _hook(self, hooks: Hooks, hook: Hook, prepend: bool, **options: bool) -> RemovableHandle:
+    def __hook(self, hooks: Hooks, hook: Hook, prepend: bool, **options: bool) -> RemovableHandle:
         self._calls_directly = False
         return _hooks.register(hooks, hook, prepend, **options)
 
@@ -108,7 +110,7 @@ class Module(ModuleTree):
 
         With ``with_kwargs`` it is ``hook(module, args, kwargs)``, and may return both.
         """
-        return self._hook(self._forward_pre_hooks, hook, prepend, with_kwargs=with_kwargs)
+        return self.__hook(self._forward_pre_hooks, hook, prepend, with_kwargs=with_kwargs)
 
     def register_forward_hook(
         self,
@@ -123,15 +125,15 @@ class Module(ModuleTree):
         ``with_kwargs`` passes ``kwargs`` after ``args``. ``always_call`` runs it after errors too.
         """
         options = {"with_kwargs": with_kwargs, "always_call": always_call}
-        return self._hook(self._forward_hooks, hook, prepend, **options)
+        return self.__hook(self._forward_hooks, hook, prepend, **options)
 
     def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call ``hook(module, grad_output)`` in the backward pass. It may return other ones."""
-        return self._hook(self._backward_pre_hooks, hook, prepend)
+        return self.__hook(self._backward_pre_hooks, hook, prepend)
 
     def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call ``hook(module, grad_input, grad_output)``. It may return another ``grad_input``."""
-        return self._hook(self._backward_hooks, hook, prepend)
+        return self.__hook(self._backward_hooks, hook, prepend)
 
     def register_backward_hook(self, hook: Hook) -> RemovableHandle:
         """The same as ``register_full_backward_hook``."""
@@ -267,7 +269,7 @@ class Module(ModuleTree):
                 put(self, self._buffers, name, fn(buffer))
         return self
 
-    def _convert(self, change: Callable[[Tensor], Tensor]) -> Self:
+    def __convert(self, change: Callable[[Tensor], Tensor]) -> Self:
         buffers: dict[Tensor, Tensor | None] = dict.fromkeys(self.buffers())
 
         def keeping_ties(tensor: Tensor) -> Tensor:
@@ -315,26 +317,26 @@ class Module(ModuleTree):
             options: dict[str, Any] = {"memory_format": memory_format}
             return moved.to(**options) if is_reordered else moved
 
-        return self._convert(change)
+        return self.__convert(change)
 
-    def _to_floating(self, dtype: DType) -> Self:
-        return self._convert(lambda x: x.to(dtype) if x.is_floating_point() else x)
+    def __to_floating(self, dtype: DType) -> Self:
+        return self.__convert(lambda x: x.to(dtype) if x.is_floating_point() else x)
 
     def half(self) -> Any:
         """Convert the floating tensors to float16, in place."""
-        return self._to_floating(tk.float16)
+        return self.__to_floating(tk.float16)
 
     def bfloat16(self) -> Any:
         """Convert the floating tensors to bfloat16, in place."""
-        return self._to_floating(tk.bfloat16)
+        return self.__to_floating(tk.bfloat16)
 
     def float(self) -> Any:
         """Convert the floating tensors to float32, in place."""
-        return self._to_floating(tk.float32)
+        return self.__to_floating(tk.float32)
 
     def double(self) -> Any:
         """Convert the floating tensors to float64, in place."""
-        return self._to_floating(tk.float64)
+        return self.__to_floating(tk.float64)
 
     def type(self, dst_type: DType | builtins.type | str) -> Any:
         """Convert every tensor in place, the integer ones too."""
@@ -342,15 +344,15 @@ class Module(ModuleTree):
         dtype = dst_type if isinstance(dst_type, DType) else probe.type(dst_type).dtype
         if not isinstance(dtype, Inexact) and any(p.requires_grad for p in self.parameters()):
             raise DTypeError(f"cannot make {dtype} of parameters that require grad", "type")
-        return self._convert(lambda tensor: tensor.to(dtype))
+        return self.__convert(lambda tensor: tensor.to(dtype))
 
     def cpu(self) -> Self:
         """Move every tensor to the CPU, in place."""
-        return self._convert(lambda tensor: tensor.cpu())
+        return self.__convert(lambda tensor: tensor.cpu())
 
     def cuda(self, device: Device = None) -> Self:
         """Move every tensor to a GPU, in place."""
-        return self._convert(lambda tensor: tensor.cuda(device))
+        return self.__convert(lambda tensor: tensor.cuda(device))
 
     def to_empty(self, *, device: Device, recurse: bool = True) -> Self:
         """Give every tensor fresh memory on a device, without copying its values."""
