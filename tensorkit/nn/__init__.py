@@ -1,9 +1,9 @@
 """Neural networks, with the names of `torch.nn`."""
 
 from tensorkit.nn import functional as functional
+from tensorkit.nn import init as init
 from tensorkit.nn import modules as modules
 from tensorkit.nn import parameter as parameter
-from tensorkit.nn import init as init
 from tensorkit.nn import utils as utils
 from tensorkit.nn.modules import *  # noqa: F403  # The classes, which that package lists.
 from tensorkit.nn.parameter import Buffer as Buffer

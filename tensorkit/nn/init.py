@@ -26,7 +26,9 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """
     if nonlinearity == "leaky_relu":
         if isinstance(param, bool | str):
-            raise ArgumentValueError(f"needs a number as the slope, got {param!r}", "calculate_gain")
+            raise ArgumentValueError(
+                f"needs a number as the slope, got {param!r}", "calculate_gain"
+            )
         return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
     if nonlinearity not in _GAINS:
         wanted = f"knows {', '.join(_GAINS)} and leaky_relu, got {nonlinearity!r}"
@@ -70,7 +72,9 @@ def uniform_(tensor: _T, a: float = 0.0, b: float = 1.0, generator: Generator | 
     return tensor
 
 
-def normal_(tensor: _T, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> _T:
+def normal_(
+    tensor: _T, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
+) -> _T:
     """Fill a tensor with normal draws.
 
     >>> tk.nn.init.normal_(tk.empty(2), mean=5, std=0.001).round()
@@ -81,7 +85,14 @@ def normal_(tensor: _T, mean: float = 0.0, std: float = 1.0, generator: Generato
     return tensor
 
 
-def trunc_normal_(tensor: _T, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: Generator | None = None) -> _T:
+def trunc_normal_(
+    tensor: _T,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> _T:
     """Fill a tensor with normal draws that lie from ``a`` to ``b``, which ``std`` does not scale.
 
     >>> bool(tk.nn.init.trunc_normal_(tk.empty(999)).abs().max() <= 2)
@@ -184,7 +195,13 @@ def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> floa
     return calculate_gain(nonlinearity, a) / math.sqrt(_calculate_correct_fan(tensor, mode) or 1)
 
 
-def kaiming_uniform_(tensor: _T, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Generator | None = None) -> _T:
+def kaiming_uniform_(
+    tensor: _T,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> _T:
     """Fill a weight with uniform draws that have the variance of :func:`nn.init.kaiming_normal_`.
 
     >>> bool(tk.nn.init.kaiming_uniform_(tk.empty(8, 24)).abs().max() <= 0.5)
@@ -194,7 +211,13 @@ def kaiming_uniform_(tensor: _T, a: float = 0, mode: str = "fan_in", nonlinearit
     return uniform_(tensor, -bound, bound, generator)
 
 
-def kaiming_normal_(tensor: _T, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Generator | None = None) -> _T:
+def kaiming_normal_(
+    tensor: _T,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> _T:
     r"""Fill a weight of shape ``(outputs, inputs, *window)`` with He's normal draws.
 
     .. math:: \sigma = \text{gain} / \sqrt{\text{fan}}
@@ -226,7 +249,9 @@ def orthogonal_(tensor: _T, gain: float = 1, generator: Generator | None = None)
     return _filled(tensor, (q.T if rows < columns else q).reshape(tensor.shape))
 
 
-def sparse_(tensor: _T, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> _T:
+def sparse_(
+    tensor: _T, sparsity: float, std: float = 0.01, generator: Generator | None = None
+) -> _T:
     """Fill a matrix with normal draws, and set a share ``sparsity`` of each column to zero.
 
     >>> (tk.nn.init.sparse_(tk.empty(10, 2), sparsity=0.3) == 0).sum(0)

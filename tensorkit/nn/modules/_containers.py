@@ -25,5 +25,3 @@ def pairs_of(container: Module, items: Any) -> list[tuple[str, Any]]:
             wanted = f"needs a dict or pairs of a name and a value, got {type(pair).__name__}"
             raise ArgumentTypeError(wanted, container._get_name())
     return pairs
-
-

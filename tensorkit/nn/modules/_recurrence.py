@@ -120,7 +120,9 @@ def first_state(module: Module, hx: object, input: Tensor, shapes: list[tuple[in
     parts = tuple([part for part in state if isinstance(part, Tensor)])
     if not len(parts) == len(state) == len(shapes):
         wanted = "a pair of tensors" if len(shapes) > 1 else "a tensor"
-        raise ArgumentTypeError(f"needs {wanted} as hx, got {type(hx).__name__}", module._get_name())
+        raise ArgumentTypeError(
+            f"needs {wanted} as hx, got {type(hx).__name__}", module._get_name()
+        )
     for part, shape in zip(parts, shapes, strict=True):
         if part.shape != shape or part.dtype != input.dtype:
             found = f"{part.dtype} of shape {tuple(part.shape)}"

@@ -59,7 +59,20 @@ class MultiheadAttention(Module, Generic[R]):
         kdim: int | None = None, vdim: int | None = None, batch_first: bool = False,
         device: Device = None, dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, embed_dim: int, num_heads: int, dropout: float = 0.0, bias: bool = True, add_bias_kv: bool = False, add_zero_attn: bool = False, kdim: int | None = None, vdim: int | None = None, batch_first: bool = False, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        add_bias_kv: bool = False,
+        add_zero_attn: bool = False,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         super().__init__()
         check_counts(self, embed_dim=embed_dim, num_heads=num_heads)
         if embed_dim % num_heads:
@@ -82,7 +95,9 @@ class MultiheadAttention(Module, Generic[R]):
             bias_k=(1, 1, embed_dim) if add_bias_kv else None,
             bias_v=(1, 1, embed_dim) if add_bias_kv else None,
         )
-        self.out_proj = NonDynamicallyQuantizableLinear(embed_dim, embed_dim, bias, device, dtype=passed_on(dtype))
+        self.out_proj = NonDynamicallyQuantizableLinear(
+            embed_dim, embed_dim, bias, device, dtype=passed_on(dtype)
+        )
         self._reset_parameters()
 
     def _reset_parameters(self) -> None:
@@ -96,7 +111,10 @@ class MultiheadAttention(Module, Generic[R]):
 
     def _check_inputs(self, query: Tensor, key: Tensor, value: Tensor) -> None:
         check_rank(self, "a query", query, 2, 3)
-        shapes, widths = (query.shape, key.shape, value.shape), (self.embed_dim, self.kdim, self.vdim)
+        shapes, widths = (
+            (query.shape, key.shape, value.shape),
+            (self.embed_dim, self.kdim, self.vdim),
+        )
         batch = 0 if self.batch_first else 1
         if (
             not query.ndim == key.ndim == value.ndim
@@ -136,7 +154,9 @@ class MultiheadAttention(Module, Generic[R]):
             raise DTypeError(f"needs a bool or floating {name}, got {mask.dtype}", self._get_name())
         return mask.to(query)
 
-    def _joint_mask(self, query: Tensor, keys: int, attn_mask: Mask | None, padding: Mask | None, is_batch: bool) -> Tensor | None:
+    def _joint_mask(
+        self, query: Tensor, keys: int, attn_mask: Mask | None, padding: Mask | None, is_batch: bool
+    ) -> Tensor | None:
         """What to add to scores of shape `(N, heads, L, S)`."""
         batch, length, _ = query.shape
         mask = None
@@ -147,7 +167,9 @@ class MultiheadAttention(Module, Generic[R]):
         if padding is None:
             return mask
         shape = (batch, keys) if is_batch else (keys,)
-        by_key = self._additive("key_padding_mask", padding, query, shape).reshape(batch, 1, 1, keys)
+        by_key = self._additive("key_padding_mask", padding, query, shape).reshape(
+            batch, 1, 1, keys
+        )
         return by_key if mask is None else mask + by_key
 
     def _extended(self, rows: Tensor, bias: Tensor | None) -> Tensor:
@@ -159,7 +181,17 @@ class MultiheadAttention(Module, Generic[R]):
     def _by_head(self, rows: Tensor) -> Tensor:
         return rows.unflatten(2, (self.num_heads, self.head_dim)).transpose(1, 2)
 
-    def forward(self, query: Tensor[R], key: Tensor[R], value: Tensor[R], key_padding_mask: Mask | None = None, need_weights: bool = True, attn_mask: Mask | None = None, average_attn_weights: bool = True, is_causal: bool = False) -> tuple[Tensor[R], Tensor[R] | MaybeNone]:
+    def forward(
+        self,
+        query: Tensor[R],
+        key: Tensor[R],
+        value: Tensor[R],
+        key_padding_mask: Mask | None = None,
+        need_weights: bool = True,
+        attn_mask: Mask | None = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Tensor[R], Tensor[R] | MaybeNone]:
         self._check_inputs(query, key, value)
         q, k, v = self._project(query, key, value)
         is_batch, keys = query.ndim == 3, k.shape[1]
@@ -179,6 +211,8 @@ class MultiheadAttention(Module, Generic[R]):
             weights = weights if is_batch else weights.squeeze(0)
         else:
             heads = F.scaled_dot_product_attention(q, k, v, mask, dropout)
-        joined = (heads.transpose(1, 2) if self.batch_first else heads.permute(2, 0, 1, 3)).flatten(2)
+        joined = (heads.transpose(1, 2) if self.batch_first else heads.permute(2, 0, 1, 3)).flatten(
+            2
+        )
         output = F.linear(joined, self.out_proj.weight, self.out_proj.bias)
         return output if is_batch else output.squeeze(0 if self.batch_first else 1), weights

@@ -24,7 +24,18 @@ class _NormBase(Layer[R]):
     _ranks: ClassVar[tuple[int, ...]]
     _optional_state = ("num_batches_tracked",)  # Older checkpoints have none.
 
-    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float | None = 0.1, affine: bool = True, track_running_stats: bool = True, device: Device = None, dtype: R | None = None, *, bias: bool = True) -> None:
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: R | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
         super().__init__()
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
@@ -54,7 +65,10 @@ class _NormBase(Layer[R]):
         check_rank(self, "an input", input, *self._ranks)
 
     def extra_repr(self) -> str:
-        first, last = options(self, "eps", "momentum", "affine"), options(self, "track_running_stats")
+        first, last = (
+            options(self, "eps", "momentum", "affine"),
+            options(self, "track_running_stats"),
+        )
         return listed(self.num_features, first, f"bias={self.bias is not None}", last)
 
 
@@ -70,7 +84,9 @@ class _BatchNorm(_NormBase[R]):
         if momentum is None:
             momentum = 1 / (int(count) + 1) if is_counted else 0.0
         uses_batch = self.training or (mean is None and var is None)
-        output = F.batch_norm(input, mean, var, self.weight, self.bias, uses_batch, momentum, self.eps)
+        output = F.batch_norm(
+            input, mean, var, self.weight, self.bias, uses_batch, momentum, self.eps
+        )
         if is_counted:
             count.add_(1)
         return output

@@ -10,7 +10,7 @@ from typing import Any, Generic, Self, SupportsIndex, cast, overload
 
 from typing_extensions import TypeVar
 
-from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OutOfRangeError
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError
 from tensorkit.nn.modules._containers import pairs_of, position
 from tensorkit.nn.modules.module import Module
 from tensorkit.nn.modules.parameter_containers import ParameterDict as ParameterDict

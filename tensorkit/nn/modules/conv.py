@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, overload
 
 from tensorkit import Float32, Tensor
 from tensorkit._errors import ArgumentValueError
 from tensorkit.nn import functional as F
-from tensorkit.nn.modules._layers import add_parameters, check_counts, check_rank, fill_uniform, listed, options
+from tensorkit.nn.modules._layers import (
+    add_parameters,
+    check_counts,
+    check_rank,
+    fill_uniform,
+    listed,
+    options,
+)
 from tensorkit.nn.modules._types import D, Device, Ints, MaybeNone
 from tensorkit.nn.modules.module import Layer
 from tensorkit.nn.modules.utils import _ntuple
@@ -24,7 +31,7 @@ class _ConvNd(Layer[D]):
     # A tuple, or else "same" or "valid".
     padding: tuple[int, ...] | Any
     _dims: ClassVar[int]
-    _op: ClassVar[staticmethod[..., Tensor]]
+    _op: ClassVar[str]
 
     def __init__(
         self,
@@ -84,7 +91,20 @@ class _ConvNd(Layer[D]):
 
 
 class _Conv(_ConvNd[D]):
-    def __init__(self, in_channels: int, out_channels: int, kernel_size: Ints, stride: Ints = 1, padding: Ints | str = 0, dilation: Ints = 1, groups: int = 1, bias: bool = True, padding_mode: str = "zeros", device: Device = None, dtype: D | None = None) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints | str = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: D | None = None,
+    ) -> None:
         each = _ntuple(self._dims)
         margins = padding if isinstance(padding, str) else each(padding)
         window = each(kernel_size), each(stride), margins, each(dilation)
@@ -101,19 +121,38 @@ class _Conv(_ConvNd[D]):
             totals = [2 * margin for margin in self.padding]
         return [side for total in totals[::-1] for side in (total // 2, total - total // 2)]
 
-    def _conv_forward(self, input: Tensor[D], weight: Tensor[D], bias: Tensor[D] | None) -> Tensor[D]:
+    def _conv_forward(
+        self, input: Tensor[D], weight: Tensor[D], bias: Tensor[D] | None
+    ) -> Tensor[D]:
         padding: Any = self.padding
         mode: Any = self.padding_mode
         if mode != "zeros":
             input, padding = F.pad(input, self._reversed_padding_repeated_twice, mode), 0
-        return self._op(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+        output: Tensor[D] = getattr(F, self._op)(
+            input, weight, bias, self.stride, padding, self.dilation, self.groups
+        )
+        return output
 
     def forward(self, input: Tensor[D]) -> Tensor[D]:
         return self._conv_forward(input, self.weight, self.bias)
 
 
 class _ConvTransposeNd(_ConvNd[D]):
-    def __init__(self, in_channels: int, out_channels: int, kernel_size: Ints, stride: Ints = 1, padding: Ints = 0, output_padding: Ints = 0, groups: int = 1, bias: bool = True, dilation: Ints = 1, padding_mode: str = "zeros", device: Device = None, dtype: D | None = None) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints = 0,
+        output_padding: Ints = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Ints = 1,
+        padding_mode: str = "zeros",
+        device: Device = None,
+        dtype: D | None = None,
+    ) -> None:
         each = _ntuple(self._dims)
         window = each(kernel_size), each(stride), each(padding), each(dilation)
         rest = groups, bias, padding_mode, device, dtype
@@ -123,7 +162,14 @@ class _ConvTransposeNd(_ConvNd[D]):
         """The `output_padding` that gives this size."""
         dims = self._dims
         check_rank(self, "an input", input, dims + 1, dims + 2)
-        windows = zip(input.shape[-dims:], self.kernel_size, self.stride, self.padding, self.dilation, strict=True)
+        windows = zip(
+            input.shape[-dims:],
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.dilation,
+            strict=True,
+        )
         least = [(n - 1) * s - 2 * p + d * (k - 1) + 1 for n, k, s, p, d in windows]
         most = [size + step - 1 for size, step in zip(least, self.stride, strict=True)]
         sizes = list(output_size[-dims:])
@@ -135,9 +181,12 @@ class _ConvTransposeNd(_ConvNd[D]):
         return [size - low for size, low in zip(sizes, least, strict=True)]
 
     def forward(self, input: Tensor[D], output_size: Sequence[int] | None = None) -> Tensor[D]:
-        extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
+        extra = (
+            self.output_padding if output_size is None else self._padding_for(input, output_size)
+        )
         window = self.stride, self.padding, extra, self.groups, self.dilation
-        return self._op(input, self.weight, self.bias, *window)
+        output: Tensor[D] = getattr(F, self._op)(input, self.weight, self.bias, *window)
+        return output
 
 
 class Conv1d(_Conv[D]):
@@ -149,7 +198,7 @@ class Conv1d(_Conv[D]):
     tensorkit.Size([2, 8, 3])
     """
 
-    _dims, _op = 1, staticmethod(F.conv1d)
+    _dims, _op = 1, "conv1d"
 
     if TYPE_CHECKING:
 
@@ -175,7 +224,7 @@ class Conv2d(_Conv[D]):
     tensorkit.Size([2, 8, 3, 3])
     """
 
-    _dims, _op = 2, staticmethod(F.conv2d)
+    _dims, _op = 2, "conv2d"
 
     if TYPE_CHECKING:
 
@@ -201,7 +250,7 @@ class Conv3d(_Conv[D]):
     tensorkit.Size([2, 8, 3, 3, 3])
     """
 
-    _dims, _op = 3, staticmethod(F.conv3d)
+    _dims, _op = 3, "conv3d"
 
     if TYPE_CHECKING:
 
@@ -229,7 +278,7 @@ class ConvTranspose1d(_ConvTransposeNd[D]):
     tensorkit.Size([2, 8, 7])
     """
 
-    _dims, _op = 1, staticmethod(F.conv_transpose1d)
+    _dims, _op = 1, "conv_transpose1d"
 
     if TYPE_CHECKING:
 
@@ -255,7 +304,7 @@ class ConvTranspose2d(_ConvTransposeNd[D]):
     tensorkit.Size([2, 8, 7, 7])
     """
 
-    _dims, _op = 2, staticmethod(F.conv_transpose2d)
+    _dims, _op = 2, "conv_transpose2d"
 
     if TYPE_CHECKING:
 
@@ -281,7 +330,7 @@ class ConvTranspose3d(_ConvTransposeNd[D]):
     tensorkit.Size([2, 8, 7, 7, 7])
     """
 
-    _dims, _op = 3, staticmethod(F.conv_transpose3d)
+    _dims, _op = 3, "conv_transpose3d"
 
     if TYPE_CHECKING:
 

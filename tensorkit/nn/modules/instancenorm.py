@@ -12,7 +12,18 @@ from tensorkit.nn.modules.batchnorm import _NormBase
 
 
 class _InstanceNorm(_NormBase[R]):
-    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float | None = 0.1, affine: bool = False, track_running_stats: bool = False, device: Device = None, dtype: R | None = None, *, bias: bool = True) -> None:
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Device = None,
+        dtype: R | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
         given = num_features, eps, momentum, affine, track_running_stats
         super().__init__(*given, device, dtype, bias=bias)
 

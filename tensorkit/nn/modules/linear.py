@@ -6,8 +6,8 @@ from typing import Generic, overload
 
 from tensorkit import Float32, Tensor
 from tensorkit.nn import functional as F
-from tensorkit.nn.modules._types import D, Device, MaybeNone, T
 from tensorkit.nn.modules._layers import add_parameters, fill_uniform, options
+from tensorkit.nn.modules._types import D, Device, MaybeNone, T
 from tensorkit.nn.modules.module import Layer, Module, Stateless
 from tensorkit.nn.parameter import Parameter
 
@@ -102,7 +102,15 @@ class Bilinear(Module, Generic[D]):
         self: Bilinear[Float32], in1_features: int, in2_features: int, out_features: int,
         bias: bool = True, device: Device = None, dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, in1_features: int, in2_features: int, out_features: int, bias: bool = True, device: Device = None, dtype: D | None = None) -> None:
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: D | None = None,
+    ) -> None:
         super().__init__()
         self.in1_features, self.in2_features = in1_features, in2_features
         self.out_features = out_features

@@ -35,7 +35,15 @@ class LayerNorm(Layer[R]):
         elementwise_affine: bool = True, bias: bool = True, device: Device = None,
         dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, normalized_shape: Ints, eps: float = 1e-5, elementwise_affine: bool = True, bias: bool = True, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        normalized_shape: Ints,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         super().__init__()
         self.normalized_shape = _single(normalized_shape)
         self.eps, self.elementwise_affine = eps, elementwise_affine
@@ -73,7 +81,14 @@ class RMSNorm(Layer[D]):
         self: RMSNorm[Float32], normalized_shape: Ints, eps: float | None = None,
         elementwise_affine: bool = True, device: Device = None, dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, normalized_shape: Ints, eps: float | None = None, elementwise_affine: bool = True, device: Device = None, dtype: D | None = None) -> None:
+    def __init__(
+        self,
+        normalized_shape: Ints,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Device = None,
+        dtype: D | None = None,
+    ) -> None:
         super().__init__()
         self.normalized_shape = _single(normalized_shape)
         self.eps, self.elementwise_affine = eps, elementwise_affine
@@ -111,7 +126,17 @@ class GroupNorm(Layer[R]):
         self: GroupNorm[Float32], num_groups: int, num_channels: int, eps: float = 1e-5,
         affine: bool = True, device: Device = None, dtype: None = None, *, bias: bool = True,
     ) -> None: ...  # fmt: skip
-    def __init__(self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True, device: Device = None, dtype: R | None = None, *, bias: bool = True) -> None:
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Device = None,
+        dtype: R | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
         super().__init__()
         check_counts(self, num_groups=num_groups)
         if num_channels % num_groups:

@@ -92,7 +92,9 @@ class ParameterDict(Module, Generic[_D]):
     ['scale', 'shift']
     """
 
-    def __init__(self, parameters: Mapping[str, Tensor[_D]] | Iterable[tuple[str, Tensor[_D]]] | None = None) -> None:
+    def __init__(
+        self, parameters: Mapping[str, Tensor[_D]] | Iterable[tuple[str, Tensor[_D]]] | None = None
+    ) -> None:
         super().__init__()
         self._keys: dict[str, None] = {}
         if parameters is not None:
@@ -170,7 +172,10 @@ class ParameterDict(Module, Generic[_D]):
         """A new dict with one value under each name."""
         return ParameterDict((key, default) for key in keys)
 
-    def update(self, parameters: Mapping[str, Tensor[_D]] | Iterable[tuple[str, Tensor[_D]]] | ParameterDict[_D]) -> None:
+    def update(
+        self,
+        parameters: Mapping[str, Tensor[_D]] | Iterable[tuple[str, Tensor[_D]]] | ParameterDict[_D],
+    ) -> None:
         """Add or replace parameters."""
         pairs = pairs_of(self, parameters)
         is_sorted = isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict)

@@ -33,7 +33,13 @@ class PReLU(Layer[R]):
         self: PReLU[Float32], num_parameters: int = 1, init: float = 0.25, device: Device = None,
         dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         super().__init__()
         self.num_parameters, self.init = num_parameters, init
         add_parameters(self, device, dtype, weight=[num_parameters])

@@ -10,7 +10,14 @@ from tensorkit import Float32, Tensor
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, warn
 from tensorkit.nn import functional as F
 from tensorkit.nn.modules import _recurrence as recurrence
-from tensorkit.nn.modules._layers import add_parameters, check_counts, check_rank, fill_uniform, listed, options
+from tensorkit.nn.modules._layers import (
+    add_parameters,
+    check_counts,
+    check_rank,
+    fill_uniform,
+    listed,
+    options,
+)
 from tensorkit.nn.modules._recurrence import State, Weights
 from tensorkit.nn.modules._types import Device, R
 from tensorkit.nn.modules.module import Module
@@ -39,7 +46,20 @@ class RNNBase(Module, Generic[R]):
     bias_ih_l0: Parameter[R]
     bias_hh_l0: Parameter[R]
 
-    def __init__(self, mode: str, input_size: int, hidden_size: int, num_layers: int = 1, bias: bool = True, batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False, proj_size: int = 0, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        mode: str,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         super().__init__()
         self.mode, self.input_size, self.hidden_size = mode, input_size, hidden_size
         self.num_layers, self.bias, self.batch_first = num_layers, bias, batch_first
@@ -69,7 +89,11 @@ class RNNBase(Module, Generic[R]):
             raise ArgumentValueError(f"needs a mode among {[*recurrence.GATES]}", name)
         if self.proj_size >= self.hidden_size:
             raise ArgumentValueError(f"needs a proj_size below {self.hidden_size}", name)
-        if isinstance(dropout, bool) or not isinstance(dropout, float | Real) or not 0 <= dropout <= 1:
+        if (
+            isinstance(dropout, bool)
+            or not isinstance(dropout, float | Real)
+            or not 0 <= dropout <= 1
+        ):
             raise ArgumentValueError(f"needs a dropout from 0 to 1, got {dropout!r}", name)
         if dropout and self.num_layers == 1:
             warn(f"{name} applies dropout between layers, so with one layer it has no effect")
@@ -155,8 +179,12 @@ class _WithOneState(RNNBase[R]):
     @overload
     def forward(self, input: Tensor[R], hx: Tensor[R] | None = None) -> _Pair[R]: ...
     @overload
-    def forward(self, input: PackedSequence[R], hx: Tensor[R] | None = None) -> tuple[PackedSequence[R], Tensor[R]]: ...
-    def forward(self, input: Tensor[R] | PackedSequence[R], hx: Tensor[R] | None = None) -> tuple[Any, Tensor[R]]:
+    def forward(
+        self, input: PackedSequence[R], hx: Tensor[R] | None = None
+    ) -> tuple[PackedSequence[R], Tensor[R]]: ...
+    def forward(
+        self, input: Tensor[R] | PackedSequence[R], hx: Tensor[R] | None = None
+    ) -> tuple[Any, Tensor[R]]:
         output, (hidden,) = self._run(input, hx)
         return output, hidden
 
@@ -184,7 +212,19 @@ class RNN(_WithOneState[R]):
         dropout: float = 0.0, bidirectional: bool = False, device: Device = None,
         dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, input_size: int, hidden_size: int, num_layers: int = 1, nonlinearity: str = "tanh", bias: bool = True, batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         mode = recurrence.elman_mode(self, nonlinearity)
         rest = num_layers, bias, batch_first, dropout, bidirectional
         super().__init__(mode, input_size, hidden_size, *rest, 0, device, dtype)
@@ -217,7 +257,18 @@ class GRU(_WithOneState[R]):
         bias: bool = True, batch_first: bool = False, dropout: float = 0.0,
         bidirectional: bool = False, device: Device = None, dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, input_size: int, hidden_size: int, num_layers: int = 1, bias: bool = True, batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         rest = num_layers, bias, batch_first, dropout, bidirectional
         super().__init__("GRU", input_size, hidden_size, *rest, 0, device, dtype)
 
@@ -247,14 +298,32 @@ class LSTM(RNNBase[R]):
         bias: bool = True, batch_first: bool = False, dropout: float = 0.0,
         bidirectional: bool = False, proj_size: int = 0, device: Device = None, dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, input_size: int, hidden_size: int, num_layers: int = 1, bias: bool = True, batch_first: bool = False, dropout: float = 0.0, bidirectional: bool = False, proj_size: int = 0, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         rest = num_layers, bias, batch_first, dropout, bidirectional, proj_size
         super().__init__("LSTM", input_size, hidden_size, *rest, device, dtype)
 
     @overload
-    def forward(self, input: Tensor[R], hx: _Pair[R] | None = None) -> tuple[Tensor[R], _Pair[R]]: ...
+    def forward(
+        self, input: Tensor[R], hx: _Pair[R] | None = None
+    ) -> tuple[Tensor[R], _Pair[R]]: ...
     @overload
-    def forward(self, input: PackedSequence[R], hx: _Pair[R] | None = None) -> tuple[PackedSequence[R], _Pair[R]]: ...
-    def forward(self, input: Tensor[R] | PackedSequence[R], hx: _Pair[R] | None = None) -> tuple[Any, _Pair[R]]:
+    def forward(
+        self, input: PackedSequence[R], hx: _Pair[R] | None = None
+    ) -> tuple[PackedSequence[R], _Pair[R]]: ...
+    def forward(
+        self, input: Tensor[R] | PackedSequence[R], hx: _Pair[R] | None = None
+    ) -> tuple[Any, _Pair[R]]:
         output, (hidden, cell) = self._run(input, hx)
         return output, (hidden, cell)

@@ -25,7 +25,15 @@ class RNNCellBase(Module, Generic[R]):
     bias_ih: Parameter[R] | MaybeNone
     bias_hh: Parameter[R] | MaybeNone
 
-    def __init__(self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool,
+        num_chunks: int,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         super().__init__()
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
         rows = num_chunks * hidden_size
@@ -69,7 +77,15 @@ class RNNCell(RNNCellBase[R]):
         self: RNNCell[Float32], input_size: int, hidden_size: int, bias: bool = True,
         nonlinearity: str = "tanh", device: Device = None, dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, input_size: int, hidden_size: int, bias: bool = True, nonlinearity: str = "tanh", device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         super().__init__(input_size, hidden_size, bias, 1, device, dtype)
         self.nonlinearity = nonlinearity
 
@@ -98,10 +114,19 @@ class LSTMCell(RNNCellBase[R]):
         self: LSTMCell[Float32], input_size: int, hidden_size: int, bias: bool = True,
         device: Device = None, dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         super().__init__(input_size, hidden_size, bias, 4, device, dtype)
 
-    def forward(self, input: Tensor[R], hx: tuple[Tensor[R], Tensor[R]] | None = None) -> tuple[Tensor[R], Tensor[R]]:
+    def forward(
+        self, input: Tensor[R], hx: tuple[Tensor[R], Tensor[R]] | None = None
+    ) -> tuple[Tensor[R], Tensor[R]]:
         hidden, cell = self._advance("LSTM", input, hx)
         return hidden, cell
 
@@ -123,7 +148,14 @@ class GRUCell(RNNCellBase[R]):
         self: GRUCell[Float32], input_size: int, hidden_size: int, bias: bool = True,
         device: Device = None, dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, input_size: int, hidden_size: int, bias: bool = True, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         super().__init__(input_size, hidden_size, bias, 3, device, dtype)
 
     def forward(self, input: Tensor[R], hx: Tensor[R] | None = None) -> Tensor[R]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, Literal, TypeVar, overload
+from typing import Any, Generic, TypeVar, overload
 
 import tensorkit as tk
 from tensorkit import Float32, Floating, Inexact, Tensor
@@ -100,12 +100,34 @@ class Embedding(_Table[D]):
         sparse: bool = False, *, _weight: Tensor[D], _freeze: bool = False, device: Device = None,
         dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None, max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False, sparse: bool = False, _weight: Tensor | None = None, _freeze: bool = False, device: Device = None, dtype: D | None = None) -> None:
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
+        device: Device = None,
+        dtype: D | None = None,
+    ) -> None:
         lookup = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
         super().__init__(num_embeddings, embedding_dim, *lookup, _weight, _freeze, device, dtype)
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor[_Given], freeze: bool = True, padding_idx: int | None = None, max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False, sparse: bool = False) -> Embedding[_Given]:
+    def from_pretrained(
+        cls,
+        embeddings: Tensor[_Given],
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+    ) -> Embedding[_Given]:
         """A layer over the memory of a matrix, with its dtype."""
         lookup = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
         make: Callable[..., Embedding[_Given]] = cls  # type: ignore[assignment]  # Of any dtype.
@@ -149,21 +171,51 @@ class EmbeddingBag(_Table[R]):
         sparse: bool = False, *, _weight: Tensor[R], include_last_offset: bool = False,
         padding_idx: int | None = None, device: Device = None, dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, num_embeddings: int, embedding_dim: int, max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False, mode: str = "mean", sparse: bool = False, _weight: Tensor | None = None, include_last_offset: bool = False, padding_idx: int | None = None, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         lookup = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
         super().__init__(num_embeddings, embedding_dim, *lookup, _weight, False, device, dtype)
         self.mode: Any = mode
         self.include_last_offset = include_last_offset
 
     @classmethod
-    def from_pretrained(cls, embeddings: Tensor[_GivenReal], freeze: bool = True, max_norm: float | None = None, norm_type: float = 2.0, scale_grad_by_freq: bool = False, mode: str = "mean", sparse: bool = False, include_last_offset: bool = False, padding_idx: int | None = None) -> EmbeddingBag[_GivenReal]:
+    def from_pretrained(
+        cls,
+        embeddings: Tensor[_GivenReal],
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> EmbeddingBag[_GivenReal]:
         """A layer over the memory of a matrix, with its dtype."""
         lookup = max_norm, norm_type, scale_grad_by_freq, mode, sparse
         make: Callable[..., EmbeddingBag[_GivenReal]] = cls  # type: ignore[assignment]  # Likewise.
         bags = embeddings, include_last_offset, padding_idx
         return make(*_rows_and_width(embeddings), *lookup, *bags).requires_grad_(not freeze)
 
-    def forward(self, input: Indices, offsets: Indices | None = None, per_sample_weights: Tensor[R] | None = None) -> Tensor[R]:
+    def forward(
+        self,
+        input: Indices,
+        offsets: Indices | None = None,
+        per_sample_weights: Tensor[R] | None = None,
+    ) -> Tensor[R]:
         lookup = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
         bags = per_sample_weights, self.include_last_offset, self.padding_idx
         return F.embedding_bag(input, self.weight, offsets, *lookup, *bags)

@@ -6,7 +6,6 @@ import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar, overload
 
-import tensorkit as tk
 from tensorkit import Float32, Floating, Tensor
 from tensorkit._errors import ArgumentValueError
 from tensorkit.nn import functional as F
@@ -33,7 +32,9 @@ def _get_activation_fn(activation: _Activation) -> Any:
     if not isinstance(activation, str):
         return activation
     if activation not in ("relu", "gelu"):
-        raise ArgumentValueError(f"must be 'relu', 'gelu' or a function, got {activation!r}", "activation")
+        raise ArgumentValueError(
+            f"must be 'relu', 'gelu' or a function, got {activation!r}", "activation"
+        )
     return getattr(F, activation)
 
 
@@ -47,11 +48,26 @@ class _TransformerLayer(Module, Generic[R]):
     dropout2: Dropout
     _attentions: ClassVar[tuple[str, ...]]
 
-    def __init__(self, d_model: int, nhead: int, dim_feedforward: int = 2048, dropout: float = 0.1, activation: _Activation = F.relu, layer_norm_eps: float = 1e-5, batch_first: bool = False, norm_first: bool = False, bias: bool = True, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: _Activation = F.relu,
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         super().__init__()
         own, numbers = passed_on(dtype), range(1, len(self._attentions) + 2)
         for name in self._attentions:
-            attention = MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first, device=device, dtype=own)
+            attention = MultiheadAttention(
+                d_model, nhead, dropout, bias, batch_first=batch_first, device=device, dtype=own
+            )
             self.add_module(name, attention)
         self.linear1: Linear[R] = Linear(d_model, dim_feedforward, bias, device, dtype=own)
         self.dropout = Dropout(dropout)
@@ -63,10 +79,18 @@ class _TransformerLayer(Module, Generic[R]):
             self.add_module(f"dropout{number}", Dropout(dropout))
         self.norm_first, self.activation = norm_first, _get_activation_fn(activation)
 
-    def _residual(self, x: Tensor[R], norm: LayerNorm[R], block: Callable[..., Tensor[R]], *args: object) -> Tensor[R]:
+    def _residual(
+        self, x: Tensor[R], norm: LayerNorm[R], block: Callable[..., Tensor[R]], *args: object
+    ) -> Tensor[R]:
         return x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
 
-    def _sa_block(self, x: Tensor[R], attn_mask: Mask | None, key_padding_mask: Mask | None, is_causal: bool = False) -> Tensor[R]:
+    def _sa_block(
+        self,
+        x: Tensor[R],
+        attn_mask: Mask | None,
+        key_padding_mask: Mask | None,
+        is_causal: bool = False,
+    ) -> Tensor[R]:
         masks: dict[str, Any] = {"attn_mask": attn_mask, "key_padding_mask": key_padding_mask}
         output, _ = self.self_attn(x, x, x, **masks, need_weights=False, is_causal=is_causal)
         return self.dropout1(output)
@@ -108,7 +132,13 @@ class TransformerEncoderLayer(_TransformerLayer[R], Layer[R]):
     def _ff_block(self, x: Tensor[R]) -> Tensor[R]:
         return self.dropout2(self._feed_forward(x))
 
-    def forward(self, src: Tensor[R], src_mask: Mask | None = None, src_key_padding_mask: Mask | None = None, is_causal: bool = False) -> Tensor[R]:
+    def forward(
+        self,
+        src: Tensor[R],
+        src_mask: Mask | None = None,
+        src_key_padding_mask: Mask | None = None,
+        is_causal: bool = False,
+    ) -> Tensor[R]:
         masks = src_mask, src_key_padding_mask, is_causal
         x = self._residual(src, self.norm1, self._sa_block, *masks)
         return self._residual(x, self.norm2, self._ff_block)
@@ -144,15 +174,34 @@ class TransformerDecoderLayer(_TransformerLayer[R]):
             bias: bool = True, device: Device = None, dtype: None = None,
         ) -> None: ...  # fmt: skip
 
-    def _mha_block(self, x: Tensor[R], mem: Tensor[R], attn_mask: Mask | None, key_padding_mask: Mask | None, is_causal: bool = False) -> Tensor[R]:
+    def _mha_block(
+        self,
+        x: Tensor[R],
+        mem: Tensor[R],
+        attn_mask: Mask | None,
+        key_padding_mask: Mask | None,
+        is_causal: bool = False,
+    ) -> Tensor[R]:
         masks: dict[str, Any] = {"attn_mask": attn_mask, "key_padding_mask": key_padding_mask}
-        output, _ = self.multihead_attn(x, mem, mem, **masks, need_weights=False, is_causal=is_causal)
+        output, _ = self.multihead_attn(
+            x, mem, mem, **masks, need_weights=False, is_causal=is_causal
+        )
         return self.dropout2(output)
 
     def _ff_block(self, x: Tensor[R]) -> Tensor[R]:
         return self.dropout3(self._feed_forward(x))
 
-    def forward(self, tgt: Tensor[R], memory: Tensor[R], tgt_mask: Mask | None = None, memory_mask: Mask | None = None, tgt_key_padding_mask: Mask | None = None, memory_key_padding_mask: Mask | None = None, tgt_is_causal: bool = False, memory_is_causal: bool = False) -> Tensor[R]:
+    def forward(
+        self,
+        tgt: Tensor[R],
+        memory: Tensor[R],
+        tgt_mask: Mask | None = None,
+        memory_mask: Mask | None = None,
+        tgt_key_padding_mask: Mask | None = None,
+        memory_key_padding_mask: Mask | None = None,
+        tgt_is_causal: bool = False,
+        memory_is_causal: bool = False,
+    ) -> Tensor[R]:
         own_masks = tgt_mask, tgt_key_padding_mask, tgt_is_causal
         memory_masks = memory_mask, memory_key_padding_mask, memory_is_causal
         x = self._residual(tgt, self.norm1, self._sa_block, *own_masks)
@@ -180,15 +229,33 @@ class TransformerEncoder(Layer[R]):
         self: TransformerEncoder[Any], encoder_layer: Module, num_layers: int,
         norm: Module | None = None, enable_nested_tensor: bool = True, mask_check: bool = True,
     ) -> None: ...  # fmt: skip
-    def __init__(self, encoder_layer: Any, num_layers: int, norm: Module | None = None, enable_nested_tensor: bool = True, mask_check: bool = True) -> None:
+    def __init__(
+        self,
+        encoder_layer: Any,
+        num_layers: int,
+        norm: Module | None = None,
+        enable_nested_tensor: bool = True,
+        mask_check: bool = True,
+    ) -> None:
         super().__init__()
         self.layers: ModuleList[TransformerEncoderLayer[R]] = _get_clones(encoder_layer, num_layers)
         self.num_layers, self.norm = num_layers, norm
         self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
 
-    def forward(self, src: Tensor[R], mask: Mask | None = None, src_key_padding_mask: Mask | None = None, is_causal: bool | None = None) -> Tensor[R]:
+    def forward(
+        self,
+        src: Tensor[R],
+        mask: Mask | None = None,
+        src_key_padding_mask: Mask | None = None,
+        is_causal: bool | None = None,
+    ) -> Tensor[R]:
         for layer in self.layers:
-            src = layer(src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal))
+            src = layer(
+                src,
+                src_mask=mask,
+                src_key_padding_mask=src_key_padding_mask,
+                is_causal=bool(is_causal),
+            )
         return src if self.norm is None else self.norm(src)
 
 
@@ -201,17 +268,43 @@ class TransformerDecoder(Module, Generic[R]):
     """
 
     @overload
-    def __init__(self, decoder_layer: TransformerDecoderLayer[R], num_layers: int, norm: Module | None = None) -> None: ...
+    def __init__(
+        self, decoder_layer: TransformerDecoderLayer[R], num_layers: int, norm: Module | None = None
+    ) -> None: ...
     @overload
-    def __init__(self: TransformerDecoder[Any], decoder_layer: Module, num_layers: int, norm: Module | None = None) -> None: ...
+    def __init__(
+        self: TransformerDecoder[Any],
+        decoder_layer: Module,
+        num_layers: int,
+        norm: Module | None = None,
+    ) -> None: ...
     def __init__(self, decoder_layer: Any, num_layers: int, norm: Module | None = None) -> None:
         super().__init__()
         self.layers: ModuleList[TransformerDecoderLayer[R]] = _get_clones(decoder_layer, num_layers)
         self.num_layers, self.norm = num_layers, norm
 
-    def forward(self, tgt: Tensor[R], memory: Tensor[R], tgt_mask: Mask | None = None, memory_mask: Mask | None = None, tgt_key_padding_mask: Mask | None = None, memory_key_padding_mask: Mask | None = None, tgt_is_causal: bool | None = None, memory_is_causal: bool = False) -> Tensor[R]:
+    def forward(
+        self,
+        tgt: Tensor[R],
+        memory: Tensor[R],
+        tgt_mask: Mask | None = None,
+        memory_mask: Mask | None = None,
+        tgt_key_padding_mask: Mask | None = None,
+        memory_key_padding_mask: Mask | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Tensor[R]:
         for layer in self.layers:
-            tgt = layer(tgt, memory, tgt_mask=tgt_mask, memory_mask=memory_mask, tgt_key_padding_mask=tgt_key_padding_mask, memory_key_padding_mask=memory_key_padding_mask, tgt_is_causal=bool(tgt_is_causal), memory_is_causal=memory_is_causal)
+            tgt = layer(
+                tgt,
+                memory,
+                tgt_mask=tgt_mask,
+                memory_mask=memory_mask,
+                tgt_key_padding_mask=tgt_key_padding_mask,
+                memory_key_padding_mask=memory_key_padding_mask,
+                tgt_is_causal=bool(tgt_is_causal),
+                memory_is_causal=memory_is_causal,
+            )
         return tgt if self.norm is None else self.norm(tgt)
 
 
@@ -242,7 +335,24 @@ class Transformer(Module, Generic[R]):
         layer_norm_eps: float = 1e-5, batch_first: bool = False, norm_first: bool = False,
         bias: bool = True, device: Device = None, dtype: None = None,
     ) -> None: ...  # fmt: skip
-    def __init__(self, d_model: int = 512, nhead: int = 8, num_encoder_layers: int = 6, num_decoder_layers: int = 6, dim_feedforward: int = 2048, dropout: float = 0.1, activation: _Activation = F.relu, custom_encoder: Any = None, custom_decoder: Any = None, layer_norm_eps: float = 1e-5, batch_first: bool = False, norm_first: bool = False, bias: bool = True, device: Device = None, dtype: R | None = None) -> None:
+    def __init__(
+        self,
+        d_model: int = 512,
+        nhead: int = 8,
+        num_encoder_layers: int = 6,
+        num_decoder_layers: int = 6,
+        dim_feedforward: int = 2048,
+        dropout: float = 0.1,
+        activation: _Activation = F.relu,
+        custom_encoder: Any = None,
+        custom_decoder: Any = None,
+        layer_norm_eps: float = 1e-5,
+        batch_first: bool = False,
+        norm_first: bool = False,
+        bias: bool = True,
+        device: Device = None,
+        dtype: R | None = None,
+    ) -> None:
         super().__init__()
         own, encoder, decoder = passed_on(dtype), custom_encoder, custom_decoder
         sizes = d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps
@@ -264,17 +374,47 @@ class Transformer(Module, Generic[R]):
             if parameter.ndim > 1:
                 init.xavier_uniform_(parameter)
 
-    def forward(self, src: Tensor[R], tgt: Tensor[R], src_mask: Mask | None = None, tgt_mask: Mask | None = None, memory_mask: Mask | None = None, src_key_padding_mask: Mask | None = None, tgt_key_padding_mask: Mask | None = None, memory_key_padding_mask: Mask | None = None, src_is_causal: bool | None = None, tgt_is_causal: bool | None = None, memory_is_causal: bool = False) -> Tensor[R]:
-        memory = self.encoder(src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal)
-        return self.decoder(tgt, memory, tgt_mask=tgt_mask, memory_mask=memory_mask, tgt_key_padding_mask=tgt_key_padding_mask, memory_key_padding_mask=memory_key_padding_mask, tgt_is_causal=tgt_is_causal, memory_is_causal=memory_is_causal)
+    def forward(
+        self,
+        src: Tensor[R],
+        tgt: Tensor[R],
+        src_mask: Mask | None = None,
+        tgt_mask: Mask | None = None,
+        memory_mask: Mask | None = None,
+        src_key_padding_mask: Mask | None = None,
+        tgt_key_padding_mask: Mask | None = None,
+        memory_key_padding_mask: Mask | None = None,
+        src_is_causal: bool | None = None,
+        tgt_is_causal: bool | None = None,
+        memory_is_causal: bool = False,
+    ) -> Tensor[R]:
+        memory = self.encoder(
+            src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
+        )
+        return self.decoder(
+            tgt,
+            memory,
+            tgt_mask=tgt_mask,
+            memory_mask=memory_mask,
+            tgt_key_padding_mask=tgt_key_padding_mask,
+            memory_key_padding_mask=memory_key_padding_mask,
+            tgt_is_causal=tgt_is_causal,
+            memory_is_causal=memory_is_causal,
+        )
 
     @overload
     @staticmethod
-    def generate_square_subsequent_mask(sz: int, device: Device = None, *, dtype: _Given) -> Tensor[_Given]: ...
+    def generate_square_subsequent_mask(
+        sz: int, device: Device = None, *, dtype: _Given
+    ) -> Tensor[_Given]: ...
     @overload
     @staticmethod
-    def generate_square_subsequent_mask(sz: int, device: Device = None, dtype: None = None) -> Tensor[Float32]: ...
+    def generate_square_subsequent_mask(
+        sz: int, device: Device = None, dtype: None = None
+    ) -> Tensor[Float32]: ...
     @staticmethod
-    def generate_square_subsequent_mask(sz: int, device: Device = None, dtype: Floating | None = None) -> Tensor:
+    def generate_square_subsequent_mask(
+        sz: int, device: Device = None, dtype: Floating | None = None
+    ) -> Tensor:
         """The mask that hides later positions: ``-inf`` above the diagonal, and 0 elsewhere."""
         return causal_mask(sz, sz, device, passed_on(dtype))

@@ -43,7 +43,12 @@ def _check_finite(norm: Tensor, order: float) -> None:
 
 
 @tk.no_grad()
-def get_total_norm(tensors: _Tensors, norm_type: float | str = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None) -> Tensor:
+def get_total_norm(
+    tensors: _Tensors,
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
     """The norm of all the tensors' elements, as one vector.
 
     >>> tk.nn.utils.get_total_norm([tk.tensor([3.0]), tk.tensor([[4.0]])])
@@ -57,7 +62,9 @@ def get_total_norm(tensors: _Tensors, norm_type: float | str = 2.0, error_if_non
 
 
 @tk.no_grad()
-def clip_grads_with_norm_(parameters: _Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None) -> None:
+def clip_grads_with_norm_(
+    parameters: _Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
     """Scale the gradients as :func:`nn.utils.clip_grad_norm_` does, given their total norm.
 
     >>> w = tk.nn.Parameter(tk.ones(1))
@@ -80,7 +87,13 @@ def clip_grads_with_norm_(parameters: _Tensors, max_norm: float, total_norm: Ten
 
 
 @tk.no_grad()
-def clip_grad_norm_(parameters: _Tensors, max_norm: float, norm_type: float | str = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None) -> Tensor:
+def clip_grad_norm_(
+    parameters: _Tensors,
+    max_norm: float,
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
     """Scale all the gradients alike, so that their joint norm is at most ``max_norm``.
 
     It returns the norm that they had.
@@ -113,7 +126,9 @@ def clip_grad_value_(parameters: _Tensors, clip_value: float, foreach: bool | No
     tensor([ 0.5, -1.0], dtype=float32)
     """
     if (limit := float(clip_value)) < 0:
-        raise ArgumentValueError(f"needs a clip_value of 0 or more, got {limit}", "clip_grad_value_")
+        raise ArgumentValueError(
+            f"needs a clip_value of 0 or more, got {limit}", "clip_grad_value_"
+        )
     for parameter in _listed(parameters):
         if (grad := parameter.grad) is not None and _is_lazy(grad):
             parameter.grad = grad.clamp(-limit, limit)

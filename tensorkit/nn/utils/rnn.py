@@ -35,7 +35,13 @@ class PackedSequence(_PackedFields[_D]):
 
     __slots__ = ()
 
-    def __new__(cls, data: Tensor[_D], batch_sizes: Tensor[Int64], sorted_indices: Tensor[Int64] | None = None, unsorted_indices: Tensor[Int64] | None = None) -> Self:
+    def __new__(
+        cls,
+        data: Tensor[_D],
+        batch_sizes: Tensor[Int64],
+        sorted_indices: Tensor[Int64] | None = None,
+        unsorted_indices: Tensor[Int64] | None = None,
+    ) -> Self:
         if unsorted_indices is None and sorted_indices is not None:
             unsorted_indices = sorted_indices.argsort()
         return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
@@ -70,7 +76,9 @@ def _present(counts: Tensor[Int64], room: int) -> Tensor[tk.Bool]:
     return tk.arange(room) < counts.unsqueeze(1)
 
 
-def pack_padded_sequence(input: Tensor[_D], lengths: _Lengths, batch_first: bool = False, enforce_sorted: bool = True) -> PackedSequence[_D]:
+def pack_padded_sequence(
+    input: Tensor[_D], lengths: _Lengths, batch_first: bool = False, enforce_sorted: bool = True
+) -> PackedSequence[_D]:
     """Pack a padded batch of shape ``(L, N, ...)``, or ``(N, L, ...)`` with ``batch_first``.
 
     :param lengths: The length of each sequence.
@@ -100,7 +108,12 @@ def pack_padded_sequence(input: Tensor[_D], lengths: _Lengths, batch_first: bool
     return PackedSequence(by_step[:longest][present.to(input.device)], present.sum(1), order)
 
 
-def pad_packed_sequence(sequence: PackedSequence[_D], batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None) -> tuple[Tensor[_D], Tensor[Int64]]:
+def pad_packed_sequence(
+    sequence: PackedSequence[_D],
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    total_length: int | None = None,
+) -> tuple[Tensor[_D], Tensor[Int64]]:
     """The padded batch and its lengths, which undoes :func:`nn.utils.rnn.pack_padded_sequence`.
 
     :param total_length: The length to pad to. By default, that of the longest.
@@ -123,7 +136,12 @@ def pad_packed_sequence(sequence: PackedSequence[_D], batch_first: bool = False,
     return padded.transpose(0, 1) if batch_first else padded, lengths
 
 
-def pad_sequence(sequences: Iterable[Tensor[_D]], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right") -> Tensor[_D]:
+def pad_sequence(
+    sequences: Iterable[Tensor[_D]],
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    padding_side: str = "right",
+) -> Tensor[_D]:
     """Stack tensors whose first dimensions differ, as ``(L, N, ...)`` or else ``(N, L, ...)``.
 
     :param padding_side: ``"right"`` or ``"left"``.
@@ -148,7 +166,9 @@ def pad_sequence(sequences: Iterable[Tensor[_D]], batch_first: bool = False, pad
     return padded if batch_first else padded.transpose(0, 1).contiguous()
 
 
-def unpad_sequence(padded_sequences: Tensor[_D], lengths: _Lengths, batch_first: bool = False) -> list[Tensor[_D]]:
+def unpad_sequence(
+    padded_sequences: Tensor[_D], lengths: _Lengths, batch_first: bool = False
+) -> list[Tensor[_D]]:
     """The sequences of a padded batch, each cut to its length.
 
     >>> tk.nn.utils.rnn.unpad_sequence(tk.tensor([[1, 2], [3, 0]]), [2, 1], batch_first=True)
@@ -161,7 +181,9 @@ def unpad_sequence(padded_sequences: Tensor[_D], lengths: _Lengths, batch_first:
     return [row[:count].clone() for row, count in zip(rows, counts, strict=True)]
 
 
-def pack_sequence(sequences: Sequence[Tensor[_D]], enforce_sorted: bool = True) -> PackedSequence[_D]:
+def pack_sequence(
+    sequences: Sequence[Tensor[_D]], enforce_sorted: bool = True
+) -> PackedSequence[_D]:
     """Pack a list of tensors, as :func:`nn.utils.rnn.pack_padded_sequence` packs a batch.
 
     >>> tk.nn.utils.rnn.pack_sequence([tk.tensor([1, 2]), tk.tensor([3])]).data
