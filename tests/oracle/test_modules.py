@@ -205,7 +205,7 @@ def test_more_samples(case):
 
 def test_decoder():
     def decoder(library):
-        layer = library.TransformerDecoderLayer(4, 2, 8, activation=library.GELU(), norm_first=True)
+        layer = library.TransformerDecoderLayer(4, 2, 8, activation="gelu", norm_first=True)
         return library.TransformerDecoder(layer, 2, library.LayerNorm(4)).double()
 
     masks = {"tgt_mask": padding(1, 2, 3, 4), "memory_key_padding_mask": padding(4, 1)}

@@ -1,5 +1,7 @@
 """The modules, in a file for each family, at the paths that they have in PyTorch."""
 
+from typing import TYPE_CHECKING
+
 from tensorkit.nn.modules.activation import ELU as ELU
 from tensorkit.nn.modules.activation import GELU as GELU
 from tensorkit.nn.modules.activation import LeakyReLU as LeakyReLU
@@ -81,3 +83,6 @@ from tensorkit.nn.modules.transformer import TransformerDecoder as TransformerDe
 from tensorkit.nn.modules.transformer import TransformerDecoderLayer as TransformerDecoderLayer
 from tensorkit.nn.modules.transformer import TransformerEncoder as TransformerEncoder
 from tensorkit.nn.modules.transformer import TransformerEncoderLayer as TransformerEncoderLayer
+
+if not TYPE_CHECKING:  # A star import would also take the submodules, and `nn.utils` is another.
+    __all__ = [name for name, value in vars().copy().items() if isinstance(value, type)]

@@ -77,7 +77,7 @@ def input_gates(mode: str, input: Tensor, weights: Weights) -> Tensor:
 
 
 def scan(step: Step, gates: Sequence[Tensor], start: State, reverse: bool) -> tuple[Tensor, State]:
-    """Every hidden state, joined, and each sequence's last state. Later steps may have fewer rows."""
+    """Every hidden state, joined, and each row's last state. Later steps may have fewer rows."""
     order = gates[::-1] if reverse else gates
     rows = len(order[0])
     state = tuple([part[:rows] for part in start])

@@ -190,7 +190,7 @@ class _WithOneState(RNNBase[R]):
 
 
 class RNN(_WithOneState[R]):
-    r"""An Elman network, whose ``nonlinearity`` is ``"tanh"`` or ``"relu"``. See :func:`nn.RNNBase`.
+    r"""An Elman network, with ``"tanh"`` or ``"relu"`` as ``nonlinearity``. See :func:`nn.RNNBase`.
 
     .. math:: h' = \tanh(W_{ih} x + b_{ih} + W_{hh} h + b_{hh})
 

@@ -221,8 +221,8 @@ class TransformerEncoder(Layer[R]):
 
     @overload
     def __init__(
-        self, encoder_layer: TransformerEncoderLayer[R], num_layers: int, norm: Module | None = None,
-        enable_nested_tensor: bool = True, mask_check: bool = True,
+        self, encoder_layer: TransformerEncoderLayer[R], num_layers: int,
+        norm: Module | None = None, enable_nested_tensor: bool = True, mask_check: bool = True,
     ) -> None: ...  # fmt: skip
     @overload
     def __init__(
