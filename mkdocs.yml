@@ -13,6 +13,7 @@ nav:
   - dtypes.md
   - typing.md
   - gradients.md
+  - training.md
   - jagged.md
   - compile.md
   - porting.md

@@ -5,76 +5,106 @@ python examples/gpt2.py "The meaning of life is" [--model NAME_OR_FOLDER]
 
 import argparse
 import json
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import tensorkit as tk
 import tensorkit.nn.functional as F
-from tensorkit import Float32, Int64, Tensor
+from tensorkit import Float32, Int64, Tensor, nn
 
-# For each layer, the keys and values of the tokens so far: (heads, tokens, features).
-Cache = dict[int, tuple[Tensor[Float32], Tensor[Float32]]]
+# One block's keys and values for the tokens so far, or nothing at first.
+Cache = list[Annotated[Tensor[Float32], "heads _ features"]]
 
 
 def fetch(model: str, name: str) -> Path:
     return Path(model, name) if Path(model).is_dir() else Path(hf_hub_download(model, name))
 
 
-@dataclass
-class GPT2:
-    weights: dict[str, Tensor[Float32]]
-    layers: int
-    heads: int
-    epsilon: float
+class Attention(nn.Module):
+    def __init__(self, d: Annotated[int, "d"], heads: Annotated[int, "heads"]) -> None:
+        super().__init__()
+        self.heads = heads
+        self.c_attn = nn.Linear(d, 3 * d)
+        self.c_proj = nn.Linear(d, d)
 
-    @staticmethod
-    def load(model: str) -> "GPT2":
-        config = json.loads(fetch(model, "config.json").read_text())
-        stored = tk.load(fetch(model, "model.safetensors"), named=True)
-        weights = {name.removeprefix("transformer."): w.float() for name, w in stored.items()}
-        return GPT2(weights, config["n_layer"], config["n_head"], config["layer_norm_epsilon"])
-
-    def norm(self, x: Tensor[Float32], name: str) -> Tensor[Float32]:
-        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-        return F.layer_norm(x, weight.shape, weight, bias, self.epsilon)
-
-    def dense(self, x: Tensor[Float32], name: str) -> Tensor[Float32]:
-        return x @ self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
-
-    def attend(self, x: Tensor[Float32], layer: int, cache: Cache) -> Tensor[Float32]:
-        mixed = self.dense(x, f"h.{layer}.attn.c_attn").unflatten(1, (3, self.heads, -1))
+    def forward(
+        self, x: Annotated[Tensor[Float32], "n d"], cache: Cache
+    ) -> Annotated[Tensor[Float32], "n d"]:
+        mixed = self.c_attn(x).unflatten(1, (3, self.heads, -1))
         query, key, value = mixed.permute(1, 2, 0, 3).unbind()
-        if layer in cache:
-            key, value = tk.cat([cache[layer][0], key], 1), tk.cat([cache[layer][1], value], 1)
-        cache[layer] = key, value
+        if cache:
+            key, value = tk.cat([cache[0], key], 1), tk.cat([cache[1], value], 1)
+        cache[:] = key, value
         places = tk.arange(key.size(1))
         visible = places <= places[-len(x) :, None]
         attended = F.scaled_dot_product_attention(query, key, value, visible)
-        return self.dense(attended.transpose(0, 1).flatten(1), f"h.{layer}.attn.c_proj")
+        return self.c_proj(attended.transpose(0, 1).flatten(1))
 
-    def logits(self, tokens: Tensor[Int64], cache: Cache) -> Tensor[Float32]:
-        """Scores for the token after each of `tokens`, which follow those in the cache."""
-        start = cache[0][0].size(1) if cache else 0
-        x = self.weights["wte.weight"][tokens]
-        x += self.weights["wpe.weight"][start : start + len(tokens)]
-        for layer in range(self.layers):
-            x += self.attend(self.norm(x, f"h.{layer}.ln_1"), layer, cache)
-            hidden = self.dense(self.norm(x, f"h.{layer}.ln_2"), f"h.{layer}.mlp.c_fc")
-            x += self.dense(F.gelu(hidden, approximate="tanh"), f"h.{layer}.mlp.c_proj")
-        return F.linear(self.norm(x, "ln_f"), self.weights["wte.weight"])
 
+class Block(nn.Module):
+    def __init__(self, d: Annotated[int, "d"], heads: Annotated[int, "heads"], eps: float) -> None:
+        super().__init__()
+        self.ln_1, self.attn = nn.LayerNorm(d, eps), Attention(d, heads)
+        self.ln_2 = nn.LayerNorm(d, eps)
+        self.c_fc, self.c_proj = nn.Linear(d, 4 * d), nn.Linear(4 * d, d)
+
+    def forward(
+        self, x: Annotated[Tensor[Float32], "n d"], cache: Cache
+    ) -> Annotated[Tensor[Float32], "n d"]:
+        x = x + self.attn(self.ln_1(x), cache)
+        return x + self.c_proj(F.gelu(self.c_fc(self.ln_2(x)), approximate="tanh"))
+
+
+class GPT2(nn.Module):
+    def __init__(
+        self,
+        vocabulary: Annotated[int, "vocabulary"],
+        context: Annotated[int, "context"],
+        d: Annotated[int, "d"],
+        heads: Annotated[int, "heads"],
+        layers: int,
+        eps: float,
+    ) -> None:
+        super().__init__()
+        self.wte, self.wpe = nn.Embedding(vocabulary, d), nn.Embedding(context, d)
+        self.h = nn.ModuleList(Block(d, heads, eps) for _ in range(layers))
+        self.ln_f = nn.LayerNorm(d, eps)
+
+    def forward(
+        self, tokens: Annotated[Tensor[Int64], "n"], caches: list[Cache]
+    ) -> Annotated[Tensor[Float32], "n vocabulary"]:
+        """Scores for the token after each of `tokens`, which follow those in the caches."""
+        start = caches[0][0].size(1) if caches[0] else 0
+        x = self.wte(tokens) + self.wpe(start + tk.arange(len(tokens)))
+        for block, cache in zip(self.h, caches, strict=True):
+            x = block(x, cache)
+        return F.linear(self.ln_f(x), self.wte.weight)
+
+    @tk.no_grad()
     def generate(self, prompt: list[int], count: int, top_k: int) -> list[int]:
         """Draws each token from the `top_k` likeliest."""
         tokens, latest = list(prompt), tk.tensor(prompt)
-        cache: Cache = {}
+        caches: list[Cache] = [[] for _ in self.h]
         for _ in range(count):
-            scores, candidates = self.logits(latest, cache)[-1].topk(top_k)
+            scores, candidates = self(latest, caches)[-1].topk(top_k)
             latest = candidates[tk.multinomial(scores.softmax(0), 1)]
             tokens.append(latest.item())
         return tokens
+
+
+def load(name: str) -> GPT2:
+    config = json.loads(fetch(name, "config.json").read_text())
+    keys = "vocab_size", "n_positions", "n_embd", "n_head", "n_layer", "layer_norm_epsilon"
+    model, weights = GPT2(*(config[key] for key in keys)), {}
+    for key, weight in tk.load(fetch(name, "model.safetensors"), named=True).items():
+        # The file has the matrices of its linear layers transposed.
+        own = key.removeprefix("transformer.").replace("mlp.", "")
+        weights[own] = weight.float().t() if ".c_" in key else weight.float()
+    model.load_state_dict({key: weights[key] for key in model.state_dict()}, assign=True)
+    return model
 
 
 def main() -> None:
@@ -87,8 +117,8 @@ def main() -> None:
     options = parser.parse_args()
 
     tokenizer = Tokenizer.from_file(str(fetch(options.model, "tokenizer.json")))
-    prompt, model = tokenizer.encode(options.prompt).ids, GPT2.load(options.model)
-    room = len(model.weights["wpe.weight"]) - options.tokens
+    prompt, model = tokenizer.encode(options.prompt).ids, load(options.model)
+    room = model.wpe.num_embeddings - options.tokens
     if not 0 < len(prompt) <= room:
         parser.error(f"the prompt needs 1 to {room} tokens, and has {len(prompt)}")
     tk.manual_seed(options.seed)

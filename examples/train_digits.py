@@ -4,7 +4,7 @@ Install the extra `demo`, then run `python examples/train_digits.py [PLOT.png]`.
 """
 
 import sys
-from typing import NamedTuple
+from typing import Annotated
 
 from digits import load
 from matplotlib.figure import Figure
@@ -12,35 +12,38 @@ from tqdm import trange
 
 import tensorkit as tk
 import tensorkit.nn.functional as F
-from tensorkit import Float32, Int64, Tensor
+from tensorkit import Float32, Int64, Tensor, nn
+from tensorkit.utils.data import DataLoader, TensorDataset
 
 
-class Network(NamedTuple):
-    hidden_weight: Tensor[Float32]
-    hidden_bias: Tensor[Float32]
-    output_weight: Tensor[Float32]
-    output_bias: Tensor[Float32]
+class Network(nn.Module):
+    def __init__(self, hidden: Annotated[int, "hidden"]) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(64, hidden)
+        self.output = nn.Linear(hidden, 10)
+
+    def forward(
+        self, images: Annotated[Tensor[Float32], "n 64"]
+    ) -> Annotated[Tensor[Float32], "n 10"]:
+        return self.output(self.hidden(images).relu())
 
 
-def scores(network: Network, images: Tensor[Float32]) -> Tensor[Float32]:
-    hidden = F.linear(images, network.hidden_weight, network.hidden_bias).relu()
-    return F.linear(hidden, network.output_weight, network.output_bias)
-
-
-def loss(network: Network, images: Tensor[Float32], labels: Tensor[Int64]) -> Tensor[Float32]:
-    return F.cross_entropy(scores(network, images), labels)
-
-
-def train(images: Tensor[Float32], labels: Tensor[Int64]) -> tuple[Network, list[float]]:
-    network = Network(tk.randn(128, 64) / 8, tk.zeros(128), tk.randn(10, 128) / 11, tk.zeros(10))
+def train(
+    network: Network,
+    images: Annotated[Tensor[Float32], "n 64"],
+    labels: Annotated[Tensor[Int64], "n"],
+) -> list[float]:
+    batches = DataLoader(TensorDataset(images, labels), batch_size=32, shuffle=True)
+    optimizer = tk.optim.SGD(network.parameters(), lr=0.3)
     losses: list[float] = []
     for _ in (progress := trange(40, desc="epochs")):
-        for batch in tk.randperm(len(images)).split(32):
-            gradients, _value = tk.func.grad_and_value(loss)(network, images[batch], labels[batch])
-            network = Network(*(w - 0.3 * g for w, g in zip(network, gradients, strict=True)))
-        losses.append(loss(network, images, labels).item())
+        for x, y in batches:
+            optimizer.zero_grad()
+            F.cross_entropy(network(x), y).backward()
+            optimizer.step()
+        losses.append(F.cross_entropy(network(images), labels).item())
         progress.set_postfix_str(f"loss {losses[-1]:.3f}")
-    return network, losses
+    return losses
 
 
 def main() -> None:
@@ -48,8 +51,9 @@ def main() -> None:
     pixels, labels = load()
     images = pixels / 16
     held_out, seen = tk.randperm(len(images)).tensor_split([len(images) // 4])
-    network, losses = train(images[seen], labels[seen])
-    correct = scores(network, images[held_out]).argmax(1) == labels[held_out]
+    network = Network(hidden=128)
+    losses = train(network, images[seen], labels[seen])
+    correct = network(images[held_out]).argmax(1) == labels[held_out]
 
     figure, path = Figure(), sys.argv[1] if len(sys.argv) > 1 else "loss.png"
     axes = figure.add_subplot(xlabel="epoch", ylabel="training loss", yscale="log")

@@ -141,8 +141,7 @@ class Optimizer:
         for param in params:
             if not isinstance(param, Tensor):
                 raise ArgumentTypeError(f"needs tensors, got {type(param).__name__}", subject)
-            gets_grad = param.is_leaf or getattr(param, "retains_grad", False)
-            if not (gets_grad or self.defaults.get("differentiable")):
+            if not (param.is_leaf or param.retains_grad or self.defaults.get("differentiable")):
                 raise self._refusal("cannot update the result of an op; give it a leaf tensor")
         is_named = bool(names) or "param_names" in param_group
         if 0 < len(names) < len(params) or any(

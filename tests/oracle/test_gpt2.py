@@ -23,9 +23,10 @@ def test_logits_and_text_match(monkeypatch, capsys):
     with torch.no_grad():
         expected = theirs.eval()(ids).logits[0].numpy()
 
-    ours, tokens, cache = gpt2.GPT2.load(NAME), tk.tensor(ids[0]), {}
-    in_steps = tk.cat([ours.logits(part, cache) for part in tokens.split(3)])
-    for logits in (ours.logits(tokens, {}), in_steps):
+    ours, tokens = gpt2.load(NAME).requires_grad_(False), tk.tensor(ids[0])
+    caches = [[] for _ in ours.h]
+    in_steps = tk.cat([ours(part, caches) for part in tokens.split(3)])
+    for logits in (ours(tokens, [[] for _ in ours.h]), in_steps):
         np.testing.assert_allclose(logits.numpy(), expected, rtol=1e-5, atol=1e-4, strict=True)
 
     folder = gpt2.fetch(NAME, "tokenizer.json").parent

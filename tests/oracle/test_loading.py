@@ -123,3 +123,10 @@ def test_loaders(dataset, options):
 )
 def test_datasets_and_samplers(source):
     check(source)
+
+
+def test_our_loader_takes_pytorchs_datasets():
+    rows = torch.utils.data.TensorDataset(torch.arange(6.0).view(3, 2), torch.arange(3))
+    ours = list(tk.utils.data.DataLoader(rows, 2, num_workers=1, multiprocessing_context="fork"))
+    assert isinstance(ours[0][0], tk.Tensor)
+    assert described(ours) == described(list(torch.utils.data.DataLoader(rows, 2)))

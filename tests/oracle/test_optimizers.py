@@ -215,3 +215,33 @@ def test_schedules_match_when_chained_moved_or_restarted(source):
         return found
 
     assert_alike(rates(tk), rates(torch), 1e-12, 1e-16)
+
+
+def language_model_run(T):
+    """Tied weights, groups with and without decay, a warm-up, clipping and a loader."""
+    nn, rng = T.nn, np.random.default_rng(0)
+    embed, head = nn.Embedding(7, 8), nn.Linear(8, 7, bias=False)
+    head.weight = embed.weight
+    model = nn.Sequential(embed, nn.LayerNorm(8), nn.Linear(8, 8), nn.GELU(), head)
+    with T.no_grad():
+        for param in model.parameters():
+            param.copy_(T.from_numpy(rng.normal(0, 0.5, tuple(param.shape))))
+    groups = [
+        {"params": [x for x in model.parameters() if x.dim() == rank], "weight_decay": decay}
+        for rank, decay in [(2, 0.1), (1, 0)]
+    ]
+    optimizer = T.optim.AdamW(groups, lr=0.02, betas=(0.9, 0.95))
+    schedule = T.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / 5))
+    text, found = T.from_numpy(rng.integers(0, 3, 241).cumsum() % 7), []
+    for x, y in T.utils.data.DataLoader(T.utils.data.TensorDataset(text[:-1], text[1:]), 8):
+        loss = nn.functional.cross_entropy(model(x), y, label_smoothing=0.05)
+        optimizer.zero_grad()
+        loss.backward()
+        found += [loss, nn.utils.clip_grad_norm_(model.parameters(), 1.0)]
+        optimizer.step()
+        schedule.step()
+    return [*found, *model.parameters()]
+
+
+def test_a_whole_run_matches():
+    assert_alike(language_model_run(tk), language_model_run(torch), 2e-5, 2e-6)
