@@ -49,7 +49,7 @@ class MalformedShape(TensorkitError, ValueError):
 
 
 class LinAlgError(OpError):
-    """A matrix that cannot be factorised, such as a singular one.
+    """A matrix that cannot be factorised, such as a singular one. In a batch, it says which.
 
     >>> try:
     ...     tk.linalg.inv(tk.zeros(2, 2))

@@ -84,6 +84,40 @@ def irfft(input: _Of[DType], n: _int | None = None, dim: _int = -1, norm: Litera
 def irfft(input: _Of[DType], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 if not MYPY and not _IS_TY:
     @overload
+    def hfft(input: _Of[DType], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: _Bare) -> Tensor[Any]:
+        """The real `fft.fft` of a Hermitian signal, given the first half of that signal."""
+@overload
+def hfft(input: Tensor[_AnyDType], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Any]:
+    """The real `fft.fft` of a Hermitian signal, given the first half of that signal."""
+@overload
+def hfft(input: _Of[Exact | BFloat16 | Float32 | Complex64], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Float32]: ...
+@overload
+def hfft(input: _Of[Float16 | Complex32], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Float16]: ...
+@overload
+def hfft(input: _Of[Float64 | Complex128], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Float64]: ...
+@overload
+def hfft(input: _Of[DType], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Floating]: ...
+@overload
+def hfft(input: _Of[DType], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
+if not MYPY and not _IS_TY:
+    @overload
+    def ihfft(input: _Of[Real], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: _Bare) -> Tensor[Any]:
+        """The inverse of `fft.hfft`: the first half of the `fft.ifft` of a real input."""
+@overload
+def ihfft(input: Tensor[_NotComplex], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Any]:
+    """The inverse of `fft.hfft`: the first half of the `fft.ifft` of a real input."""
+@overload
+def ihfft(input: _Of[Exact | BFloat16 | Float32], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Complex64]: ...
+@overload
+def ihfft(input: _Of[Float16], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Complex32]: ...
+@overload
+def ihfft(input: _Of[Float64], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Complex128]: ...
+@overload
+def ihfft(input: _Of[Real], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Complex]: ...
+@overload
+def ihfft(input: _Of[Real], n: _int | None = None, dim: _int = -1, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: Tensor[_AComplex]) -> Tensor[_AComplex]: ...
+if not MYPY and not _IS_TY:
+    @overload
     def fft2(input: _Of[DType], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] = (-2, -1), norm: Literal["backward", "forward", "ortho"] | None = None, *, out: _Bare) -> Tensor[Any]:
         """The `fft.fft` along each of two dimensions."""
 @overload
@@ -192,6 +226,40 @@ def ifftn(input: _Of[Float64 | Complex128], s: _int | Sequence[_int] | None = No
 def ifftn(input: _Of[DType], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Complex]: ...
 @overload
 def ifftn(input: _Of[DType], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: Tensor[_AComplex]) -> Tensor[_AComplex]: ...
+if not MYPY and not _IS_TY:
+    @overload
+    def rfftn(input: _Of[Real], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: _Bare) -> Tensor[Any]:
+        """The `fft.fftn` of a real signal, with only the first half of the last of `dim`."""
+@overload
+def rfftn(input: Tensor[_NotComplex], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Any]:
+    """The `fft.fftn` of a real signal, with only the first half of the last of `dim`."""
+@overload
+def rfftn(input: _Of[Exact | BFloat16 | Float32], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Complex64]: ...
+@overload
+def rfftn(input: _Of[Float16], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Complex32]: ...
+@overload
+def rfftn(input: _Of[Float64], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Complex128]: ...
+@overload
+def rfftn(input: _Of[Real], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Complex]: ...
+@overload
+def rfftn(input: _Of[Real], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: Tensor[_AComplex]) -> Tensor[_AComplex]: ...
+if not MYPY and not _IS_TY:
+    @overload
+    def irfftn(input: _Of[DType], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: _Bare) -> Tensor[Any]:
+        """The real signal whose `fft.rfftn` is given."""
+@overload
+def irfftn(input: Tensor[_AnyDType], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Any]:
+    """The real signal whose `fft.rfftn` is given."""
+@overload
+def irfftn(input: _Of[Exact | BFloat16 | Float32 | Complex64], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Float32]: ...
+@overload
+def irfftn(input: _Of[Float16 | Complex32], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Float16]: ...
+@overload
+def irfftn(input: _Of[Float64 | Complex128], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Float64]: ...
+@overload
+def irfftn(input: _Of[DType], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: None = None) -> Tensor[Floating]: ...
+@overload
+def irfftn(input: _Of[DType], s: _int | Sequence[_int] | None = None, dim: _int | Sequence[_int] | None = None, norm: Literal["backward", "forward", "ortho"] | None = None, *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 if not MYPY and not _IS_TY:
     @overload
     def fftfreq(n: _int, d: _float = 1.0, *, dtype: _AnyDType, device: DeviceLike | None = None, requires_grad: _bool = False, out: None = None) -> Tensor[Any]:

@@ -5,14 +5,16 @@
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from typing import Any, Literal, overload
-from tensorkit._core.results import SignAndLog
+from tensorkit._core.results import SignAndLog, FactorAndInfo, InverseAndInfo, QR, PLU, LUAndPivots, Eigenpairs, SVD, LeastSquares
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import markers as _m
-from tensorkit._dtypes.classes import Inexact, Floating, Complex, Float16, BFloat16, Float32, Float64, Complex32, Complex64, Complex128
-from tensorkit._core.stub_support import MYPY, _IS_TY, _Of, _ANumber, _AInexact, _AFloating, _AComplex, _AnyDType, _FloatingOrComplex
+from tensorkit._dtypes.classes import DType, Number, Real, Inexact, Integer, Floating, Complex, Int32, Int64, Float16, BFloat16, Float32, Float64, Complex32, Complex64, Complex128
+from tensorkit._core.stub_support import MYPY, _IS_TY, _Of, _A, _ANumber, _AInexact, _AFloating, _AComplex, _AnyDType, _NotBool, _FloatingOrComplex, _OneAcceptedDTypeForAllOperands
 
 from tensorkit._errors import LinAlgError as LinAlgError
 
+def diagonal(A: Tensor[_A], *, offset: _int = 0, dim1: _int = -2, dim2: _int = -1) -> Tensor[_A]:
+    """As `diagonal`, but by default of the last two dimensions."""
 if not MYPY and not _IS_TY:
     @overload
     def vector_norm(x: _Of[Inexact], ord: _float = 2, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: _AnyDType, out: Tensor[Any] | None = None) -> Tensor[Any]:
@@ -42,6 +44,17 @@ def vector_norm(x: _Of[Floating], ord: _float = 2, dim: _int | Sequence[_int] | 
 def vector_norm(x: _Of[Complex32], ord: _float = 2, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: Complex32, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
 @overload
 def vector_norm(x: Tensor[_AFloating], ord: _float = 2, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: _AFloating, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]: ...
+def matmul(input: Tensor[_ANumber], other: Tensor[_ANumber], *, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
+    """The same as `matmul`."""
+def vecdot(x: Tensor[_AInexact], y: Tensor[_AInexact], *, dim: _int = -1, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+    """The dot products of vectors along one dimension, with the first conjugated."""
+@overload
+def multi_dot(tensors: Sequence[Tensor[_ANumber]], *, out: None = None) -> Tensor[_ANumber]:
+    """The product of a chain of matrices, bracketed so as to take the fewest multiplications."""
+@overload
+def multi_dot(tensors: Sequence[Tensor[_ANumber]], *, out: Tensor[_ANumber]) -> Tensor[_ANumber]: ...
+def solve_triangular(input: Tensor[_AInexact], B: Tensor[_AInexact], *, upper: _bool, left: _bool = True, unitriangular: _bool = False, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+    """The solution of a triangular system of linear equations, or of each in a batch."""
 def det(A: Tensor[_AInexact], *, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
     """The determinant of a square matrix, or of each in a batch."""
 @overload
@@ -61,10 +74,14 @@ def slogdet(A: Tensor[_AComplex], *, out: tuple[Tensor[_AComplex], Tensor[_m.flo
 def slogdet(A: Tensor[_AInexact], *, out: tuple[Tensor[_AInexact], Tensor[_m.floating.ComplexToReal[_AInexact]]] | None = None) -> SignAndLog[_AInexact, _m.floating.ComplexToReal[_AInexact]]: ...
 def inv(A: Tensor[_AInexact], *, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
     """The inverse of a square matrix, or of each in a batch."""
+def inv_ex(A: Tensor[_AInexact], *, check_errors: _bool = False, out: tuple[Tensor[_AInexact], Tensor[Int32]] | None = None) -> InverseAndInfo[_AInexact]:
+    """As `linalg.inv`, but it reports a singular matrix in `info` and goes on."""
 def solve(A: Tensor[_AInexact], B: Tensor[_AInexact], *, left: _bool = True, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
     """The solution of a square system of linear equations, or of each in a batch."""
 def cholesky(A: Tensor[_AInexact], *, upper: _bool = False, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
     """The triangular factor of a Hermitian positive-definite matrix, or of each in a batch."""
+def cholesky_ex(input: Tensor[_AInexact], *, upper: _bool = False, check_errors: _bool = False, out: tuple[Tensor[_AInexact], Tensor[Int32]] | None = None) -> FactorAndInfo[_AInexact]:
+    """As `linalg.cholesky`, but it reports a failure in `info` and goes on."""
 if not MYPY and not _IS_TY:
     @overload
     def norm(input: _Of[Inexact], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: _AnyDType, out: Tensor[Any] | None = None) -> Tensor[Any]:
@@ -94,5 +111,167 @@ def norm(input: _Of[Floating], ord: _float | Literal["fro", "nuc"] | None = None
 def norm(input: _Of[Complex32], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: Complex32, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
 @overload
 def norm(input: Tensor[_AFloating], ord: _float | Literal["fro", "nuc"] | None = None, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: _AFloating, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]: ...
+if not MYPY and not _IS_TY:
+    @overload
+    def matrix_norm(input: _Of[Inexact], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: _AnyDType, out: Tensor[Any] | None = None) -> Tensor[Any]:
+        """The norm of a matrix, or of each in a batch."""
+@overload
+def matrix_norm(input: Tensor[_FloatingOrComplex], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: None = None, out: Tensor[Any] | None = None) -> Tensor[Any]:
+    """The norm of a matrix, or of each in a batch."""
+@overload
+def matrix_norm(input: Tensor[_AFloating], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: None = None, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]: ...
+@overload
+def matrix_norm(input: _Of[Float16 | Complex32], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: None = None, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
+@overload
+def matrix_norm(input: _Of[Float32 | Complex64], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: None = None, out: Tensor[Float32] | None = None) -> Tensor[Float32]: ...
+@overload
+def matrix_norm(input: _Of[Float64 | Complex128], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: None = None, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
+@overload
+def matrix_norm(input: Tensor[_AInexact], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: None = None, out: Tensor[_m.floating.ComplexToReal[_AInexact]] | None = None) -> Tensor[_m.floating.ComplexToReal[_AInexact]]: ...
+@overload
+def matrix_norm(input: _Of[Complex32 | Complex64], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: Complex64, out: Tensor[Float32] | None = None) -> Tensor[Float32]: ...
+@overload
+def matrix_norm(input: _Of[Float16 | BFloat16 | Float32], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: Float32, out: Tensor[Float32] | None = None) -> Tensor[Float32]: ...
+@overload
+def matrix_norm(input: _Of[Complex], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: Complex128, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
+@overload
+def matrix_norm(input: _Of[Floating], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: Float64, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
+@overload
+def matrix_norm(input: _Of[Complex32], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: Complex32, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
+@overload
+def matrix_norm(input: Tensor[_AFloating], ord: _float | Literal["fro", "nuc"] = "fro", dim: _int | Sequence[_int] = (-2, -1), keepdim: _bool = False, *, dtype: _AFloating, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]: ...
+@overload
+def cond(input: Tensor[_FloatingOrComplex], p: _float | Literal["fro", "nuc"] | None = None, *, out: Tensor[Any] | None = None) -> Tensor[Any]:
+    """The condition number: the most by which solving with a matrix magnifies a relative error."""
+@overload
+def cond(input: Tensor[_AFloating], p: _float | Literal["fro", "nuc"] | None = None, *, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]: ...
+@overload
+def cond(input: _Of[Float16 | Complex32], p: _float | Literal["fro", "nuc"] | None = None, *, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
+@overload
+def cond(input: _Of[Float32 | Complex64], p: _float | Literal["fro", "nuc"] | None = None, *, out: Tensor[Float32] | None = None) -> Tensor[Float32]: ...
+@overload
+def cond(input: _Of[Float64 | Complex128], p: _float | Literal["fro", "nuc"] | None = None, *, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
+@overload
+def cond(input: Tensor[_AInexact], p: _float | Literal["fro", "nuc"] | None = None, *, out: Tensor[_m.floating.ComplexToReal[_AInexact]] | None = None) -> Tensor[_m.floating.ComplexToReal[_AInexact]]: ...
+def qr(A: Tensor[_AInexact], mode: Literal["reduced", "complete", "r"] = "reduced", *, out: tuple[Tensor[_AInexact], Tensor[_AInexact]] | None = None) -> QR[_AInexact]:
+    """A matrix as orthonormal columns times an upper triangle, whose diagonal is real."""
+def lu(A: Tensor[_AInexact], *, pivot: _bool = True, out: tuple[Tensor[_AInexact], Tensor[_AInexact], Tensor[_AInexact]] | None = None) -> PLU[_AInexact]:
+    """A matrix as a permutation, a lower triangle with ones on its diagonal, and an upper triangle."""
+def lu_factor(A: Tensor[_AInexact], *, pivot: _bool = True, out: tuple[Tensor[_AInexact], Tensor[Int32]] | None = None) -> LUAndPivots[_AInexact]:
+    """The factors of `linalg.lu`, in the compact form that `linalg.lu_solve` takes."""
+def lu_solve(LU: Tensor[_AInexact], pivots: _Of[Int32], B: Tensor[_AInexact], *, left: _bool = True, adjoint: _bool = False, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+    """The solution of a square system whose matrix is given by its `linalg.lu_factor`."""
+@overload
+def eig(input: Tensor[_FloatingOrComplex], *, out: tuple[Tensor[Any], Tensor[Any]] | None = None) -> Eigenpairs[Any, Any]:
+    """The eigenvalues of a square matrix, in no set order, and a column of length 1 for each."""
+@overload
+def eig(input: Tensor[_AComplex], *, out: tuple[Tensor[_AComplex], Tensor[_AComplex]] | None = None) -> Eigenpairs[_AComplex, _AComplex]: ...
+@overload
+def eig(input: _Of[Float16 | Complex32], *, out: tuple[Tensor[Complex32], Tensor[Complex32]] | None = None) -> Eigenpairs[Complex32, Complex32]: ...
+@overload
+def eig(input: _Of[BFloat16 | Float32 | Complex64], *, out: tuple[Tensor[Complex64], Tensor[Complex64]] | None = None) -> Eigenpairs[Complex64, Complex64]: ...
+@overload
+def eig(input: _Of[Float64 | Complex128], *, out: tuple[Tensor[Complex128], Tensor[Complex128]] | None = None) -> Eigenpairs[Complex128, Complex128]: ...
+@overload
+def eig(input: _Of[Inexact], *, out: tuple[Tensor[Complex], Tensor[Complex]] | None = None) -> Eigenpairs[Complex, Complex]: ...
+@overload
+def eigvals(input: Tensor[_FloatingOrComplex], *, out: Tensor[Any] | None = None) -> Tensor[Any]:
+    """The eigenvalues of `linalg.eig` alone, which take less time."""
+@overload
+def eigvals(input: Tensor[_AComplex], *, out: Tensor[_AComplex] | None = None) -> Tensor[_AComplex]: ...
+@overload
+def eigvals(input: _Of[Float16 | Complex32], *, out: Tensor[Complex32] | None = None) -> Tensor[Complex32]: ...
+@overload
+def eigvals(input: _Of[BFloat16 | Float32 | Complex64], *, out: Tensor[Complex64] | None = None) -> Tensor[Complex64]: ...
+@overload
+def eigvals(input: _Of[Float64 | Complex128], *, out: Tensor[Complex128] | None = None) -> Tensor[Complex128]: ...
+@overload
+def eigvals(input: _Of[Inexact], *, out: Tensor[Complex] | None = None) -> Tensor[Complex]: ...
+@overload
+def eigh(input: Tensor[_FloatingOrComplex], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: tuple[Tensor[Any], Tensor[Any]] | None = None) -> Eigenpairs[Any, Any]:
+    """The real eigenvalues of a Hermitian matrix, ascending, and an orthonormal column for each."""
+@overload
+def eigh(input: Tensor[_AFloating], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: tuple[Tensor[_AFloating], Tensor[_AFloating]] | None = None) -> Eigenpairs[_AFloating, _AFloating]: ...
+@overload
+def eigh(input: _Of[Complex32], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: tuple[Tensor[Float16], Tensor[Complex32]] | None = None) -> Eigenpairs[Float16, Complex32]: ...
+@overload
+def eigh(input: _Of[Complex64], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: tuple[Tensor[Float32], Tensor[Complex64]] | None = None) -> Eigenpairs[Float32, Complex64]: ...
+@overload
+def eigh(input: _Of[Complex128], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: tuple[Tensor[Float64], Tensor[Complex128]] | None = None) -> Eigenpairs[Float64, Complex128]: ...
+@overload
+def eigh(input: Tensor[_AInexact], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: tuple[Tensor[_m.floating.ComplexToReal[_AInexact]], Tensor[_AInexact]] | None = None) -> Eigenpairs[_m.floating.ComplexToReal[_AInexact], _AInexact]: ...
+@overload
+def eigvalsh(input: Tensor[_FloatingOrComplex], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: Tensor[Any] | None = None) -> Tensor[Any]:
+    """The eigenvalues of `linalg.eigh` alone, which take less time."""
+@overload
+def eigvalsh(input: Tensor[_AFloating], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]: ...
+@overload
+def eigvalsh(input: _Of[Float16 | Complex32], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
+@overload
+def eigvalsh(input: _Of[Float32 | Complex64], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: Tensor[Float32] | None = None) -> Tensor[Float32]: ...
+@overload
+def eigvalsh(input: _Of[Float64 | Complex128], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
+@overload
+def eigvalsh(input: Tensor[_AInexact], UPLO: Literal["L", "U", "l", "u"] = "L", *, out: Tensor[_m.floating.ComplexToReal[_AInexact]] | None = None) -> Tensor[_m.floating.ComplexToReal[_AInexact]]: ...
+@overload
+def svd(A: Tensor[_FloatingOrComplex], full_matrices: _bool = True, *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: tuple[Tensor[Any], Tensor[Any], Tensor[Any]] | None = None) -> SVD[Any, Any]:
+    """A matrix as orthonormal columns, real singular values that descend, and orthonormal rows."""
+@overload
+def svd(A: Tensor[_AFloating], full_matrices: _bool = True, *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: tuple[Tensor[_AFloating], Tensor[_AFloating], Tensor[_AFloating]] | None = None) -> SVD[_AFloating, _AFloating]: ...
+@overload
+def svd(A: _Of[Complex32], full_matrices: _bool = True, *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: tuple[Tensor[Complex32], Tensor[Float16], Tensor[Complex32]] | None = None) -> SVD[Complex32, Float16]: ...
+@overload
+def svd(A: _Of[Complex64], full_matrices: _bool = True, *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: tuple[Tensor[Complex64], Tensor[Float32], Tensor[Complex64]] | None = None) -> SVD[Complex64, Float32]: ...
+@overload
+def svd(A: _Of[Complex128], full_matrices: _bool = True, *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: tuple[Tensor[Complex128], Tensor[Float64], Tensor[Complex128]] | None = None) -> SVD[Complex128, Float64]: ...
+@overload
+def svd(A: Tensor[_AComplex], full_matrices: _bool = True, *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: tuple[Tensor[_AComplex], Tensor[_m.floating.ComplexToReal[_AComplex]], Tensor[_AComplex]] | None = None) -> SVD[_AComplex, _m.floating.ComplexToReal[_AComplex]]: ...
+@overload
+def svd(A: Tensor[_AInexact], full_matrices: _bool = True, *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: tuple[Tensor[_AInexact], Tensor[_m.floating.ComplexToReal[_AInexact]], Tensor[_AInexact]] | None = None) -> SVD[_AInexact, _m.floating.ComplexToReal[_AInexact]]: ...
+@overload
+def svdvals(A: Tensor[_FloatingOrComplex], *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: Tensor[Any] | None = None) -> Tensor[Any]:
+    """The singular values of `linalg.svd` alone, which take less time."""
+@overload
+def svdvals(A: Tensor[_AFloating], *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]: ...
+@overload
+def svdvals(A: _Of[Float16 | Complex32], *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
+@overload
+def svdvals(A: _Of[Float32 | Complex64], *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: Tensor[Float32] | None = None) -> Tensor[Float32]: ...
+@overload
+def svdvals(A: _Of[Float64 | Complex128], *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
+@overload
+def svdvals(A: Tensor[_AInexact], *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: Tensor[_m.floating.ComplexToReal[_AInexact]] | None = None) -> Tensor[_m.floating.ComplexToReal[_AInexact]]: ...
+def matrix_rank(input: _Of[Inexact], tol: _float | Tensor[Real] | None = None, hermitian: _bool = False, *, atol: _float | Tensor[Real] | None = None, rtol: _float | Tensor[Real] | None = None, out: Tensor[Int64] | None = None) -> Tensor[Int64]:
+    """The number of singular values that are above the tolerances."""
+def pinv(input: Tensor[_AInexact], rcond: _float | Tensor[Real] | None = None, hermitian: _bool = False, *, atol: _float | Tensor[Real] | None = None, rtol: _float | Tensor[Real] | None = None, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+    """The Moore-Penrose inverse, which takes singular values within the tolerances as 0."""
+@overload
+def lstsq(input: Tensor[_OneAcceptedDTypeForAllOperands], b: _Of[DType], rcond: _float | None = None, *, driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None, out: tuple[Tensor[Any], Tensor[Any], Tensor[Int64], Tensor[Any]] | None = None) -> LeastSquares[Any, Any]:
+    """The shortest of the solutions that leave the least squared error."""
+@overload
+def lstsq(input: Tensor[_AFloating], b: Tensor[_AFloating], rcond: _float | None = None, *, driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None, out: tuple[Tensor[_AFloating], Tensor[_AFloating], Tensor[Int64], Tensor[_AFloating]] | None = None) -> LeastSquares[_AFloating, _AFloating]: ...
+@overload
+def lstsq(input: Tensor[Complex32], b: Tensor[Complex32], rcond: _float | None = None, *, driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None, out: tuple[Tensor[Complex32], Tensor[Float16], Tensor[Int64], Tensor[Float16]] | None = None) -> LeastSquares[Complex32, Float16]: ...
+@overload
+def lstsq(input: Tensor[Complex64], b: Tensor[Complex64], rcond: _float | None = None, *, driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None, out: tuple[Tensor[Complex64], Tensor[Float32], Tensor[Int64], Tensor[Float32]] | None = None) -> LeastSquares[Complex64, Float32]: ...
+@overload
+def lstsq(input: Tensor[Complex128], b: Tensor[Complex128], rcond: _float | None = None, *, driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None, out: tuple[Tensor[Complex128], Tensor[Float64], Tensor[Int64], Tensor[Float64]] | None = None) -> LeastSquares[Complex128, Float64]: ...
+@overload
+def lstsq(input: Tensor[_AComplex], b: Tensor[_AComplex], rcond: _float | None = None, *, driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None, out: tuple[Tensor[_AComplex], Tensor[_m.floating.ComplexToReal[_AComplex]], Tensor[Int64], Tensor[_m.floating.ComplexToReal[_AComplex]]] | None = None) -> LeastSquares[_AComplex, _m.floating.ComplexToReal[_AComplex]]: ...
+@overload
+def lstsq(input: Tensor[_AInexact], b: Tensor[_AInexact], rcond: _float | None = None, *, driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None, out: tuple[Tensor[_AInexact], Tensor[_m.floating.ComplexToReal[_AInexact]], Tensor[Int64], Tensor[_m.floating.ComplexToReal[_AInexact]]] | None = None) -> LeastSquares[_AInexact, _m.floating.ComplexToReal[_AInexact]]: ...
+def matrix_power(input: Tensor[_ANumber], n: _int, *, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
+    """A square matrix multiplied by itself, by repeated squaring."""
+def matrix_exp(input: Tensor[_AInexact]) -> Tensor[_AInexact]:
+    """The exponential of a square matrix. It is all NaN if an element is not finite."""
+@overload
+def vander(x: Tensor[_NotBool], *, N: _int | None = None) -> Tensor[Any]:
+    """The Vandermonde matrix: a row of rising powers for each element. Integers give int64."""
+@overload
+def vander(x: Tensor[_AInexact], *, N: _int | None = None) -> Tensor[_AInexact]: ...
+@overload
+def vander(x: _Of[Integer], *, N: _int | None = None) -> Tensor[Int64]: ...
+@overload
+def vander(x: _Of[Number], *, N: _int | None = None) -> Tensor[Number]: ...
 def cross(input: Tensor[_ANumber], other: Tensor[_ANumber], *, dim: _int = -1, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
     """The cross product of vectors of three elements."""

@@ -175,6 +175,10 @@ DIFFERENCES = {
         "T.linalg.slogdet(T.full((2, 2), nan)).sign",
         "T.tensor(nan)",
     ),
+    "unread triangle": Difference(
+        "L = T.eye(2, requires_grad=True); T.autograd.grad(L.cholesky_inverse().sum(), L)[0]",
+        "T.tensor([[-2.0, 0.0], [-2.0, -2.0]])",
+    ),
     "NaN distance": Difference(
         "T.cdist(T.tensor([[nan, 1.0]]), T.ones(1, 2), inf)",
         "T.tensor([[nan]])",

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
+from tests.factors import FACTORS, products_of
+
 # By the result's dtype: relative and absolute tolerances. They are `torch.testing`'s relative
 # ones, with absolute ones that are tighter. Exact dtypes have none.
 TOLERANCES = {
@@ -186,13 +188,26 @@ def mismatch(actual, expected):
                 return None
         elif isinstance(expected, Several):
             if (actual.fields, len(actual.items)) == (expected.fields, len(expected.items)):
-                return next(filter(None, map(mismatch, actual.items, expected.items)), None)
+                problem = next(filter(None, map(mismatch, actual.items, expected.items)), None)
+                return problem and _wrong_products(actual, expected, problem)
         elif isinstance(expected, Values):
             if actual[:2] == expected[:2]:
                 return _wrong_values(actual, expected)
         elif actual == expected:
             return None
     return f"got {_brief(actual)}, expected {_brief(expected)}"
+
+
+def _wrong_products(actual, expected, problem):
+    """Factors may differ in sign or phase. Their products round as a few of their elements do."""
+    if expected.fields not in FACTORS or mismatch(actual, without_values(expected)):
+        return problem
+    ours, theirs = (
+        products_of(x.fields, [item.array for item in x.items]) for x in (actual, expected)
+    )
+    share = 2 * TOLERANCES[expected.items[0].dtype][0]
+    ours, theirs = ([Values(x.dtype.name, x.shape, x) for x in side] for side in (ours, theirs))
+    return next(filter(None, map(mismatch, ours, [with_slack(x, share) for x in theirs])), None)
 
 
 def _wrong_values(actual, expected):

@@ -20,6 +20,7 @@ _ALSO_SPECIAL = (
 # Names in other modules for functions of `tensorkit` itself. Each is the very same function.
 SPELLINGS = {
     **{f"special.{name}": name for name in _ALSO_SPECIAL},
+    "linalg.matmul": "matmul",
     "special.expit": "sigmoid",
     "special.gammainc": "igamma",
     "special.gammaincc": "igammac",

@@ -35,7 +35,7 @@ from tensorkit._ops.creation.factories import zeros_like
 from tensorkit._ops.pointwise.complex_parts import conj_physical
 from tensorkit._ops.shape.views import expand
 
-RESULTS = ("result", "second")
+RESULTS = ("result", "second", "third")
 _BOOL, _FIRST_COMPLEX = bool_._index, complex32._index
 
 

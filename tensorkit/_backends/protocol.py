@@ -129,6 +129,14 @@ class Backend:
         with self.linalg_errors():
             return getattr(np.linalg, name)(*arrays)
 
+    def lu_factor(self, a: Array) -> tuple[Array, Array]:
+        """`scipy.linalg.lu_factor` of each matrix. `a` has 3 dimensions, 64 bits and some size."""
+        raise self.refusal()
+
+    def solve_triangular(self, a: Array, b: Array, upper: bool, unit: bool) -> Array:
+        """A new array of the solutions, for stacks of matrices as `lu_factor` takes."""
+        raise self.refusal()
+
     def linalg_errors(self) -> AbstractContextManager[object]:
         """Within this, a failed factorisation raises NumPy's error."""
         return nullcontext()

@@ -5,7 +5,7 @@ needs, and only those are saved for the backward pass. Besides the op's own para
 
     grad, second_grad    the gradients of the first and second results
     grads                those of all the results, with None for any that has none
-    result, second       those results
+    result, second       those results, and `third` the next
     input_shape          the shape of the operand whose gradient is wanted
     strides              those of each operand, by its name
     shapes               those of a list of operands, whose formula gives a gradient for each

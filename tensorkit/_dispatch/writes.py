@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from functools import reduce
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,7 +99,9 @@ class Destination(NamedTuple):
             self.claim(target, result.dtype, result._data.shape, result.device, exact)
             for target, result in zip(targets, results, strict=True)
         ]
-        if len(targets) == 2 and overlap(targets[0]._data, targets[1]._data) in ("same", "partial"):
+        if any(
+            overlap(a._data, b._data) in ("same", "partial") for a, b in combinations(targets, 2)
+        ):
             raise OpError("needs out tensors that do not share memory")
         for target, result, array in zip(targets, results, claims, strict=True):
             if array is None and not is_transformed(flags_of(target) | result._key):

@@ -39,7 +39,18 @@ from tensorkit._ops.pointwise import (
     selection,
 )
 from tensorkit._ops.reductions import sums, extrema, statistics, order_statistics, scan
-from tensorkit._ops.linalg import products, contractions, matrices, geometry, fourier
+from tensorkit._ops.linalg import (
+    products,
+    contractions,
+    matrices,
+    triangular,
+    factors,
+    spectra,
+    least_squares,
+    powers,
+    geometry,
+    fourier,
+)
 from tensorkit._ops.nn import (
     layers,
     layer_activation,

@@ -8,8 +8,8 @@ NOT_FUNCTIONS = """
 
 # `test_transforms.py` has these under `vmap`.
 RANDOM = """
-    bernoulli bernoulli_ multinomial normal normal_ poisson rand_like randint_like randn_like
-    uniform_
+    bernoulli bernoulli_ multinomial normal normal_ pca_lowrank poisson rand_like randint_like
+    randn_like uniform_
 """.split()  # noqa: SIM905
 
 # These two give the text that marks the samples concerned. `test_layers.py` has the gradient that

@@ -7,6 +7,7 @@ import numpy as np
 
 import tensorkit as tk
 from tests.calls import FIXED_TENSORS, calls_of
+from tests.factors import determined
 from tests.inputs import SHAPES, Case, Scope
 from tests.outcomes import name_of
 
@@ -59,6 +60,7 @@ class Function:
         if result is None:
             result = tuple(scope[name] for name in self.names)
         results = result if isinstance(result, tuple | list) else (result,)
+        results = determined(self.call.entry.op.path, results)
         return tuple(item for item in results if isinstance(item, tk.Tensor))
 
     def loss(self, *tensors):

@@ -32,6 +32,9 @@ def arguments_of(info, sample):
         args += (int(info.variant_test_name[-1]),)
     if info.name in ("add", "sub", "pow", "float_power", "logaddexp"):
         args = tuple(map(_without_complex_infinities, args))
+    if info.full_name == "linalg.pinv.singular":  # It gives the factors of a matrix of low rank.
+        product = (args[0] @ args[1].mT).detach()
+        args = (product.requires_grad_(args[0].requires_grad),)
     if info.name in ("polygamma", "einsum", "nn.functional.embedding") or (
         info.name == "where" and args[1].dtype is torch.bool
     ):

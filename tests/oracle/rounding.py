@@ -12,7 +12,7 @@ from tests.outcomes import Values
 _UNITS = 4
 SUMS_OF_PRODUCTS = {
     *("matmul", "mm", "bmm", "mv", "dot", "vdot", "addmm", "baddbmm", "einsum", "tensordot"),
-    *("trace", "cross", "linalg.cross"),
+    *("trace", "cross", "linalg.cross", "linalg.multi_dot", "linalg.vecdot"),
     *(f"nn.functional.{name}" for name in ("linear", "conv1d", "conv2d", "conv_transpose2d")),
     "nn.functional.scaled_dot_product_attention",
 }

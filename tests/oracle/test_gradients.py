@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import tensorkit as tk
+from tests.factors import determined
 from tests.oracle.amendments import function_of
 from tests.oracle.opinfo import INFOS, arguments_of, drops_at_random, label_of, ours, path_of
 from tests.outcomes import Findings, array_of
@@ -13,6 +14,7 @@ from tests.samples import RANDOM
 # Beyond this, an op's samples are thinned evenly: some have thousands that differ in one option.
 _MAX_SAMPLES = 150
 _TOLERANCE = 1e-9
+_OF_HERMITIAN = ("linalg.cholesky", "linalg.cholesky_ex", "linalg.eigh", "linalg.eigvalsh")
 
 
 def _samples(info, most):
@@ -41,13 +43,22 @@ def _leaves(value):
     return type(value)(map(_leaves, value)) if type(value) in (list, tuple) else value
 
 
+def _results(library, path, args, kwargs):
+    if path in ("cholesky_solve", "cholesky_inverse"):  # The difference "unread triangle".
+        *others, factor = args
+        args = (*others, factor.triu() if kwargs.get("upper") else factor.tril())
+    results = determined(path, _tensors(function_of(library, path)(*args, **kwargs)))
+    # PyTorch leaves the singular values of `lstsq` out of the graph.
+    return results[:2] if path == "linalg.lstsq" else results
+
+
 def _gradients(library, path, args, kwargs):
     """Of the results' sum under uneven weights, in each argument that requires one."""
     leaves = [tensor for tensor in _tensors((args, kwargs)) if tensor.requires_grad]
     if path.endswith("_"):
         args = (args[0].clone(), *args[1:])
     terms, rng = [], np.random.default_rng(0)
-    for result in _tensors(function_of(library, path)(*args, **kwargs)):
+    for result in _results(library, path, args, kwargs):
         # Eighths are exact in every dtype.
         real, imaginary = rng.integers(-8, 24, (2, *result.shape)) / 8 + 1 / 16
         if result.requires_grad:
@@ -87,12 +98,12 @@ def _tangents(library, path, args, kwargs):
             return value
         real, imaginary = rng.integers(-8, 24, (2, *value.shape)) / 8 + 1 / 16
         tangent = library.tensor(np.array(real + 1j * imaginary if value.is_complex() else real))
-        if path == "linalg.cholesky":  # The difference "forward-mode ties".
+        if path in _OF_HERMITIAN:  # The difference "forward-mode ties".
             tangent = tangent + tangent.mH
         return forward_ad.make_dual(value.detach().clone(), tangent.to(value.dtype))
 
     with forward_ad.dual_level():
-        results = _tensors(function_of(library, path)(*dual(args), **dual(kwargs)))
+        results = _results(library, path, dual(args), dual(kwargs))
         pairs = [
             forward_ad.unpack_dual(x) for x in results if x.is_floating_point() or x.is_complex()
         ]

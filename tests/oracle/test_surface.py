@@ -25,6 +25,11 @@ _SPECIAL = """
     gammaln i0 i0e i1 i1e log1p log_ndtr log_softmax logit logsumexp multigammaln ndtr ndtri
     polygamma sinc softmax xlog1py xlogy zeta
 """
+_LINALG = """
+    cholesky_ex cond diagonal eig eigh eigvals eigvalsh inv_ex lstsq lu lu_factor lu_solve matmul
+    matrix_exp matrix_norm matrix_power matrix_rank multi_dot pinv qr solve_triangular svd svdvals
+    vander vecdot
+"""
 FAMILIES = {
     "functional": " ".join(f"nn.functional.{name}" for name in _FUNCTIONAL.split()),
     "unary": """
@@ -54,6 +59,8 @@ FAMILIES = {
     "linalg": """
         addmm baddbmm bmm cdist dot einsum matmul mm mv outer tensordot trace vdot linalg.cholesky
         linalg.cross linalg.det linalg.inv linalg.norm linalg.slogdet linalg.solve""",
+    "more_linalg": " ".join(f"linalg.{name}" for name in _LINALG.split()),
+    "more_fft": "fft.hfft fft.ihfft fft.irfftn fft.rfftn",
     "shape": """
         H T adjoint atleast_1d atleast_2d atleast_3d broadcast_shapes broadcast_tensors broadcast_to
         cat column_stack diag diag_embed diagonal dstack expand expand_as flatten flip hstack mH mT
@@ -120,7 +127,7 @@ def test_forms(path):
 def test_out(path):
     def takes_out(sample):
         scope = Scope(torch, Case())
-        for out in (torch.empty(0), (torch.empty(0), torch.empty(0))):
+        for out in (torch.empty(0), *[tuple(map(torch.empty, [0] * n)) for n in (2, 3, 4)]):
             scope["out"] = out
             try:
                 scope.run(f"T.{path}({sample}, out=out)")
@@ -201,4 +208,5 @@ def test_parameter_names(path):
         assert ours.pop() == "dtype"
     if path == "einsum":  # PyTorch's `*operands` has no keyword.
         ours.pop()
-    assert ours in theirs or set(ours) == set().union(*theirs)
+    # The docstrings of `linalg` call the input `A` where no overload does.
+    assert ours in theirs or set(ours) in (set().union(*theirs), set().union(*theirs[1:]))

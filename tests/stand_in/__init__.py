@@ -35,6 +35,7 @@ FUNCTIONS = {
 # CuPy's fail silently outside `cupyx.errstate(linalg="raise")`.
 _FALLIBLE = ("cholesky", "inv", "solve")
 FUNCTIONS |= dict.fromkeys((*_FALLIBLE, "count_nonzero", "det", "slogdet"), "")
+FUNCTIONS |= dict.fromkeys(("eig", "eigh", "eigvals", "eigvalsh", "tril"), "") | {"qr": "mode"}
 METHODS = {
     "all": "axis keepdims", "any": "axis keepdims", "argmax": "axis keepdims",
     "astype": "copy order", "copy": "order", "cumprod": "axis dtype", "cumsum": "axis dtype",
@@ -350,6 +351,26 @@ def _fourier(name):
     return function
 
 
+def _lu_factor(a, check_finite):
+    import scipy.linalg
+
+    assert a.ndim == 2 and a.size and not check_finite, "CuPy's takes one matrix"
+    return _launch("lu_factor", partial(scipy.linalg.lu_factor, check_finite=False), (a,), {})
+
+
+def _solve_triangular(a, b, lower, unit_diagonal):
+    import scipy.linalg
+
+    def kernel(a, b):  # As cuBLAS does, and LAPACK does not, it divides by a zero.
+        trsm = partial(
+            scipy.linalg.get_blas_funcs("trsm", (a,)), 1, lower=lower, diag=unit_diagonal
+        )
+        return trsm(a, b) if a.ndim == 2 else np.stack(list(map(trsm, a, b)))
+
+    assert b.size and a.shape[:-1] == b.shape[:-1], "CuPy's cannot broadcast"
+    return _launch("solve_triangular", kernel, (a, b), {})
+
+
 def _as_strided(x, shape, strides):
     raw = np.lib.stride_tricks.as_strided(x._host.view(f"V{x.itemsize}"), shape, strides)
     return ndarray(raw.view(x.dtype), x.device.id, x._memory)
@@ -451,4 +472,6 @@ def modules(device_count=lambda: DEVICE_COUNT):
     vars(special).update({name: _special(name) for name in SPECIAL.split()})
     scipy.fft = ModuleType("cupyx.scipy.fft")
     vars(scipy.fft).update({name: _fourier(name) for name in FOURIER.split()})
-    return dict(zip(names, made, strict=True)) | {"cupyx.scipy.fft": scipy.fft}
+    scipy.linalg = ModuleType("cupyx.scipy.linalg")
+    scipy.linalg.lu_factor, scipy.linalg.solve_triangular = _lu_factor, _solve_triangular
+    return dict(zip(names, made, strict=True)) | {x.__name__: x for x in (scipy.fft, scipy.linalg)}

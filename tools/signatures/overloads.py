@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import Any
 
 from tensorkit._api.forms import Entry
 from tensorkit._api.variants import Variant, variants_of
+from tensorkit._core import results
 from tensorkit._dispatch.parameters import REQUIRES_GRAD, Parameter, Role
 from tensorkit._dtypes.classes import ALL, Integer, float32, int64, members
 from tools.signatures import spelling
@@ -20,12 +23,18 @@ from tools.signatures.rows import REFUSED, Mode, Row, fallback_result, rows_for
 from tools.signatures.spelling import EVERYTHING, FAMILY_SETS, ONLY, SCALARS, VALUES
 
 _KNOWN_TENSORS = 3  # The urgency of the last rows for tensors of known dtypes.
-_OUT_TUPLES = {
-    "ValuesAndIndices": "tuple[Tensor[{0}], Tensor[Int64]]",
-    "MinAndMax": "tuple[Tensor[{0}], Tensor[{0}]]",
-    "MantissaAndExponent": "tuple[Tensor[{0}], Tensor[Int32]]",
-    "SignAndLog": "tuple[Tensor[{1}], Tensor[{2}]]",
-    "Tensor": "Tensor[{0}]",
+
+
+def _out_tuple(result: Any) -> str:
+    """The type of the `out` that takes a named tuple, with a field to fill for each variable."""
+    text = ", ".join(re.findall(r"Tensor\[\w+\]", inspect.getsource(result)))
+    for place, variable in enumerate(result.__parameters__):
+        text = text.replace(f"[{variable.__name__}]", f"[{{{place}}}]")
+    return f"tuple[{text}]"
+
+
+_OUT_TUPLES = {"Tensor": "Tensor[{0}]"} | {
+    name: _out_tuple(value) for name, value in vars(results).items() if hasattr(value, "_fields")
 }
 
 
@@ -185,7 +194,7 @@ class _Builder:
         if self.entry.takes_out and "out" not in types:
             wrapper, _, dtype = returns[:-1].partition("[")
             fits = self.base.exact and wrapper in _OUT_TUPLES
-            dtypes = (dtype, *dtype.split(", "))
+            dtypes = dtype.split(", ")
             types["out"] = f"{_OUT_TUPLES[wrapper].format(*dtypes)} | None" if fits else "None"
         for p in self.operands:
             if p.declared == "DTypeOperand":

@@ -19,7 +19,7 @@ from tensorkit._backends.arrays import (
     one_step,
     span,
 )
-from tensorkit._backends.cpu import buffers
+from tensorkit._backends.cpu import buffers, factorisations
 from tensorkit._backends.cpu.threads import get_num_threads
 from tensorkit._backends.devices import Device
 from tensorkit._backends.interrupts import preload
@@ -198,6 +198,12 @@ class CpuBackend(Backend):
         code = "D" if is_complex(arrays[0]) else "d"
         result = one_step(_by_lapack, routine, f"{code * len(arrays)}->{code}", *arrays)
         return cast(result, arrays[0].dtype)
+
+    def lu_factor(self, a: Array) -> tuple[Array, Array]:
+        return factorisations.lu_factor(a)
+
+    def solve_triangular(self, a: Array, b: Array, upper: bool, unit: bool) -> Array:
+        return factorisations.solve_triangular(a, b, upper, unit)
 
     def fold(self, ufunc: np.ufunc, array: Array, axes: Axes) -> Array:
         is_whole = len(axes) == array.ndim and array.flags.forc

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -155,6 +156,18 @@ class CudaBackend(Backend):
         elif name == "rfftn" and runtime.address_of(array) % (2 * array.itemsize):
             array = array.copy()  # cuFFT needs real input to be aligned as if it were complex.
         return runtime.fourier(name)(array, lengths, axes, norm)
+
+    def lu_factor(self, a: Array) -> tuple[Array, Array]:
+        routine = runtime.linalg().lu_factor
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of a zero pivot.
+            found = [routine(a[place], check_finite=False) for place in range(a.shape[0])]
+        packed, pivots = (np.concatenate([pair[part][None] for pair in found]) for part in (0, 1))
+        return packed, pivots
+
+    def solve_triangular(self, a: Array, b: Array, upper: bool, unit: bool) -> Array:
+        routine = partial(runtime.linalg().solve_triangular, lower=not upper, unit_diagonal=unit)
+        # The batched routine of cuBLAS is meant for small matrices.
+        return routine(a[0], b[0])[None] if a.shape[0] == 1 else routine(a, b)
 
     def linalg_errors(self) -> AbstractContextManager[object]:
         return runtime.checking_factorisations()

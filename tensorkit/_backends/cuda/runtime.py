@@ -216,6 +216,13 @@ def fourier(name: str) -> Any:
     return getattr(cupyx.scipy.fft, name)
 
 
+def linalg() -> Any:
+    preload("cupyx.scipy.linalg")
+    import cupyx.scipy.linalg
+
+    return cupyx.scipy.linalg
+
+
 def special(name: str) -> Any:
     preload("cupyx.scipy.special")
     import cupyx.scipy.special

@@ -7,12 +7,12 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple, TypeAlias
 
-from tensorkit._core.dims import axes_of
+from tensorkit._core.dims import axes_of, axis_of, broadcast_shape
 from tensorkit._core.tensor import Tensor
-from tensorkit._dispatch.annotations import Operand, Result, Spread
+from tensorkit._dispatch.annotations import Operand, Operands, Result, Spread
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_int, as_ints, wrong_type
@@ -20,11 +20,15 @@ from tensorkit._dtypes.classes import Integer
 from tensorkit._errors import ArgumentValueError, OpError
 from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.linalg.products import PRODUCT, matmul, shapes_of, widen
+from tensorkit._ops.linalg.stacks import LINALG, SYSTEM
 from tensorkit._ops.pointwise.arithmetic import mul
 from tensorkit._ops.reductions import sums
 from tensorkit._ops.shape.diagonals import diagonal
 from tensorkit._ops.shape.views import permute, reshape, squeeze
 from tensorkit._shapes.rules import products as product_shapes
+
+# The search for the best brackets takes the cube of the length.
+_LONGEST_CHAIN = 64
 
 # A letter, or for a dimension under the ellipsis its negative position there.
 Label: TypeAlias = str | int
@@ -228,3 +232,74 @@ def tensordot(a: Operand, b: Operand, dims: int | Sequence[Sequence[int]] = 2) -
     left, right = tuple(range(a.ndim)), tuple([pairs.get(n, a.ndim + n) for n in range(b.ndim)])
     output = tuple([label for label in (*left, *right) if label not in pairs.values()])
     return _evaluate([_Term(a, left), _Term(b, right)], output)
+
+
+@shape_rule(product_shapes.vecdot)
+@composite(SYSTEM, LINALG)
+def vecdot(x: Operand, y: Operand, *, dim: int = -1) -> Tensor[Result]:
+    r"""The dot products of vectors along one dimension, with the first conjugated.
+
+    .. math:: z = \sum_i \overline{x_i} \, y_i
+
+    :param x: The first vectors.
+    :param y: The second vectors, which broadcast against them.
+
+    >>> tk.linalg.vecdot(tk.tensor([[1.0, 2.0], [3.0, 4.0]]), tk.tensor([10.0, 1.0]))
+    tensor([12., 34.], dtype=float32)
+    """
+    shape = broadcast_shape([tuple(x.shape), tuple(y.shape)])
+    axis, factors = axis_of(dim, len(shape)), (widen(x).conj_physical(), widen(y))
+    if math.prod(shape) <= max(x.numel(), y.numel()):
+        return to(sums.sum(mul(*factors), (axis,)), x.dtype)
+    # As a matrix product, which never holds the broadcast terms.
+    lanes = [each[(None,) * (len(shape) - each.ndim)].movedim(axis, -1) for each in factors]
+    return to(einsum("...i,...i->...", tuple(lanes)), x.dtype)
+
+
+def _cheapest_splits(sizes: Sequence[int]) -> dict[tuple[int, int], int]:
+    """Where to part each run of matrices, of which matrix `i` is `sizes[i]` by `sizes[i + 1]`."""
+    costs, splits = {(start, start + 1): 0 for start in range(len(sizes))}, {}
+    for length in range(2, len(sizes)):
+        for start, end in enumerate(range(length, len(sizes))):
+            costs[start, end], splits[start, end] = min(
+                (costs[start, at] + costs[at, end] + sizes[start] * sizes[at] * sizes[end], at)
+                for at in range(start + 1, end)
+            )
+    return splits
+
+
+def _chain_product(matrices: Sequence[Operand]) -> Operand:
+    if len(matrices) > _LONGEST_CHAIN:
+        starts = range(0, len(matrices), _LONGEST_CHAIN)
+        return _chain_product([_chain_product(matrices[i : i + _LONGEST_CHAIN]) for i in starts])
+    splits = _cheapest_splits([matrices[0].shape[0], *[each.shape[1] for each in matrices]])
+
+    def product(start: int, end: int) -> Operand:
+        at = splits.get((start, end))
+        return matrices[start] if at is None else matmul(product(start, at), product(at, end))
+
+    return product(0, len(matrices))
+
+
+@shape_rule(product_shapes.multi_dot)
+@composite(PRODUCT, LINALG)
+def multi_dot(tensors: Operands) -> Tensor[Result]:
+    r"""The product of a chain of matrices, bracketed so as to take the fewest multiplications.
+
+    .. math:: Y = A_1 A_2 \cdots A_n
+
+    :param tensors: Two or more matrices. The first and the last may be vectors. Beyond 64, the
+        brackets are chosen within each 64.
+
+    >>> tk.linalg.multi_dot([tk.ones(100, 2), tk.ones(2, 100), tk.ones(100)])[0]
+    tensor(200., dtype=float32)
+    """
+    if len(tensors) < 2:
+        raise ArgumentValueError(f"needs at least two tensors, got {len(tensors)}")
+    first, *middle, last = map(widen, tensors)
+    matrices = [first[None] if first.ndim == 1 else first, *middle]
+    matrices.append(last[:, None] if last.ndim == 1 else last)
+    if any(a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0] for a, b in pairwise(matrices)):
+        raise OpError(f"needs a chain of matrices that fit, got shapes {shapes_of(*tensors)}")
+    shape = (*first.shape[:-1], *last.shape[1:])
+    return to(reshape(_chain_product(matrices), shape), tensors[0].dtype)

@@ -52,6 +52,11 @@ def _transformed(
     return fourier_transform(name, input, lengths, axes, norm)
 
 
+def _opposite(norm: str | None) -> str:
+    """What gives a transform in the other direction the scale that `norm` gives this one."""
+    return {"forward": "backward", "ortho": "ortho"}.get(norm or "", "forward")
+
+
 def _adjoint(
     grad: Operand,
     name: Transform,
@@ -60,7 +65,7 @@ def _adjoint(
     norm: str | None,
 ) -> Tensor[Any]:
     """The transform in the other direction, with the scale of this one."""
-    norm = {"forward": "backward", "ortho": "ortho"}.get(norm or "", "forward")
+    norm = _opposite(norm)
     if name != "irfftn":
         whole = _resize(grad, axes[-1], lengths[-1])
         return _transformed(whole, "fftn" if name == "ifftn" else "ifftn", lengths, axes, norm)
@@ -217,6 +222,44 @@ def irfft(
     return _along_one("irfftn", input, n, dim, norm)
 
 
+@shape_rule(fourier_shapes.irfft)
+@composite(_TO_REAL, _WITH_OUT)
+def hfft(
+    input: Operand,
+    n: int | None = None,
+    dim: int = -1,
+    norm: Literal["backward", "forward", "ortho"] | None = None,
+) -> Tensor[Result]:
+    r"""The real :func:`fft.fft` of a Hermitian signal, given the first half of that signal.
+
+    .. math:: y_k = \sum_{j=0}^{n-1} x_j \, e^{-2 \pi i j k / n}, \quad x_{n-j} = \overline{x_j}
+
+    :param n: The length of the whole signal. By default, ``2 * (m - 1)`` for ``m`` inputs.
+
+    >>> tk.fft.hfft(tk.tensor([1, 2, 3]))
+    tensor([ 8., -2.,  0., -2.], dtype=float32)
+    """
+    return _along_one("irfftn", input.conj_physical(), n, dim, _opposite(norm))
+
+
+@shape_rule(fourier_shapes.rfft)
+@composite(_FROM_REAL._replace(cure="use ifft"), _WITH_OUT)
+def ihfft(
+    input: Operand,
+    n: int | None = None,
+    dim: int = -1,
+    norm: Literal["backward", "forward", "ortho"] | None = None,
+) -> Tensor[Result]:
+    """The inverse of :func:`fft.hfft`: the first half of the :func:`fft.ifft` of a real input.
+
+    :param n: The length to cut the input to, or to pad it to with zeros. By default, its own.
+
+    >>> tk.fft.ihfft(tk.tensor([8, -2, 0, -2])).real
+    tensor([1., 2., 3.], dtype=float32)
+    """
+    return _along_one("rfftn", input, n, dim, _opposite(norm)).conj_physical()
+
+
 @shape_rule(fourier_shapes.fftn)
 @composite(_TO_COMPLEX, _WITH_OUT)
 def fft2(
@@ -328,6 +371,43 @@ def ifftn(
     tensor([1., 0.], dtype=float32)
     """
     return _along_several("ifftn", input, s, dim, norm)
+
+
+@shape_rule(fourier_shapes.rfftn)
+@composite(_FROM_REAL, _WITH_OUT)
+def rfftn(
+    input: Operand,
+    s: int | Sequence[int] | None = None,
+    dim: int | Sequence[int] | None = None,
+    norm: Literal["backward", "forward", "ortho"] | None = None,
+) -> Tensor[Result]:
+    """The :func:`fft.fftn` of a real signal, with only the first half of the last of ``dim``.
+
+    :param dim: The dimensions to transform. By default, as many of the last as ``s`` has, or all.
+
+    >>> tk.fft.rfftn(tk.ones(2, 4, 6)).shape
+    tensorkit.Size([2, 4, 4])
+    """
+    return _along_several("rfftn", input, s, dim, norm)
+
+
+@shape_rule(fourier_shapes.irfftn)
+@composite(_TO_REAL, _WITH_OUT)
+def irfftn(
+    input: Operand,
+    s: int | Sequence[int] | None = None,
+    dim: int | Sequence[int] | None = None,
+    norm: Literal["backward", "forward", "ortho"] | None = None,
+) -> Tensor[Result]:
+    """The real signal whose :func:`fft.rfftn` is given.
+
+    :param s: The lengths of the signal, as for :func:`fft.irfft2`.
+    :param dim: The dimensions to transform. By default, as many of the last as ``s`` has, or all.
+
+    >>> tk.fft.irfftn(tk.fft.rfftn(tk.ones(2, 4, 5)), s=(2, 4, 5)).shape
+    tensorkit.Size([2, 4, 5])
+    """
+    return _along_several("irfftn", input, s, dim, norm)
 
 
 def _frequencies(cycles: Tensor[Any], n: int, spacing: float, dtype: DType | None) -> Tensor[Any]:

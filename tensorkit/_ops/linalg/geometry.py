@@ -21,8 +21,8 @@ from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes.rules import FLOATING
 from tensorkit._errors import ArgumentValueError, OpError
 from tensorkit._ops.creation.conversion import to
-from tensorkit._ops.linalg.matrices import LINALG
 from tensorkit._ops.linalg.products import PRODUCT, matmul, shapes_of, widen
+from tensorkit._ops.linalg.stacks import LINALG
 from tensorkit._ops.reductions import sums
 from tensorkit._ops.reductions.statistics import norm_of_difference
 from tensorkit._ops.shape.joining import stack

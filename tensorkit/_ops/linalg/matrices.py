@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tensorkit._core.dims import axes_of, broadcast_shape
-from tensorkit._core.results import SignAndLog
+from tensorkit._core.dims import axes_of
+from tensorkit._core.results import FactorAndInfo, InverseAndInfo, SignAndLog
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result, Second
 from tensorkit._dispatch.kinds.composite import composite
@@ -18,35 +18,36 @@ from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_float, as_ints
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
-from tensorkit._dtypes.rule import COMMON
 from tensorkit._dtypes.rules import ACCUMULATE, INEXACT, MAGNITUDE
 from tensorkit._dtypes.terms import COMPLEX_TO_REAL
 from tensorkit._errors import ArgumentValueError, OpError
-from tensorkit._kernels import lapack
+from tensorkit._kernels import elimination, lapack
 from tensorkit._ops.creation.basics import contiguous
 from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.linalg.products import shapes_of, widen
 from tensorkit._ops.linalg.singular import singular_values, singular_vectors
+from tensorkit._ops.linalg.stacks import (
+    LINALG,
+    SYSTEM,
+    WITH_REAL,
+    as_matrices,
+    as_square,
+    flipped,
+    in_double,
+    solve_systems,
+    to_real_of,
+)
+from tensorkit._ops.linalg.triangular import left_divide
 from tensorkit._ops.reductions import sums
 from tensorkit._ops.reductions.extrema import amax, amin
 from tensorkit._ops.reductions.statistics import vector_norm
 from tensorkit._ops.shape.diagonals import diagonal
-from tensorkit._ops.shape.views import expand, permute, reshape, squeeze, transpose, unsqueeze
+from tensorkit._ops.shape.views import permute, squeeze, unsqueeze
+from tensorkit._shapes.rules import factors as factor_shapes
 from tensorkit._shapes.rules import matrices as matrix_shapes
 
-LINALG = Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET, module="linalg")
-_SIGN_AND_LOG = INEXACT.with_extra(COMPLEX_TO_REAL(COMMON))
-
-
-def _square(tensor: Operand) -> Operand:
-    """`tensor` in a dtype that LAPACK has, if it holds square matrices."""
-    if tensor.ndim < 2 or tensor.shape[-1] != tensor.shape[-2]:
-        raise OpError(f"needs a square matrix or a batch of them, got shape {shapes_of(tensor)}")
-    return widen(tensor)
-
-
-def _flip_matrix(tensor: Operand) -> Operand:
-    return transpose(tensor, -1, -2)
+_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
+_MATRIX_NORM = MAGNITUDE._replace(each=d.Inexact, widens_only=True)
 
 
 @shape_rule(matrix_shapes.trace)
@@ -90,7 +91,7 @@ def linalg_det(A: Operand) -> Tensor[Result]:
     >>> tk.linalg.det(tk.tensor([[1.0, 2.0], [3.0, 4.0]]))
     tensor(-2., dtype=float32)
     """
-    return to(_determinant(_square(A)), A.dtype)
+    return to(_determinant(as_square(A)), A.dtype)
 
 
 @shape_rule(matrix_shapes.one_for_each)
@@ -130,7 +131,7 @@ _sign_and_log.derivative(input=_through_sign_and_log).batching(
 
 
 @shape_rule(matrix_shapes.two_for_each)
-@composite(_SIGN_AND_LOG, LINALG._replace(name="slogdet"))
+@composite(WITH_REAL, LINALG._replace(name="slogdet"))
 def linalg_slogdet(A: Operand) -> SignAndLog[Result, Second]:
     r"""The determinant as a sign and the logarithm of a size, which does not overflow.
 
@@ -141,12 +142,12 @@ def linalg_slogdet(A: Operand) -> SignAndLog[Result, Second]:
     >>> tk.linalg.slogdet(tk.tensor([[1.0, 2.0], [3.0, 4.0]]))
     SignAndLog(sign=tensor(-1., dtype=float32), logabsdet=tensor(0.6931, dtype=float32))
     """
-    sign, log = _sign_and_log.several(_square(A))
+    sign, log = _sign_and_log.several(as_square(A))
     return SignAndLog(to(sign, A.dtype), to(log, COMPLEX_TO_REAL.compute(A.dtype)))
 
 
 @shape_rule(matrix_shapes.two_for_each)
-@composite(_SIGN_AND_LOG, Public(Form.WITH_EXACT_OUT))
+@composite(WITH_REAL, Public(Form.WITH_EXACT_OUT))
 def slogdet(input: Operand) -> SignAndLog[Result, Second]:
     """The same as :func:`linalg.slogdet`.
 
@@ -156,13 +157,39 @@ def slogdet(input: Operand) -> SignAndLog[Result, Second]:
     return linalg_slogdet(input)
 
 
+@shape_rule(matrix_shapes.one_for_each)
+@composite(INEXACT)
+def logdet(input: Operand) -> Tensor[Result]:
+    r"""The logarithm of the determinant. For a real matrix it is NaN where that is negative.
+
+    .. math:: y = \log \det A
+
+    >>> (2 * tk.eye(3)).logdet()
+    tensor(2.0794, dtype=float32)
+    """
+    sign, log = _sign_and_log.several(as_square(input))
+    if input.dtype.is_complex:
+        return to(sign.log() + log, input.dtype)
+    return to(log.masked_fill(sign < 0, math.nan), input.dtype)
+
+
 @structural()
 def _inverse(input: Array) -> Array:
     return lapack.inverse(input)
 
 
-_inverse.derivative(input=lambda grad, result: -(result.mH @ grad @ result.mH)).batching(
-    lambda input: _inverse(input)
+@structural()
+def _inverse_and_info(input: Array) -> tuple[Array, Array]:
+    return elimination.inverse_and_info(input)
+
+
+def _through_inverse(grad: Operand, result: Operand) -> Tensor[Any]:
+    return result.mH.matmul(grad).matmul(result.mH).neg()
+
+
+_inverse.derivative(input=_through_inverse).batching(lambda input: _inverse(input))
+_inverse_and_info.derivative(input=_through_inverse).batching(
+    lambda input: _inverse_and_info.several(input)
 )
 
 
@@ -178,7 +205,7 @@ def inv(A: Operand) -> Tensor[Result]:
     tensor([[-2.0,  1.0],
             [ 1.5, -0.5]], dtype=float32)
     """
-    return to(_inverse(_square(A)), A.dtype)
+    return to(_inverse(as_square(A)), A.dtype)
 
 
 @shape_rule(matrix_shapes.square)
@@ -192,32 +219,38 @@ def inverse(input: Operand) -> Tensor[Result]:
     return inv(input)
 
 
+@shape_rule(factor_shapes.with_info)
+@composite(INEXACT, LINALG)
+def inv_ex(A: Operand, *, check_errors: bool = False) -> InverseAndInfo[Result]:
+    """As :func:`linalg.inv`, but it reports a singular matrix in ``info`` and goes on.
+
+    ``info`` is 0 for a success, and otherwise the place of the first zero pivot, counted from 1.
+    That inverse is then not finite.
+
+    :param check_errors: Whether to raise :func:`linalg.LinAlgError` after all.
+
+    >>> tk.linalg.inv_ex(tk.stack([tk.eye(2), tk.ones(2, 2)])).info
+    tensor([0, 2], dtype=int32)
+    """
+    if check_errors:
+        return InverseAndInfo(inv(A), A.new_zeros(A.shape[:-2], dtype=d.int32))
+    found, info = _inverse_and_info.several(as_square(A))
+    return InverseAndInfo(to(found, A.dtype), info)
+
+
 @structural()
 def _solution(matrices: Array, sides: Array) -> Array:
     return lapack.solution(matrices, sides)
 
 
-def _solve_systems(matrices: Operand, sides: Operand) -> Operand:
-    batch = broadcast_shape([tuple(matrices.shape[:-2]), tuple(sides.shape[:-2])])
-    rows, columns = sides.shape[-2:]
-    if not batch or math.prod(matrices.shape[:-2]) != 1:
-        return _solution(
-            expand(matrices, (*batch, rows, rows)), expand(sides, (*batch, rows, columns))
-        )
-    # One matrix is factorised once, with every right-hand side as a column.
-    every = reshape(_flip_matrix(sides), (math.prod(batch) * columns, rows))
-    found = _solution(reshape(matrices, (rows, rows)), _flip_matrix(every))
-    return _flip_matrix(reshape(_flip_matrix(found), (*batch, columns, rows)))
-
-
 _solution.derivative(
     matrices=lambda grad, matrices, result: -(_solution(matrices.mH, grad) @ result.mH),
     sides=lambda grad, matrices: _solution(matrices.mH, grad),
-).batching(lambda matrices, sides, narrow: _solve_systems(matrices, sides))
+).batching(lambda matrices, sides, narrow: solve_systems(_solution, matrices, sides))
 
 
 @shape_rule(matrix_shapes.solve)
-@composite(INEXACT._replace(same=True), LINALG)
+@composite(SYSTEM, LINALG)
 def solve(A: Operand, B: Operand, *, left: bool = True) -> Tensor[Result]:
     """The solution of a square system of linear equations, or of each in a batch.
 
@@ -232,7 +265,7 @@ def solve(A: Operand, B: Operand, *, left: bool = True) -> Tensor[Result]:
     >>> tk.linalg.solve(tk.tensor([[2.0, 0.0], [1.0, 1.0]]), tk.tensor([4.0, 5.0]))
     tensor([2., 3.], dtype=float32)
     """
-    matrices, are_vectors = _square(A), B.ndim == 1 or B.shape == A.shape[:-1]
+    matrices, are_vectors = as_square(A), B.ndim == 1 or B.shape == A.shape[:-1]
     sides = unsqueeze(widen(B), -1) if are_vectors else widen(B)
     if are_vectors and not left:
         raise OpError("cannot take vectors for B with left=False; use B.unsqueeze(-2)")
@@ -240,9 +273,9 @@ def solve(A: Operand, B: Operand, *, left: bool = True) -> Tensor[Result]:
         equation = "A X = B" if left else "X A = B"
         raise OpError(f"needs shapes that fit {equation}, got {shapes_of(A, B)}")
     if left:
-        found = _solve_systems(matrices, sides)
+        found = solve_systems(_solution, matrices, sides)
     else:
-        found = _flip_matrix(_solve_systems(_flip_matrix(matrices), _flip_matrix(sides)))
+        found = flipped(solve_systems(_solution, flipped(matrices), flipped(sides)))
     return contiguous(to(squeeze(found, (-1,)) if are_vectors else found, A.dtype))
 
 
@@ -257,7 +290,8 @@ def _through_factor(grad: Operand, result: Operand, upper: bool) -> Tensor[Any]:
     """As in PyTorch, the matrix is taken to stay Hermitian, so both triangles get a gradient."""
     factor = result if upper else result.mH
     lower = factor.matmul(grad.mH if upper else grad).tril()
-    return _solution(factor, _solution(factor, (lower + lower.tril(-1).mH) / 2).mH).mH
+    half = left_divide(factor, (lower + lower.tril(-1).mH) / 2, upper=True)
+    return left_divide(factor, half.mH, upper=True).mH
 
 
 _factor.derivative(input=_through_factor).batching(lambda input, upper: _factor(input, upper))
@@ -279,7 +313,42 @@ def cholesky(A: Operand, *, upper: bool = False) -> Tensor[Result]:
     tensor([[2., 0.],
             [1., 3.]], dtype=float32)
     """
-    return to(_factor(_square(A), upper), A.dtype)
+    return to(_factor(as_square(A), upper), A.dtype)
+
+
+@structural()
+def _factor_and_info(input: Array) -> tuple[Array, Array]:
+    return lapack.lower_factor_and_info(input)
+
+
+_factor_and_info.derivative(input=lambda grad, result: _through_factor(grad, result, False))
+_factor_and_info.batching(lambda input: _factor_and_info.several(input))
+
+
+@shape_rule(factor_shapes.with_info)
+@composite(INEXACT, LINALG)
+def cholesky_ex(
+    input: Operand, *, upper: bool = False, check_errors: bool = False
+) -> FactorAndInfo[Result]:
+    """As :func:`linalg.cholesky`, but it reports a failure in ``info`` and goes on.
+
+    ``info`` is 0 for a success, and otherwise the size of the first leading square that is not
+    positive definite. That factor is then unfinished.
+
+    :param input: A square matrix, or a batch of them in the last two dimensions.
+    :param upper: Whether to return :math:`L^H` in place of :math:`L`.
+    :param check_errors: Whether to raise :func:`linalg.LinAlgError` after all.
+
+    >>> tk.linalg.cholesky_ex(tk.stack([tk.eye(2), tk.ones(2, 2)])).info
+    tensor([0, 2], dtype=int32)
+    """
+    if check_errors:
+        found = cholesky(input, upper=upper)
+        return FactorAndInfo(found, input.new_zeros(input.shape[:-2], dtype=d.int32))
+    matrices = as_square(input)
+    found, info = _factor_and_info.several(matrices.mH if upper else matrices)
+    found = flipped(found).conj_physical() if upper else found
+    return FactorAndInfo(contiguous(to(found, input.dtype)), info)
 
 
 def _matrix_norm(matrices: Operand, ord: float | str) -> Operand:
@@ -296,7 +365,7 @@ def _matrix_norm(matrices: Operand, ord: float | str) -> Operand:
 
 
 @shape_rule(matrix_shapes.norm)
-@composite(MAGNITUDE._replace(each=d.Inexact, widens_only=True), LINALG)
+@composite(_MATRIX_NORM, LINALG)
 def norm(
     input: Operand,
     ord: float | Literal["fro", "nuc"] | None = None,
@@ -327,7 +396,7 @@ def norm(
     if len(dims) == 1 and not isinstance(ord, str):
         length = 2 if isinstance(order, str) else order
         return vector_norm(input, length, dims, keepdim, dtype=dtype)
-    if order not in ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf):
+    if order not in _ORDERS:
         raise ArgumentValueError(f"has no matrix norm of order {ord!r}")
     if len(dims) == 1 or input.ndim < 2:
         raise ArgumentValueError(f"needs two dimensions for the matrix norm of order {order!r}")
@@ -339,3 +408,60 @@ def norm(
     if keepdim:
         result = unsqueeze(unsqueeze(result, min(axes)), max(axes))
     return to(result, COMPLEX_TO_REAL.compute(compute))
+
+
+@shape_rule(factor_shapes.matrix_norm)
+@composite(_MATRIX_NORM, LINALG)
+def matrix_norm(
+    input: Operand,
+    ord: float | Literal["fro", "nuc"] = "fro",
+    dim: int | Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
+) -> Tensor[Result]:
+    """The norm of a matrix, or of each in a batch.
+
+    :param ord: One of the orders for matrices that :func:`linalg.norm` lists.
+    :param dim: The two dimensions that count rows and columns.
+    :param dtype: A wider dtype of the same kind to compute in.
+
+    >>> tk.linalg.matrix_norm(tk.tensor([[3.0, 0.0], [0.0, -4.0]]), "nuc")
+    tensor(7., dtype=float32)
+    """
+    if input.ndim < 2 or len(as_ints("dim", dim)) != 2:
+        raise OpError(f"needs two dimensions, got dim={dim} for shape {shapes_of(input)}")
+    return norm(
+        input, ord if isinstance(ord, str) else as_float("ord", ord), dim, keepdim, dtype=dtype
+    )
+
+
+@shape_rule(factor_shapes.cond)
+@composite(MAGNITUDE, LINALG)
+def cond(input: Operand, p: float | Literal["fro", "nuc"] | None = None) -> Tensor[Result]:
+    r"""The condition number: the most by which solving with a matrix magnifies a relative error.
+
+    .. math:: \kappa = \lVert A \rVert_p \, \lVert A^{-1} \rVert_p
+
+    :param input: A matrix, or a batch of them. It must be square unless the order is 2 or -2.
+    :param p: An order of :func:`linalg.matrix_norm`. The default is 2, which gives the largest
+        singular value over the smallest.
+
+    >>> tk.linalg.cond(tk.tensor([[8.0, 0.0], [0.0, 2.0]]))
+    tensor(4., dtype=float32)
+    """
+    order = 2 if p is None else p if isinstance(p, str) else as_float("p", p)
+    if order not in _ORDERS:
+        raise ArgumentValueError(f"has no matrix norm of order {p!r}")
+    matrices = in_double((as_matrices if order in (2, -2) else as_square)(input))
+    if not min(input.shape[-2:]):
+        return to_real_of(matrices.real.sum((-2, -1)), input)
+    if order not in (2, -2, "nuc"):
+        sizes = [matrix_norm(x, order) for x in (matrices, _inverse_and_info.several(matrices)[0])]
+        found = sizes[0] * sizes[1]
+        return to_real_of(found.masked_fill(found.isnan(), math.inf), input)
+    values = singular_values(matrices)
+    if order == "nuc":
+        return to_real_of(values.sum(-1) * values.reciprocal().sum(-1), input)
+    largest, smallest = values[..., 0], values[..., -1]
+    return to_real_of(largest / smallest if order == 2 else smallest / largest, input)

@@ -74,6 +74,24 @@ diagonal.derivative(input=_on_diagonal).batching(
 _diagonal = diagonal  # For ops with a parameter of that name.
 
 
+@shape_rule(view_shapes.diagonal)
+@composite(ANY, Public(Form.FUNCTION, module="linalg", name="diagonal"))
+def linalg_diagonal(
+    A: Operand, *, offset: int = 0, dim1: int = -2, dim2: int = -1
+) -> Tensor[Result]:
+    """As :func:`diagonal`, but by default of the last two dimensions.
+
+    :param A: A matrix, or a batch of them.
+    :param offset: Which diagonal: 0 is the main one, and positive ones lie above it.
+    :param dim1: The dimension that counts rows.
+    :param dim2: The dimension that counts columns.
+
+    >>> tk.linalg.diagonal(tk.arange(4).reshape(1, 2, 2))
+    tensor([[0, 3]], dtype=int64)
+    """
+    return diagonal(A, offset, dim1, dim2)
+
+
 @shape_rule(view_shapes.diag_embed)
 @structural()
 def diag_embed(input: Array, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Array:

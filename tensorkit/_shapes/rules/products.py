@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 
 from tensorkit._shapes.checks import (
     Dims,
@@ -15,6 +16,7 @@ from tensorkit._shapes.checks import (
     last,
     listed,
     of_rank,
+    reduced,
     require,
 )
 from tensorkit._shapes.shape import REST, SCALAR, Item, Shape, ShapeError
@@ -139,6 +141,19 @@ def tensordot(a: Shape, b: Shape, dims: Dim | Sequence[Dims]) -> Shape:
         if all(size != 1 and is_firm(size) for size in (a[first], b[second])):
             agree(a[first], b[second], _CONTRACTS)
     return Shape(*kept)
+
+
+def vecdot(x: Shape, y: Shape, dim: Dim) -> Shape:
+    return reduced(broadcast(x, y), dim)
+
+
+def multi_dot(tensors: Sequence[Shape]) -> Shape:
+    if not isinstance(tensors, tuple | list) or not all(isinstance(x, Shape) for x in tensors):
+        raise Undecided
+    require(len(tensors) > 1, "needs at least two tensors")
+    first, *middle, final = tensors
+    require(first.least_rank <= 2 and final.least_rank <= 2, "needs vectors or matrices")
+    return reduce(matmul, [first, *[Shape(*of_rank(x, 2, "matrices")) for x in middle], final])
 
 
 def cross(input: Shape, other: Shape, dim: Dim | None) -> Shape:

@@ -6,6 +6,7 @@ from tests.oracle.amendments.registry import amends
 
 TRANSFORMS = """
     fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn
+    fft.rfftn fft.irfftn fft.hfft fft.ihfft
 """
 
 
