@@ -5,6 +5,7 @@
 from builtins import bool as _bool, float as _float, int as _int
 from collections.abc import Sequence
 from typing import Any, Literal, overload
+from tensorkit._api import functions as _functions
 from tensorkit._core.results import SignAndLog, FactorAndInfo, InverseAndInfo, QR, PLU, LUAndPivots, Eigenpairs, SVD, LeastSquares
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import markers as _m
@@ -44,8 +45,6 @@ def vector_norm(x: _Of[Floating], ord: _float = 2, dim: _int | Sequence[_int] | 
 def vector_norm(x: _Of[Complex32], ord: _float = 2, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: Complex32, out: Tensor[Float16] | None = None) -> Tensor[Float16]: ...
 @overload
 def vector_norm(x: Tensor[_AFloating], ord: _float = 2, dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: _AFloating, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]: ...
-def matmul(input: Tensor[_ANumber], other: Tensor[_ANumber], *, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
-    """The same as `matmul`."""
 def vecdot(x: Tensor[_AInexact], y: Tensor[_AInexact], *, dim: _int = -1, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
     """The dot products of vectors along one dimension, with the first conjugated."""
 @overload
@@ -275,3 +274,4 @@ def vander(x: _Of[Integer], *, N: _int | None = None) -> Tensor[Int64]: ...
 def vander(x: _Of[Number], *, N: _int | None = None) -> Tensor[Number]: ...
 def cross(input: Tensor[_ANumber], other: Tensor[_ANumber], *, dim: _int = -1, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
     """The cross product of vectors of three elements."""
+matmul = _functions.matmul

@@ -13,7 +13,7 @@ from tensorkit._backends.dlpack import Exporter
 from tensorkit._dispatch.annotations import IndexTensors
 from tensorkit._dispatch.generator import Generator
 from tensorkit._core.layouts import MemoryFormat
-from tensorkit._core.results import ValuesAndIndices, MinAndMax, MantissaAndExponent, SignAndLog
+from tensorkit._core.results import ValuesAndIndices, MinAndMax, MantissaAndExponent, SignAndLog, USV
 from tensorkit._core.size import Size
 from tensorkit._core.tensor import D, E, Tensor
 from tensorkit._dtypes import markers as _m
@@ -7639,6 +7639,10 @@ def einsum(equation: str, *operands: Tensor[_ANumber]) -> Tensor[_ANumber]:
 def einsum(equation: str, operands: Sequence[Tensor[_ANumber]], /) -> Tensor[_ANumber]: ...
 def tensordot(a: Tensor[_ANumber], b: Tensor[_ANumber], dims: _int | Sequence[Sequence[_int]] = 2, *, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
     """Add up products over pairs of dimensions. The result has the rest of `a`'s, then `b`'s."""
+def cholesky_solve(input: Tensor[_AInexact], input2: Tensor[_AInexact], upper: _bool = False, *, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+    """The solution of a system whose matrix is given by its `linalg.cholesky` factor."""
+def cholesky_inverse(input: Tensor[_AInexact], upper: _bool = False, *, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+    """The inverse of a matrix that is given by its `linalg.cholesky` factor."""
 @overload
 def trace(input: Tensor[_NotBool]) -> Tensor[Any]:
     """The sum of a matrix's diagonal. Integers add up in int64."""
@@ -7665,8 +7669,46 @@ def slogdet(input: _Of[Complex128], *, out: tuple[Tensor[Complex128], Tensor[Flo
 def slogdet(input: Tensor[_AComplex], *, out: tuple[Tensor[_AComplex], Tensor[_m.floating.ComplexToReal[_AComplex]]] | None = None) -> SignAndLog[_AComplex, _m.floating.ComplexToReal[_AComplex]]: ...
 @overload
 def slogdet(input: Tensor[_AInexact], *, out: tuple[Tensor[_AInexact], Tensor[_m.floating.ComplexToReal[_AInexact]]] | None = None) -> SignAndLog[_AInexact, _m.floating.ComplexToReal[_AInexact]]: ...
+def logdet(input: Tensor[_AInexact]) -> Tensor[_AInexact]:
+    """The logarithm of the determinant. For a real matrix it is NaN where that is negative."""
 def inverse(input: Tensor[_AInexact], *, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
     """The same as `linalg.inv`."""
+@overload
+def svd(input: Tensor[_FloatingOrComplex], some: _bool = True, compute_uv: _bool = True, *, out: tuple[Tensor[Any], Tensor[Any], Tensor[Any]] | None = None) -> USV[Any, Any]:
+    """The older form of `linalg.svd`, which gives :math:`V` in place of :math:`V^H`."""
+@overload
+def svd(input: Tensor[_AFloating], some: _bool = True, compute_uv: _bool = True, *, out: tuple[Tensor[_AFloating], Tensor[_AFloating], Tensor[_AFloating]] | None = None) -> USV[_AFloating, _AFloating]: ...
+@overload
+def svd(input: _Of[Complex32], some: _bool = True, compute_uv: _bool = True, *, out: tuple[Tensor[Complex32], Tensor[Float16], Tensor[Complex32]] | None = None) -> USV[Complex32, Float16]: ...
+@overload
+def svd(input: _Of[Complex64], some: _bool = True, compute_uv: _bool = True, *, out: tuple[Tensor[Complex64], Tensor[Float32], Tensor[Complex64]] | None = None) -> USV[Complex64, Float32]: ...
+@overload
+def svd(input: _Of[Complex128], some: _bool = True, compute_uv: _bool = True, *, out: tuple[Tensor[Complex128], Tensor[Float64], Tensor[Complex128]] | None = None) -> USV[Complex128, Float64]: ...
+@overload
+def svd(input: Tensor[_AComplex], some: _bool = True, compute_uv: _bool = True, *, out: tuple[Tensor[_AComplex], Tensor[_m.floating.ComplexToReal[_AComplex]], Tensor[_AComplex]] | None = None) -> USV[_AComplex, _m.floating.ComplexToReal[_AComplex]]: ...
+@overload
+def svd(input: Tensor[_AInexact], some: _bool = True, compute_uv: _bool = True, *, out: tuple[Tensor[_AInexact], Tensor[_m.floating.ComplexToReal[_AInexact]], Tensor[_AInexact]] | None = None) -> USV[_AInexact, _m.floating.ComplexToReal[_AInexact]]: ...
+@overload
+def pca_lowrank(A: Tensor[_FloatingOrComplex], q: _int | None = None, center: _bool = True, niter: _int = 2) -> tuple[Tensor[Any], Tensor[Any], Tensor[Any]]:
+    """The leading principal components, estimated from a random projection, as `U, S, V`."""
+@overload
+def pca_lowrank(A: Tensor[_AFloating], q: _int | None = None, center: _bool = True, niter: _int = 2) -> tuple[Tensor[_AFloating], Tensor[_AFloating], Tensor[_AFloating]]: ...
+@overload
+def pca_lowrank(A: _Of[Complex32], q: _int | None = None, center: _bool = True, niter: _int = 2) -> tuple[Tensor[Complex32], Tensor[Float16], Tensor[Complex32]]: ...
+@overload
+def pca_lowrank(A: _Of[Complex64], q: _int | None = None, center: _bool = True, niter: _int = 2) -> tuple[Tensor[Complex64], Tensor[Float32], Tensor[Complex64]]: ...
+@overload
+def pca_lowrank(A: _Of[Complex128], q: _int | None = None, center: _bool = True, niter: _int = 2) -> tuple[Tensor[Complex128], Tensor[Float64], Tensor[Complex128]]: ...
+@overload
+def pca_lowrank(A: Tensor[_AComplex], q: _int | None = None, center: _bool = True, niter: _int = 2) -> tuple[Tensor[_AComplex], Tensor[_m.floating.ComplexToReal[_AComplex]], Tensor[_AComplex]]: ...
+@overload
+def pca_lowrank(A: Tensor[_AInexact], q: _int | None = None, center: _bool = True, niter: _int = 2) -> tuple[Tensor[_AInexact], Tensor[_m.floating.ComplexToReal[_AInexact]], Tensor[_AInexact]]: ...
+def pinverse(input: Tensor[_AInexact], rcond: _float = 1e-15) -> Tensor[_AInexact]:
+    """The same as `linalg.pinv`, with another default tolerance."""
+def matrix_power(input: Tensor[_ANumber], n: _int, *, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
+    """The same as `linalg.matrix_power`."""
+def matrix_exp(input: Tensor[_AInexact]) -> Tensor[_AInexact]:
+    """The same as `linalg.matrix_exp`."""
 def cross(input: Tensor[_ANumber], other: Tensor[_ANumber], dim: _int | None = None, *, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
     """As `linalg.cross`, but by default along the first dimension of length 3."""
 def cdist(x1: Tensor[_AFloating], x2: Tensor[_AFloating], p: _float = 2.0, compute_mode: Literal["use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"] = "use_mm_for_euclid_dist_if_necessary") -> Tensor[_AFloating]:

@@ -13,7 +13,7 @@ from tensorkit._dispatch.annotations import Index, IndexTensors
 from tensorkit._dispatch.generator import Generator
 from tensorkit._core.graph import GradFn
 from tensorkit._core.layouts import MemoryFormat
-from tensorkit._core.results import ValuesAndIndices, MinAndMax, MantissaAndExponent, SignAndLog
+from tensorkit._core.results import ValuesAndIndices, MinAndMax, MantissaAndExponent, SignAndLog, USV
 from tensorkit._core.size import Size
 from tensorkit._core.tensor import E, Tensor
 from tensorkit._dtypes import markers as _m
@@ -5100,6 +5100,10 @@ class TensorOf(Generic[D]):
         """In place: As `addmm`, for two batches of equally many matrices."""
     @overload
     def baddbmm_(self: _Of[Complex], batch1: Tensor[D], batch2: Tensor[D], *, beta: _AnyNumberValue = 1, alpha: _AnyNumberValue = 1) -> Tensor[D]: ...
+    def cholesky_solve(self: _Of[Inexact], input2: Tensor[D], upper: _bool = False) -> Tensor[D]:
+        """The solution of a system whose matrix is given by its `linalg.cholesky` factor."""
+    def cholesky_inverse(self: _Of[Inexact], upper: _bool = False) -> Tensor[D]:
+        """The inverse of a matrix that is given by its `linalg.cholesky` factor."""
     @overload
     def trace(self: TensorOf[_NotBool]) -> Tensor[Any]:
         """The sum of a matrix's diagonal. Integers add up in int64."""
@@ -5126,8 +5130,31 @@ class TensorOf(Generic[D]):
     def slogdet(self: _Of[Complex]) -> SignAndLog[D, _m.floating.ComplexToReal[D]]: ...
     @overload
     def slogdet(self: _Of[Inexact]) -> SignAndLog[D, _m.floating.ComplexToReal[D]]: ...
+    def logdet(self: _Of[Inexact]) -> Tensor[D]:
+        """The logarithm of the determinant. For a real matrix it is NaN where that is negative."""
     def inverse(self: _Of[Inexact]) -> Tensor[D]:
         """The same as `linalg.inv`."""
+    @overload
+    def svd(self: TensorOf[_FloatingOrComplex], some: _bool = True, compute_uv: _bool = True) -> USV[Any, Any]:
+        """The older form of `linalg.svd`, which gives :math:`V` in place of :math:`V^H`."""
+    @overload
+    def svd(self: _Of[Floating], some: _bool = True, compute_uv: _bool = True) -> USV[D, D]: ...
+    @overload
+    def svd(self: _Of[Complex32], some: _bool = True, compute_uv: _bool = True) -> USV[Complex32, Float16]: ...
+    @overload
+    def svd(self: _Of[Complex64], some: _bool = True, compute_uv: _bool = True) -> USV[Complex64, Float32]: ...
+    @overload
+    def svd(self: _Of[Complex128], some: _bool = True, compute_uv: _bool = True) -> USV[Complex128, Float64]: ...
+    @overload
+    def svd(self: _Of[Complex], some: _bool = True, compute_uv: _bool = True) -> USV[D, _m.floating.ComplexToReal[D]]: ...
+    @overload
+    def svd(self: _Of[Inexact], some: _bool = True, compute_uv: _bool = True) -> USV[D, _m.floating.ComplexToReal[D]]: ...
+    def pinverse(self: _Of[Inexact], rcond: _float = 1e-15) -> Tensor[D]:
+        """The same as `linalg.pinv`, with another default tolerance."""
+    def matrix_power(self: _Of[Number], n: _int) -> Tensor[D]:
+        """The same as `linalg.matrix_power`."""
+    def matrix_exp(self: _Of[Inexact]) -> Tensor[D]:
+        """The same as `linalg.matrix_exp`."""
     def cross(self: _Of[Number], other: Tensor[D], dim: _int | None = None) -> Tensor[D]:
         """As `linalg.cross`, but by default along the first dimension of length 3."""
     def backward(self, gradient: Tensor[Any] | None = None, retain_graph: _bool | None = None, create_graph: _bool = False, inputs: Tensor[Any] | Sequence[Tensor[Any]] | None = None) -> None:

@@ -22,6 +22,7 @@ DEPEND_ON_VALUES = {
 # Refusals that no shape foretells: how many elements a mask selects, an index, or the layout.
 ABOUT_VALUES = (
     r"elements in source|selection of shape \(\d\d,\)|got index 1 for dimension|contiguous|strides"
+    r"|pivots from 1"
 )
 # A change to any other int may be refused for a reason that has nothing to do with shapes.
 SHAPE_OPTIONS = {
@@ -50,6 +51,8 @@ def _faults(op, arguments, rng, must_refuse):
     # `view` to another dtype has a shape that depends on the two dtypes.
     is_told_all = not any(value is UNKNOWN for value in values.values())
     exactly = is_told_all and ("rank" if op.path in DEPEND_ON_VALUES else True)
+    if arguments.get("driver") == "gelsd":  # The ranks decide whether there are residuals.
+        exactly = False
     got = trials.mapped(
         [tuple(result) if isinstance(result, tuple) else result], tk.Tensor, tk.Tensor.size
     )

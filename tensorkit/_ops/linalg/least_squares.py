@@ -243,7 +243,7 @@ def lstsq(
         errors = matrices @ found - sides
         residuals = to_real_of((errors * errors.conj()).real.sum(-2), input)
     return LeastSquares(
-        to(found.squeeze(-1) if are_vectors else found, input.dtype),
+        to(found.squeeze(-1) if b.shape == input.shape[:-1] else found, input.dtype),
         residuals,
         rank.new_empty(0) if driver == "gels" else rank,
         svdvals(input) if has_values else residuals.new_empty(0),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tensorkit._shapes.checks import Dims, agree, broadcast, last, listed, reduced, require, same
-from tensorkit._shapes.rules.matrices import batch_and_side, square
+from tensorkit._shapes.rules.matrices import batch_and_side, holds_vectors, square
 from tensorkit._shapes.shape import ANY, Shape
 from tensorkit._shapes.sizes import UNKNOWN, Dim, Undecided, known, less, smaller
 
@@ -111,7 +111,7 @@ def lstsq(input: Shape, b: Shape, driver: str | None) -> tuple[Shape, Shape, Sha
     else:  # They may be empty.
         residuals = Shape(UNKNOWN) if whole.rank == 0 else ANY
     return (
-        Shape(*whole, columns, *[width] * (not are_vectors)),
+        Shape(*whole, columns, *[width] * (not (are_vectors and holds_vectors(input, b)))),
         residuals,
         _EMPTY if driver == "gels" else batch,
         Shape(*batch, count) if has_values else _EMPTY,
