@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar, overload
 
+import numpy as np
+
 import tensorkit as tk
 from tensorkit import DType, Tensor
 from tensorkit.optim._options import WIDER, Number, check_options
@@ -62,7 +64,8 @@ def _plain(option: Any) -> Any:
     if isinstance(option, Tensor):
         is_needed = option.requires_grad and tk.is_grad_enabled()
         return option.clone().reshape(()) if is_needed else float(option)
-    return option
+    # A plan would take one of NumPy's numbers as a constant.
+    return option.item() if isinstance(option, np.generic) else option
 
 
 class PointwiseOptimizer(Optimizer):

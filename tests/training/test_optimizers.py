@@ -134,7 +134,7 @@ def test_it_runs_on_a_gpu_and_takes_state_from_the_cpu(source, gpu):
 @pytest.mark.parametrize("source", POINTWISE)
 def test_new_rates_and_counts_make_no_new_plans(source):
     optimizer = make(source, [param := start()])
-    schedule = lr_scheduler.ExponentialLR(optimizer, 0.99)
+    schedule = lr_scheduler.ExponentialLR(optimizer, np.float64(0.99))
     param.grad = tk.ones_like(param)
     cache.clear()
     for step in range(50):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 import multiprocessing
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.context import BaseContext
-from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypedDict, Unpack, overload
 
 from typing_extensions import TypeVar
 
@@ -17,7 +17,7 @@ from tensorkit.utils.data._collate import Stackable, default_collate, default_co
 from tensorkit.utils.data._fetch import Fetcher, Recipe, Signal
 from tensorkit.utils.data._pool import ParallelPass, Pool
 from tensorkit.utils.data._worker import Failure, Job, get_worker_info
-from tensorkit.utils.data.dataset import Indexable, IterableDataset, length_of
+from tensorkit.utils.data.dataset import Dataset, Indexable, IterableDataset, length_of
 from tensorkit.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
@@ -31,6 +31,8 @@ _Batch = TypeVar("_Batch", covariant=True, default=Any)
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _Input = TypeVar("_Input", bound=Tensor)
+# With the protocol `Indexable` here, pyright would remember one failed row for all the others.
+_Items: TypeAlias = Dataset[_Item] | Sequence[_Item]
 # Other attributes were worked out from these.
 _FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
 
@@ -118,7 +120,7 @@ class DataLoader(Generic[_Batch]):
     @overload
     def __init__(
         self: DataLoader[Stackable],
-        dataset: Indexable[Stackable],
+        dataset: _Items[Stackable],
         batch_size: int | None = 1,
         shuffle: bool | None = None,
         **options: Unpack[_Options],
@@ -126,7 +128,7 @@ class DataLoader(Generic[_Batch]):
     @overload
     def __init__(
         self: DataLoader[tuple[_Input, Tensor[tk.Bool]]],
-        dataset: Indexable[tuple[_Input, bool]],
+        dataset: _Items[tuple[_Input, bool]],
         batch_size: int = 1,
         shuffle: bool | None = None,
         **options: Unpack[_Options],
@@ -134,7 +136,7 @@ class DataLoader(Generic[_Batch]):
     @overload
     def __init__(
         self: DataLoader[tuple[_Input, Tensor[tk.Int64]]],
-        dataset: Indexable[tuple[_Input, int]],
+        dataset: _Items[tuple[_Input, int]],
         batch_size: int = 1,
         shuffle: bool | None = None,
         **options: Unpack[_Options],
