@@ -66,7 +66,9 @@ def test_arrays_and_lists(tmp_path, checker):
 
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
 def test_cases(tmp_path, checker):
-    names = "gradients jagged on_dask compiled unknown narrowing families subclasses habits"
+    names = (
+        "gradients training jagged on_dask compiled unknown narrowing families subclasses habits"
+    )
     for name in names.split():
         shutil.copy(CASES / f"{name}.py", tmp_path)
     assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -54,6 +54,12 @@ OBJECTS = (
     *("from_dask", "Tensor.to_dask", "Tensor.compute", "Tensor.persist"),
     *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError", "ShapeError"),
 )
+# The packages that have a page each, of all the names in their `__all__`.
+PACKAGES = {
+    "optim": "optimisers",
+    "optim.lr_scheduler": "schedulers",
+    "utils.data": "datasets_and_loaders",
+}
 _TYPES = [
     f"{name}Tensor"
     for name in ["Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool"]
@@ -156,15 +162,29 @@ def _op_item(op: Op) -> Item:
     )
 
 
+def _parameters_of(function: Callable[..., object]) -> str:
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    return f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
+
+
 def _object_item(path: str) -> Item:
     thing = attrgetter(path)(tensorkit)
     signature = path.replace("Tensor.", "x.") if path.startswith("Tensor.") else f"tk.{path}"
     if inspect.isfunction(thing) or path in ("device", "finfo", "iinfo", "Generator"):
-        parameters = [p for p in inspect.signature(thing).parameters.values() if p.name != "self"]
-        signature += f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
+        signature += _parameters_of(thing)
     return Item(
         "objects", path, path, inspect.getdoc(thing) or "", signature, OTHER_NAMES.get(path, ())
     )
+
+
+def _package_items(package: str) -> Iterator[Item]:
+    owner = attrgetter(package)(tensorkit)
+    for name in sorted(owner.__all__):
+        if not inspect.ismodule(thing := getattr(owner, name)):
+            item = _object_item(f"{package}.{name}")._replace(page=PACKAGES[package])
+            if inspect.isclass(thing) and inspect.isfunction(thing.__init__):
+                item = item._replace(signature=item.signature + _parameters_of(thing.__init__))
+            yield item
 
 
 def _family_order(op: Op) -> int:
@@ -175,12 +195,13 @@ def _family_order(op: Op) -> int:
 
 def items() -> list[Item]:
     ops = sorted(REGISTRY.values(), key=_family_order)
-    return [*map(_object_item, OBJECTS), *map(_op_item, ops)]
+    members = [item for package in PACKAGES for item in _package_items(package)]
+    return [*map(_object_item, OBJECTS), *members, *map(_op_item, ops)]
 
 
 def navigation() -> dict[str, list[str]]:
     """The pages of each group of ops, by the group's title."""
-    groups: dict[str, dict[str, None]] = {}
+    groups = {"Training": dict.fromkeys(f"{page}.md" for page in PACKAGES.values())}
     for op in sorted(REGISTRY.values(), key=_family_order):
         package, _, page = op.declaration.__module__.rpartition(".")
         title = (
