@@ -203,6 +203,21 @@ DIFFERENCES = {
         "T.nn.functional.conv1d(T.ones(2, 1, 1), T.tensor([[[inf, 1.0]]]), padding=1)[0]",
         "T.tensor([[nan, inf]])",
     ),
+    "soft margin": Difference(
+        "T.nn.functional.soft_margin_loss(T.tensor([-100.0]), T.ones(1))",
+        "T.tensor(100.0)",
+    ),
+    "bag frequencies": Difference(
+        "w = T.ones(3, 1, requires_grad=True); i = T.tensor([[2, 1, 1, 2, 2, 0]]); "
+        "y = T.nn.functional.embedding_bag(i, w, scale_grad_by_freq=True, mode='sum'); "
+        "T.autograd.grad(y.sum(), w)[0]",
+        "T.ones(3, 1)",
+    ),
+    "one column": Difference(
+        "x = T.arange(2.0).view(1, 1, 2, 1).expand(1, 1, 2, 2); "
+        "T.nn.functional.interpolate(x, (4, 1), mode='bilinear', antialias=True).flatten()",
+        "T.tensor([0.0, 0.25, 0.75, 1.0])",
+    ),
     "close points": Difference(
         "x = T.arange(30.0)[:, None] + 1e5; T.cdist(x, x)[0]",
         "T.arange(30.0)",

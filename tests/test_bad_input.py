@@ -170,7 +170,7 @@ def _spoiled(call):
                 yield f"{call.sample}, {prefix}{odd}"
 
 
-@pytest.mark.filterwarnings("ignore:a loss broadcasts")
+@pytest.mark.filterwarnings("ignore:a loss broadcasts", "ignore:dropout by channels")
 @pytest.mark.parametrize("path", OPS)
 def test_any_argument_gives_a_result_or_our_error(path):
     findings = Findings()

@@ -11,7 +11,15 @@ from tensorkit._dispatch.op import Op, op_of, ops_of
 from tensorkit._ops.creation import basics, conversion, factories
 from tensorkit._ops.indexing import brackets
 from tensorkit._ops.linalg import contractions, products
-from tensorkit._ops.nn import layer_activation, layers, losses, normalization
+from tensorkit._ops.nn import (
+    hard_activation,
+    layer_activation,
+    layers,
+    likelihood_losses,
+    losses,
+    margin_losses,
+    normalization,
+)
 from tensorkit._ops.pointwise import (
     activation,
     arithmetic,
@@ -64,11 +72,21 @@ _COMPOSITES = ops_of(
     layer_activation.relu, layer_activation.leaky_relu, layer_activation.prelu,
     layer_activation.elu, layer_activation.sigmoid, layer_activation.tanh, layer_activation.softmax,
     layer_activation.log_softmax,
+    layer_activation.softmin, layer_activation.celu, layer_activation.selu, layer_activation.mish,
+    layer_activation.softsign, layer_activation.glu,
+    hard_activation.hardtanh, hard_activation.relu6, hard_activation.hardsigmoid,
+    hard_activation.hardswish, hard_activation.threshold, hard_activation.softshrink,
     activation.silu,
     layers.linear,
     normalization.layer_norm, normalization.rms_norm, normalization.normalize,
-    normalization.cosine_similarity,
+    normalization.cosine_similarity, normalization.pairwise_distance, normalization.group_norm,
     losses.mse_loss, losses.l1_loss, losses.binary_cross_entropy_with_logits,
+    losses.binary_cross_entropy, losses.smooth_l1_loss, losses.huber_loss,
+    likelihood_losses.kl_div, likelihood_losses.poisson_nll_loss,
+    likelihood_losses.gaussian_nll_loss,
+    margin_losses.soft_margin_loss, margin_losses.hinge_embedding_loss,
+    margin_losses.margin_ranking_loss, margin_losses.cosine_embedding_loss,
+    margin_losses.triplet_margin_loss,
 )  # fmt: skip
 
 # What a supported op still refuses.

@@ -21,7 +21,14 @@ from tensorkit._jagged.rules import (
 )
 from tensorkit._jagged.widening import widen_for_loss, widen_for_pointwise
 from tensorkit._ops.creation import basics, conversion, distributions, factories, random
-from tensorkit._ops.nn import layer_activation, layers, losses
+from tensorkit._ops.nn import (
+    hard_activation,
+    layer_activation,
+    layers,
+    likelihood_losses,
+    losses,
+    margin_losses,
+)
 from tensorkit._ops.pointwise import (
     activation,
     arithmetic,
@@ -100,7 +107,11 @@ def _broadcast(
     backward.requires_grad_, layer_activation.relu, layer_activation.relu_,
     layer_activation.leaky_relu, layer_activation.leaky_relu_, layer_activation.elu,
     layer_activation.elu_, layer_activation.sigmoid, layer_activation.tanh, activation.silu,
-    layers.dropout,
+    layer_activation.celu, layer_activation.celu_, layer_activation.selu, layer_activation.selu_,
+    layer_activation.mish, layer_activation.softsign, hard_activation.hardtanh,
+    hard_activation.hardtanh_, hard_activation.relu6, hard_activation.hardsigmoid,
+    hard_activation.hardswish, hard_activation.threshold, hard_activation.threshold_,
+    hard_activation.softshrink, layers.dropout,
 )  # fmt: skip
 def elementwise(op: Op, arguments: Arguments, destination: Destination | None = None) -> Any:
     if op is op_of(selection.where) and arguments["input"] is None and arguments["other"] is None:
@@ -122,7 +133,12 @@ def elementwise(op: Op, arguments: Arguments, destination: Destination | None = 
     return targets[0]
 
 
-@rule(losses.mse_loss, losses.l1_loss, losses.binary_cross_entropy_with_logits)
+@rule(
+    losses.mse_loss, losses.l1_loss, losses.binary_cross_entropy_with_logits,
+    losses.binary_cross_entropy, losses.smooth_l1_loss, losses.huber_loss,
+    likelihood_losses.poisson_nll_loss, margin_losses.soft_margin_loss,
+    margin_losses.hinge_embedding_loss,
+)  # fmt: skip
 def _loss(op: Op, arguments: Arguments) -> Any:
     wide, dtype = widen_for_loss(op, arguments)
     model, plain = _broadcast(op, wide, [])

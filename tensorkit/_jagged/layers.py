@@ -14,7 +14,7 @@ from tensorkit._jagged.batches import Masks, Tensors, by_rows
 from tensorkit._jagged.grouping import is_worth_padding
 from tensorkit._jagged.rules import check_count, check_rows, needs_dense, only_first, rule
 from tensorkit._ops.linalg import products
-from tensorkit._ops.nn import attention, layers, normalization
+from tensorkit._ops.nn import attention, bags, layers, normalization
 from tensorkit._ops.nn import padding as pads
 from tensorkit._ops.pointwise import complex_parts
 
@@ -29,6 +29,23 @@ def _on_last_dims(op: Op, arguments: Arguments, count: int) -> Tensor[Any]:
 @rule(layers.embedding, layers.one_hot)
 def _lookup_rule(op: Op, arguments: Arguments) -> Any:
     return _on_last_dims(op, arguments, 0)
+
+
+@rule(bags.embedding_bag)
+def _bag_rule(op: Op, arguments: Arguments) -> Any:
+    shares = arguments["per_sample_weights"]
+    _, packed = only_first(op, arguments | {"per_sample_weights": None})
+    if packed.ndim != 2 or arguments["offsets"] is not None:
+        raise OpError("needs jagged indices of shape (bags, ragged), and then no offsets")
+    if shares is not None:
+        if not is_jagged(shares):
+            raise OpError("needs jagged per_sample_weights for jagged indices")
+        check_rows(packed, packed_of(shares))
+        shares = unwrap(shares)
+    plain = {"input": packed.values, "offsets": arguments["input"].offsets()}
+    return op.run(
+        arguments | plain | {"per_sample_weights": shares, "include_last_offset": True}, None
+    )
 
 
 @rule(normalization.layer_norm, normalization.rms_norm)

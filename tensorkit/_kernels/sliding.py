@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -69,10 +69,6 @@ class Windows(NamedTuple):
         return _strided_slice(inside, self.dilation, offset) if inside else slice(0)
 
 
-# What makes a signal an image.
-ONE_ROW = Windows(size=1, stride=1, dilation=1, before=0, number=1)
-
-
 def _within(low: int, high: int, step: int, count: int) -> range:
     """The numbers below `count` whose product with `step` is from `low` to `high`."""
     return range(max(-(-low // step), 0), min(high // step + 1, count))
@@ -112,60 +108,55 @@ class _Taps(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def _taps_in_plane(height: int, width: int, rows: Windows, columns: Windows) -> _Taps | None:
+def _taps_in_plane(lengths: tuple[int, ...], windows: tuple[Windows, ...]) -> _Taps | None:
     """None if a window has nothing but padding."""
-    down, across = (
-        np.add.outer(np.arange(x.number) * x.stride - x.before, np.arange(x.size) * x.dilation)
-        for x in (rows, columns)
-    )
-    down, across = down[:, None, :, None], across[None, :, None, :]
-    shape = rows.number * columns.number, -1
-    is_inside = ((down >= 0) & (down < height) & (across >= 0) & (across < width)).reshape(shape)
-    places = (down * width + across).reshape(shape)
+    places, is_inside = np.zeros((1, 1), np.int64), np.ones((1, 1), np.bool_)
+    for length, x in zip(lengths, windows, strict=True):
+        starts = np.arange(x.number)[:, None, None] * x.stride - x.before
+        own, shape = starts + np.arange(x.size) * x.dilation, (len(places) * x.number, -1)
+        places = (places[:, None, :, None] * length + own).reshape(shape)
+        is_inside = (is_inside[:, None, :, None] & (own >= 0) & (own < length)).reshape(shape)
     first = along(places, is_inside.argmax(1, keepdims=True), 1)
     return _Taps(np.where(is_inside, places, first), is_inside) if is_inside.any(1).all() else None
 
 
 def _few_taps(array: Array, windows: Sequence[Windows], most: int) -> tuple[Array, _Taps] | None:
     """The flattened planes and their taps, if one copy of all those beats a pass for each tap."""
-    rows, columns = (ONE_ROW, *windows)[-2:]
     count = math.prod(array.shape[: -len(windows)])
     count *= math.prod([each.number * each.size for each in windows])
     is_near = all(max(each) <= most for each in windows)  # Or the places could overflow.
     if not (on_host(array) and 0 < count <= most and is_near and array.size <= BLOCK):
         return None
-    height, width = (1, *array.shape[-len(windows) :])[-2:]
-    taps = _taps_in_plane(height, width, rows, columns)
-    return taps and (array.reshape(-1, height * width), taps)
+    lengths = array.shape[-len(windows) :]
+    taps = _taps_in_plane(lengths, tuple(windows))
+    return taps and (array.reshape(-1, math.prod(lengths)), taps)
 
 
 def _pooled_shape(array: Array, windows: Sequence[Windows]) -> tuple[int, ...]:
     return (*array.shape[: -len(windows)], *[each.number for each in windows])
 
 
-def _summed_in_order(array: Array, rows: Windows, columns: Windows) -> Array:
+def _summed_in_order(array: Array, windows: Sequence[Windows]) -> Array:
     """Adding row by row gives PyTorch's very bits, which matter when averages are then floored."""
-    shape = _pooled_shape(array, (rows, columns))
+    shape, sides = _pooled_shape(array, windows), len(windows)
     # NumPy would add the taps of a lone window pairwise.
-    if shape[-2:] != (1, 1) and (few := _few_taps(array, (rows, columns), _FEW_TAPS)):
+    if max(shape[-sides:]) > 1 and (few := _few_taps(array, windows, _FEW_TAPS)):
         planes, (places, is_inside) = few
         values = planes.take(places.T.copy(), 1)
         values = values if is_inside.all() else np.where(is_inside.T.copy(), values, 0)
         return np.add.reduce(values, 1, array.dtype).reshape(shape)
     result = full_array(shape, array.dtype, device_of(array), 0)
-    for _, row_targets, row_sources in rows.taps(array.shape[-2]):
-        for _, targets, sources in columns.taps(array.shape[-1]):
-            part = result[..., row_targets, targets]
-            np.add(part, array[..., row_sources, sources], out=part)
+    for taps in product(*map(Windows.taps, windows, array.shape[-sides:])):
+        _, targets, sources = zip(*taps, strict=True)
+        part = result[..., *targets]
+        np.add(part, array[..., *sources], out=part)
     return result
 
 
 def _first_maxima(array: Array, windows: Sequence[Windows]) -> Array:
     """The elements that `maxima_positions` finds. Of 0.0 and -0.0, `np.maximum` gives either."""
-    if len(windows) == 1:
-        return _first_maxima(array[..., None, :], (ONE_ROW, *windows))[..., 0, :]
-    places, flat = maxima_positions(array, *windows), (*array.shape[:-2], -1)
-    last = array.shape[-2] * array.shape[-1] - 1  # A window may hold nothing but padding.
+    places, flat = maxima_positions(array, windows), (*array.shape[: -len(windows)], -1)
+    last = math.prod(array.shape[-len(windows) :]) - 1  # A window may hold nothing but padding.
     within = np.minimum(np.maximum(places, 0), last).reshape(flat)
     return np.take_along_axis(array.reshape(flat), within, -1).reshape(places.shape)
 
@@ -175,8 +166,8 @@ def pool_windows(combine: np.ufunc, array: Array, windows: Sequence[Windows]) ->
     leading, device = range(array.ndim - len(windows)), device_of(array)
 
     def pool(part: Array) -> Array:
-        if combine is np.add and len(windows) == 2 and windows[0].size * windows[1].size <= 49:
-            return _summed_in_order(part, *windows)
+        if combine is np.add and math.prod([each.size for each in windows]) <= 49:
+            return _summed_in_order(part, windows)
         if combine is np.maximum and (few := _few_taps(part, windows, _FEW_TAPS)):
             values = few[0].take(few[1].places, 1)
             return along(values, values.argmax(2, keepdims=True), 2).reshape(
@@ -221,27 +212,24 @@ def _first_taps(windows: Windows, beside: Array) -> Array:
     return np.where(starts < 0, np.remainder(starts, windows.dilation), starts)
 
 
-def maxima_positions(array: Array, rows: Windows, columns: Windows) -> Array:
+def maxima_positions(array: Array, windows: Sequence[Windows]) -> Array:
     """Where in its plane, counted row by row, each window has its first maximum or its last NaN."""
-    few = _few_taps(array, (rows, columns), _FEW_TAPS * _SLOWER_SEARCH)
+    few = _few_taps(array, windows, _FEW_TAPS * _SLOWER_SEARCH)
     if few and not np.count_nonzero(array != array):
         planes, (places, _) = few
         winners = planes.take(places, 1).argmax(2) + np.arange(0, places.size, places.shape[1])
-        return one_step(np.ndarray.take, places, winners).reshape(
-            _pooled_shape(array, (rows, columns))
-        )
-    *_, height, width = array.shape
-    places = positions(height * width, device_of(array)).reshape(height, width)
-    first_columns = _first_taps(columns, array)
-    passes = (
-        (array.ndim - 1, columns, places[:, :1] + first_columns),
-        (array.ndim - 2, rows, _first_taps(rows, array)[:, None] * width + first_columns),
-    )
-    places = np.broadcast_to(places, array.shape)
-    for axis, windows, first in passes:
-        best, outer = _start(np.maximum, array, axis, windows.number), (slice(None),) * axis
-        found = np.broadcast_to(first, best.shape).copy(order="C")
-        for _, targets, sources in windows.taps(array.shape[axis]):
+        return one_step(np.ndarray.take, places, winners).reshape(_pooled_shape(array, windows))
+    lengths = array.shape[-len(windows) :]
+    starts = positions(math.prod(lengths), device_of(array)).reshape(lengths)
+    places = np.broadcast_to(starts, array.shape)
+    for axis in reversed(range(array.ndim - len(windows), array.ndim)):
+        each, inner = windows[axis - array.ndim], (slice(None),) * (array.ndim - axis - 1)
+        # A window of nothing but the lowest value keeps the place of its first tap.
+        first = _first_taps(each, array) * math.prod(lengths[len(lengths) - len(inner) :])
+        starts = starts[..., :1, *inner] + first.reshape(-1, *[1] * len(inner))
+        best, outer = _start(np.maximum, array, axis, each.number), (slice(None),) * axis
+        found = np.broadcast_to(starts, best.shape).copy(order="C")
+        for _, targets, sources in each.taps(array.shape[axis]):
             target, source = (*outer, targets), (*outer, sources)
             wins = (array[source] > best[target]) | (array[source] != array[source])
             found[target] = np.where(wins, places[source], found[target])

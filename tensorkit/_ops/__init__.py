@@ -53,11 +53,18 @@ from tensorkit._ops.linalg import (
 )
 from tensorkit._ops.nn import (
     layers,
+    bags,
     layer_activation,
+    hard_activation,
     normalization,
     padding,
     pooling,
+    adaptive_pooling,
     convolution,
+    patches,
+    resampling,
     attention,
     losses,
+    likelihood_losses,
+    margin_losses,
 )

@@ -83,3 +83,62 @@ F.one_hot(T.zeros(0).long(), 2), F.one_hot(T.tensor(1))
 F.linear(T.tensor([[2048.0, 1.0]]).half(), T.ones(1, 2).half(), T.ones(1).half())
 """,
 )
+_SLOPES = "; y, T.autograd.grad(y.sum(), x)"
+_KINKS = "x = T.tensor([-inf, -3.0, -1.0, -0.5, 0.0, 0.5, 1.0, 3.0, 6.0, inf], requires_grad=True)"
+_ENDS = "x = T.tensor([0.0, 1.0, 0.0, 1.0, 1e-13, 0.5], requires_grad=True)"
+_BITS = "t = T.tensor([0.0, 1.0, 1.0, 0.0, 1.0, 0.5])"
+_BAGS = "x = T.tensor([[1.0, 5.0], [1.0, 2.0], [inf, nan]], requires_grad=True); i = T.tensor"
+_FRAMES = "x = T.arange(24.0).view(4, 2, 3).sin().log_softmax(2).requires_grad_(); i = T.tensor"
+_PIXELS = "m = T.arange(6.0).view(1, 1, 2, 3) ** 2"
+_POINTS = "x = T.tensor([[[[-1.0, -1.0], [1.0, 0.0], [0.0, 1.0], [3, -1.5]]]], requires_grad=True)"
+_ACTIVATIONS = "celu selu mish hardsigmoid hardswish hardtanh relu6 hardshrink softshrink softsign"
+_kind(
+    "boundaries",
+    "".join([f"{_KINKS}; y = F.{name}(x){_SLOPES}\n" for name in _ACTIVATIONS.split()])
+    + "".join(
+        f"{_PIXELS}; {_POINTS}; y = F.grid_sample(m, x, 'bilinear', {options}){_SLOPES}\n"
+        for options in ("'zeros', True", "'border', True", "'reflection', True", "'border', False")
+    )
+    + f"""{_KINKS}; y = F.threshold(x, 0.5, 2.0){_SLOPES}
+{_KINKS}; y = F.hardswish(x * 1, inplace=True){_SLOPES}
+{_KINKS}; y = F.smooth_l1_loss(x, T.zeros(10), reduction="none"){_SLOPES}
+{_KINKS}; y = F.smooth_l1_loss(x, T.zeros(10), reduction="none", beta=0.0){_SLOPES}
+{_KINKS}; y = F.huber_loss(x, T.zeros(10), "none", 3.0){_SLOPES}
+{_KINKS}; y = F.hinge_embedding_loss(x, -T.ones(10), reduction="none"){_SLOPES}
+{_KINKS}; y = F.margin_ranking_loss(x, T.zeros(10), T.ones(10), reduction="none"){_SLOPES}
+F.smooth_l1_loss(T.tensor([0.0, 3.0]), T.zeros(2)), F.huber_loss(T.zeros(0), T.zeros(0))
+F.hardtanh(T.arange(-3, 4), -1.5, 2.5), F.threshold(T.arange(-3, 4), -1.5, 2.5)
+F.hardtanh(T.ones(1).byte())
+{_ENDS}; {_BITS}; y = F.binary_cross_entropy(x, t, reduction="none"){_SLOPES}
+{_ENDS}; y = F.binary_cross_entropy(x.detach(), x, reduction="none"){_SLOPES}
+F.binary_cross_entropy(T.tensor([0.0, 1.0, 0.5]), T.tensor([1.0, 1.0, 0.0]))
+F.binary_cross_entropy(T.tensor([1.5]), T.ones(1))
+F.binary_cross_entropy(T.tensor([nan]), T.ones(1))
+F.binary_cross_entropy(T.ones(1), T.tensor([-0.5]))
+{_ENDS}; {_BITS}; y = F.kl_div(x[None].log_softmax(1), t[None], reduction="batchmean"){_SLOPES}
+{_ENDS}; {_BITS}; y = F.kl_div(t, x, reduction="none"){_SLOPES}
+{_ENDS}; {_BITS}; y = F.poisson_nll_loss(x, t * 2, False, True, reduction="none"){_SLOPES}
+{_ENDS}; {_BITS}; y = F.gaussian_nll_loss(t, t * 2, x, reduction="none"){_SLOPES}
+F.gaussian_nll_loss(T.ones(2, 3), T.zeros(2, 3), T.tensor([1.0, 2.0]), reduction="none")
+F.gaussian_nll_loss(T.ones(1), T.ones(1), -T.ones(1))
+x = T.zeros(1, 2, requires_grad=True); y = F.pairwise_distance(x, x.detach(), eps=0.0){_SLOPES}
+x = T.zeros(2, requires_grad=True); y = F.cosine_embedding_loss(x, x + 1, T.tensor(1)){_SLOPES}
+x = T.ones(2, requires_grad=True); y = F.triplet_margin_loss(x, x, 0 * x, 2.0, swap=True){_SLOPES}
+x = T.ones(1, 2, 3, requires_grad=True); y = F.group_norm(x, 2) * T.arange(3){_SLOPES}
+x = T.ones(1, 3, 5, requires_grad=True); y, k = F.adaptive_max_pool2d(x, 2, True){_SLOPES}, k
+x = T.ones(1, 2, 3, 3, requires_grad=True); y = F.max_pool3d(x, 2, 1, 1){_SLOPES}
+{_BATCH}; F.instance_norm(x, m, v), F.instance_norm(x, m, v, use_input_stats=False), m, v
+{_BAGS}; y = F.embedding_bag(i([0, 2, 1]), x, i([0, 0, 2]), padding_idx=2){_SLOPES}
+{_BAGS}; y = F.embedding_bag(i([1, 0, 2, 2, 0]), x, i([0, 3, 3]), mode="max"){_SLOPES}
+{_BAGS}; F.embedding_bag(i([0, 1]), x, i([0, 1, 2]), include_last_offset=True)
+{_BAGS}; F.embedding_bag(i([0, 1]), x, i([1]))
+{_BAGS}; F.embedding_bag(i([[0, 3]]), x)
+{_FRAMES}; y = F.ctc_loss(x, i([[1, 1], [2, -1]]), i([4, 3]), i([2, 1]), reduction="none"){_SLOPES}
+{_FRAMES}; y = F.ctc_loss(x, i([1, 1, 2]), [2, 4], [2, 1], zero_infinity=True){_SLOPES}
+{_FRAMES}; y = F.ctc_loss(x, i([[1], [1]]), [3, 0], [0, 0], reduction="none"){_SLOPES}
+{_FRAMES}; F.ctc_loss(x, i([1, 1, 2]), [2, 0], [2, 1], reduction="none")
+{_FRAMES}; F.ctc_loss(x[:, 0], i([0, 1]), i(4), i(2), blank=2, reduction="none")
+F.interpolate(T.tensor([[[inf, 1.0, 2.0, 3.0]]]), 6, mode="linear")
+F.interpolate(T.ones(0, 1, 2, 2), 3), F.interpolate(T.arange(5.0).view(1, 1, 5), None, 1.7)
+""",
+)

@@ -9,7 +9,7 @@ NOT_FUNCTIONS = """
 # `test_transforms.py` has these under `vmap`.
 RANDOM = """
     bernoulli bernoulli_ multinomial normal normal_ pca_lowrank poisson rand_like randint_like
-    randn_like uniform_
+    randn_like uniform_ nn.functional.gumbel_softmax
 """.split()  # noqa: SIM905
 
 # These two give the text that marks the samples concerned. `test_layers.py` has the gradient that

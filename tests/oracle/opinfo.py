@@ -9,6 +9,7 @@ from tests.oracle.database import op_db
 from tests.outcomes import array_of, name_of
 
 _RENAMED = {"fill": "fill_"}
+_LOOK_UPS = ("nn.functional.embedding", "nn.functional.embedding_bag")
 INFOS = [info for info in op_db if _RENAMED.get(info.name, info.name) in REGISTRY]
 
 # The difference "storage options". Neither library is given these.
@@ -35,7 +36,7 @@ def arguments_of(info, sample):
     if info.full_name == "linalg.pinv.singular":  # It gives the factors of a matrix of low rank.
         product = (args[0] @ args[1].mT).detach()
         args = (product.requires_grad_(args[0].requires_grad),)
-    if info.name in ("polygamma", "einsum", "nn.functional.embedding") or (
+    if info.name in ("polygamma", "einsum", *_LOOK_UPS) or (
         info.name == "where" and args[1].dtype is torch.bool
     ):
         args = (args[1], args[0], *args[2:])  # The database puts the input first.
@@ -70,7 +71,7 @@ def _shown(value):
 
 
 def drops_at_random(path, kwargs):
-    if path == "nn.functional.dropout":
+    if path.startswith("nn.functional.dropout"):
         return kwargs.get("training", True) and 0 < kwargs.get("p", 0.5) < 1
     return kwargs.get("dropout_p", 0) > 0
 

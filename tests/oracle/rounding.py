@@ -13,7 +13,8 @@ _UNITS = 4
 SUMS_OF_PRODUCTS = {
     *("matmul", "mm", "bmm", "mv", "dot", "vdot", "addmm", "baddbmm", "einsum", "tensordot"),
     *("trace", "cross", "linalg.cross", "linalg.multi_dot", "linalg.vecdot"),
-    *(f"nn.functional.{name}" for name in ("linear", "conv1d", "conv2d", "conv_transpose2d")),
+    *(f"nn.functional.conv{kind}{sides}d" for kind in ("", "_transpose") for sides in (1, 2, 3)),
+    *("nn.functional.linear", "nn.functional.bilinear"),
     "nn.functional.scaled_dot_product_attention",
 }
 

@@ -19,6 +19,13 @@ _FUNCTIONAL = """
     conv_transpose2d cosine_similarity cross_entropy dropout elu embedding gelu l1_loss layer_norm
     leaky_relu linear log_softmax logsigmoid max_pool1d max_pool2d mse_loss nll_loss normalize
     one_hot pad prelu relu rms_norm scaled_dot_product_attention sigmoid silu softmax softplus tanh
+    adaptive_avg_pool1d adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d affine_grid
+    avg_pool1d avg_pool3d bilinear binary_cross_entropy celu conv3d conv_transpose1d fold glu
+    conv_transpose3d cosine_embedding_loss ctc_loss dropout1d dropout2d dropout3d embedding_bag
+    gaussian_nll_loss grid_sample group_norm gumbel_softmax hardsigmoid hardswish hardtanh
+    huber_loss instance_norm interpolate kl_div margin_ranking_loss max_pool3d mish
+    pairwise_distance pixel_shuffle pixel_unshuffle poisson_nll_loss relu6 selu smooth_l1_loss
+    softmin softshrink softsign threshold triplet_margin_loss unfold
 """
 _SPECIAL = """
     bessel_j0 bessel_j1 digamma entr erf erfc erfcx erfinv exp2 expit expm1 gammainc gammaincc

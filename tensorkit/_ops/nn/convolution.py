@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from tensorkit._backends.placement import device_of
 from tensorkit._core.tensor import Tensor
@@ -14,88 +14,84 @@ from tensorkit._dispatch.op import shape_rule
 from tensorkit._errors import ArgumentValueError, OpError
 from tensorkit._kernels.convolution import conv_backward_input, conv_backward_weight, conv_forward
 from tensorkit._kernels.elementwise import full_array
-from tensorkit._kernels.sliding import ONE_ROW, Windows
+from tensorkit._kernels.sliding import Windows
 from tensorkit._ops.linalg.products import PRODUCT
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
 from tensorkit._ops.nn.window_options import check_rank, per_side
 from tensorkit._ops.precision import to_dtype, to_opmath
 from tensorkit._shapes.rules import windows as window_shapes
 
+_Sides: TypeAlias = Sequence[Windows]
+
 
 @structural()
 def _convolved(
-    input: Array, weight: Array, bias: Array | None, rows: Windows, columns: Windows, groups: int
+    input: Array, weight: Array, bias: Array | None, windows: _Sides, groups: int
 ) -> Array:
     """Its transpose in `input` is `_spread`."""
     if input.size:
-        return conv_forward(input, weight, bias, rows, columns, groups)
-    shape = (input.shape[0], weight.shape[0], rows.number, columns.number)
+        return conv_forward(input, weight, bias, windows, groups)
+    shape = (input.shape[0], weight.shape[0], *[each.number for each in windows])
     zeros = full_array(shape, input.dtype, device_of(input), 0)
-    return zeros if bias is None else zeros + bias[:, None, None]
+    return zeros if bias is None else zeros + bias[:, *[None] * len(windows)]
 
 
 @structural()
 def _spread(
-    input: Array, weight: Array, size: tuple[int, int], rows: Windows, columns: Windows, groups: int
+    input: Array, weight: Array, size: tuple[int, ...], windows: _Sides, groups: int
 ) -> Array:
     """Its transpose in `input` is `_convolved`."""
     if input.size and weight.size:
-        return conv_backward_input(input, weight, size, rows, columns, groups)
+        return conv_backward_input(input, weight, size, windows, groups)
     return full_array(
         (input.shape[0], groups * weight.shape[1], *size), input.dtype, device_of(input), 0
     )
 
 
 @structural()
-def _correlated(
-    input: Array, factors: Array, rows: Windows, columns: Windows, groups: int
-) -> Array:
+def _correlated(input: Array, factors: Array, windows: _Sides, groups: int) -> Array:
     """The transpose of `_convolved` in `weight`. The three are one another's derivatives."""
     if input.size and factors.size:
-        return conv_backward_weight(input, factors, rows, columns, groups)
-    shape = (factors.shape[1], input.shape[1] // max(groups, 1), rows.size, columns.size)
+        return conv_backward_weight(input, factors, windows, groups)
+    shape = (factors.shape[1], input.shape[1] // max(groups, 1), *[each.size for each in windows])
     return full_array(shape, input.dtype, device_of(input), 0)
 
 
 _convolved.derivative(
-    input=lambda grad, weight, input_shape, rows, columns, groups: _spread(
-        grad, weight.conj(), input_shape[2:], rows, columns, groups
+    input=lambda grad, weight, input_shape, windows, groups: _spread(
+        grad, weight.conj(), input_shape[2:], windows, groups
     ),
-    weight=lambda grad, input, rows, columns, groups: _correlated(
-        input.conj(), grad, rows, columns, groups
-    ),
-    bias=lambda grad: grad.sum((0, 2, 3)),
+    weight=lambda grad, input, windows, groups: _correlated(input.conj(), grad, windows, groups),
+    bias=lambda grad: grad.sum((0, *range(2, grad.ndim))),
 )
 _convolved.tangent(
-    input=lambda tangent, weight, rows, columns, groups: _convolved(
-        tangent, weight, None, rows, columns, groups
+    input=lambda tangent, weight, windows, groups: _convolved(
+        tangent, weight, None, windows, groups
     ),
-    weight=lambda tangent, input, rows, columns, groups: _convolved(
-        input, tangent, None, rows, columns, groups
+    weight=lambda tangent, input, windows, groups: _convolved(
+        input, tangent, None, windows, groups
     ),
-    bias=lambda tangent: tangent[:, None, None],
+    bias=lambda tangent, windows: tangent[:, *[None] * len(windows)],
 )
 _spread.derivative(
-    input=lambda grad, weight, rows, columns, groups: _convolved(
-        grad, weight.conj(), None, rows, columns, groups
+    input=lambda grad, weight, windows, groups: _convolved(
+        grad, weight.conj(), None, windows, groups
     ),
-    weight=lambda grad, input, rows, columns, groups: _correlated(
-        grad, input.conj(), rows, columns, groups
-    ),
+    weight=lambda grad, input, windows, groups: _correlated(grad, input.conj(), windows, groups),
 )
 _correlated.derivative(
-    input=lambda grad, factors, input_shape, rows, columns, groups: _spread(
-        factors.conj(), grad, input_shape[2:], rows, columns, groups
+    input=lambda grad, factors, input_shape, windows, groups: _spread(
+        factors.conj(), grad, input_shape[2:], windows, groups
     ),
-    factors=lambda grad, input, rows, columns, groups: _convolved(
-        input.conj(), grad, None, rows, columns, groups
+    factors=lambda grad, input, windows, groups: _convolved(
+        input.conj(), grad, None, windows, groups
     ),
 )
 
 
 def _as_channels(images: Operand, examples: int) -> Operand:
     """The examples side by side, so that each can be a set of groups."""
-    return images.expand(examples, -1, -1, -1, -1).transpose(0, 1).flatten(1, 2)
+    return images.expand(examples, *images.shape[1:]).transpose(0, 1).flatten(1, 2)
 
 
 def _filtered_batch(
@@ -116,29 +112,28 @@ def _convolved_batch(
     input: Operand,
     weight: Operand,
     bias: Operand | None,
-    rows: Windows,
-    columns: Windows,
+    windows: _Sides,
     groups: int,
     narrow: bool,
 ) -> Operand:
     result = _filtered_batch(
-        lambda x, w, g: _convolved(x, w, None, rows, columns, g), input, weight, groups
+        lambda x, w, g: _convolved(x, w, None, windows, g), input, weight, groups
     )
-    return result if bias is None else result + bias[:, None, :, None, None]
+    return result if bias is None else result + bias[:, None, :, *[None] * len(windows)]
 
 
 def _correlated_batch(
-    input: Operand, factors: Operand, rows: Windows, columns: Windows, groups: int, size: int
+    input: Operand, factors: Operand, windows: _Sides, groups: int, size: int
 ) -> Operand:
     images = [_as_channels(each, size) for each in (input, factors)]
-    shape = (size, factors.shape[2], input.shape[2] // groups, rows.size, columns.size)
-    return _correlated(*images, rows, columns, groups * size).reshape(shape)
+    shape = (size, factors.shape[2], input.shape[2] // groups, *[each.size for each in windows])
+    return _correlated(*images, windows, groups * size).reshape(shape)
 
 
 _convolved.batching(_convolved_batch)
 _spread.batching(
-    lambda input, weight, size, rows, columns, groups, narrow: _filtered_batch(
-        lambda x, w, g: _spread(x, w, size, rows, columns, g), input, weight, groups
+    lambda input, weight, size, windows, groups, narrow: _filtered_batch(
+        lambda x, w, g: _spread(x, w, size, windows, g), input, weight, groups
     )
 )
 _correlated.batching(_correlated_batch)
@@ -215,11 +210,7 @@ def _convolution(
     is_batch = input.ndim == sides + 2
     image, weight = to_opmath(input if is_batch else input[None]), to_opmath(weight)
     bias = None if bias is None else to_opmath(bias)
-    if sides == 1:
-        result = _convolved(image[:, :, None], weight[:, :, None], bias, ONE_ROW, *windows, groups)
-        result = result.squeeze(2)
-    else:
-        result = _convolved(image, weight, bias, *windows, groups)
+    result = _convolved(image, weight, bias, tuple(windows), groups)
     return to_dtype(result if is_batch else result[0], input.dtype)
 
 
@@ -277,6 +268,95 @@ def conv2d(
     return _convolution(input, weight, bias, stride, padding, dilation, groups, sides=2)
 
 
+@shape_rule(window_shapes.convolution(3))
+@composite(PRODUCT, FUNCTIONAL)
+def conv3d(
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | Literal["same", "valid"] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor[Result]:
+    r"""Slide filters through a volume, and add up the products at each place.
+
+    .. math:: y_{o,\mathbf{i}} = b_o + \sum_{c,\mathbf{k}} w_{o,c,\mathbf{k}} \,
+        x_{c,\, s\mathbf{i} + d\mathbf{k}}
+
+    :param input: A volume of shape ``([batch,] channels, depth, height, width)``.
+    :param weight: The filters, of shape ``(filters, channels / groups, depth, height, width)``.
+    :param bias: What to add for each filter.
+    :param padding: How many zeros to add at each face. ``"valid"`` adds none, and ``"same"`` as
+        many as keep the size.
+
+    >>> tk.nn.functional.conv3d(tk.arange(12.0).reshape(1, 2, 2, 3), tk.ones(1, 1, 2, 2, 2))
+    tensor([[[[40., 48.]]]], dtype=float32)
+    """
+    return _convolution(input, weight, bias, stride, padding, dilation, groups, sides=3)
+
+
+def _transposed(
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None,
+    stride: int | Sequence[int],
+    padding: int | Sequence[int],
+    output_padding: int | Sequence[int],
+    groups: int,
+    dilation: int | Sequence[int],
+    sides: int,
+) -> Operand:
+    _check_shapes(input, weight, bias, groups, sides, transposed=True)
+    paddings = per_side("padding", padding, sides, least=0)
+    extras = per_side("output_padding", output_padding, sides, least=0)
+    size, windows = [], []
+    for number, each, before, extra in zip(
+        input.shape[-sides:], _unplaced(weight, stride, dilation), paddings, extras, strict=True
+    ):
+        if extra >= max(each.stride, each.dilation):
+            raise OpError(f"needs an output_padding below the stride or the dilation, got {extras}")
+        size.append((number - 1) * each.stride + each.reach - 2 * before + extra)
+        windows.append(each._replace(before=before, number=number))
+    if min(size) < 1:
+        raise OpError(f"would give sides of {tuple(size)}; use less padding")
+    is_batch = input.ndim == sides + 2
+    image = to_opmath(input if is_batch else input[None])
+    result = _spread(image, to_opmath(weight), tuple(size), tuple(windows), groups)
+    result = result if bias is None else result + to_opmath(bias)[:, *[None] * sides]
+    return to_dtype(result if is_batch else result[0], input.dtype)
+
+
+@shape_rule(window_shapes.transposed_convolution(1))
+@composite(PRODUCT, FUNCTIONAL)
+def conv_transpose1d(
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+) -> Tensor[Result]:
+    r"""Add up a copy of the filters at each place: the transpose of :func:`nn.functional.conv1d`.
+
+    .. math:: y_{o,m} = b_o + \sum_{si + dk = m,\, c} w_{c,o,k} \, x_{c,i}
+
+    :param input: A signal of shape ``([batch,] channels, length)``.
+    :param weight: The filters, of shape ``(channels, result channels / groups, *kernel_size)``.
+    :param bias: What to add to each channel of the result.
+    :param stride: The step between the copies.
+    :param padding: How much to cut from both ends of each side of the result.
+    :param output_padding: How much to add back at the far end. It must be below the stride or the
+        dilation.
+
+    >>> tk.nn.functional.conv_transpose1d(tk.tensor([[1.0, 2.0]]), tk.ones(1, 1, 3), stride=2)
+    tensor([[1., 1., 3., 2., 2.]], dtype=float32)
+    """
+    return _transposed(input, weight, bias, stride, padding, output_padding, groups, dilation, 1)
+
+
 @shape_rule(window_shapes.transposed_convolution(2))
 @composite(PRODUCT, FUNCTIONAL)
 def conv_transpose2d(
@@ -304,20 +384,35 @@ def conv_transpose2d(
     >>> tk.nn.functional.conv_transpose2d(tk.tensor([[[1.0, 2.0]]]), tk.ones(1, 1, 1, 3), stride=2)
     tensor([[[1., 1., 3., 2., 2.]]], dtype=float32)
     """
-    _check_shapes(input, weight, bias, groups, sides=2, transposed=True)
-    paddings = per_side("padding", padding, 2, least=0)
-    extras = per_side("output_padding", output_padding, 2, least=0)
-    size, windows = [], []
-    for number, each, before, extra in zip(
-        input.shape[-2:], _unplaced(weight, stride, dilation), paddings, extras, strict=True
-    ):
-        if extra >= max(each.stride, each.dilation):
-            raise OpError(f"needs an output_padding below the stride or the dilation, got {extras}")
-        size.append((number - 1) * each.stride + each.reach - 2 * before + extra)
-        windows.append(each._replace(before=before, number=number))
-    if min(size) < 1:
-        raise OpError(f"would give an image of size {tuple(size)}; use less padding")
-    image = to_opmath(input if input.ndim == 4 else input[None])
-    result = _spread(image, to_opmath(weight), tuple(size), *windows, groups)
-    result = result if bias is None else result + to_opmath(bias)[:, None, None]
-    return to_dtype(result if input.ndim == 4 else result[0], input.dtype)
+    return _transposed(input, weight, bias, stride, padding, output_padding, groups, dilation, 2)
+
+
+@shape_rule(window_shapes.transposed_convolution(3))
+@composite(PRODUCT, FUNCTIONAL)
+def conv_transpose3d(
+    input: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    output_padding: int | Sequence[int] = 0,
+    groups: int = 1,
+    dilation: int | Sequence[int] = 1,
+) -> Tensor[Result]:
+    r"""Add up a copy of the filters at each place: the transpose of :func:`nn.functional.conv3d`.
+
+    .. math:: y_{o,\mathbf{m}} = b_o + \sum_{s\mathbf{i} + d\mathbf{k} = \mathbf{m},\, c}
+        w_{c,o,\mathbf{k}} \, x_{c,\mathbf{i}}
+
+    :param input: A volume of shape ``([batch,] channels, depth, height, width)``.
+    :param weight: The filters, of shape ``(channels, result channels / groups, *kernel_size)``.
+    :param bias: What to add to each channel of the result.
+    :param stride: The step between the copies.
+    :param padding: How much to cut from both ends of each side of the result.
+    :param output_padding: How much to add back at the far end. It must be below the stride or the
+        dilation.
+
+    >>> tk.nn.functional.conv_transpose3d(tk.ones(1, 1, 1, 2), tk.ones(1, 1, 1, 1, 2))
+    tensor([[[[1., 2., 1.]]]], dtype=float32)
+    """
+    return _transposed(input, weight, bias, stride, padding, output_padding, groups, dilation, 3)

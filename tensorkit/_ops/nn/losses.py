@@ -1,46 +1,47 @@
-"""Loss functions."""
+"""The losses of regression and of classification."""
 
 from __future__ import annotations
 
 from typing import Annotated, Literal, overload
 
+import numpy as np
+
+from tensorkit._codegen import expressions as e
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.flags import abandon_tape
-from tensorkit._core.promotion import kinds_of, promoted_by_mode
 from tensorkit._core.tensor import Tensor
-from tensorkit._dispatch.annotations import Of, Operand, Result
+from tensorkit._dispatch.annotations import Array, Of, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
+from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
-from tensorkit._dtypes.rule import Resolution, Rule
+from tensorkit._dtypes.rule import Rule
 from tensorkit._dtypes.rules import FLOATING, MAGNITUDE
 from tensorkit._errors import ArgumentValueError, DTypeError, OpError, warn
 from tensorkit._ops.indexing.positions import take_at
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL, logsigmoid
 from tensorkit._ops.nn.layers import check_classes, check_probability
-from tensorkit._ops.precision import to_dtype, to_opmath
+from tensorkit._ops.precision import resolve_dtype, to_dtype, to_opmath
 from tensorkit._ops.reductions.picks import take_per_lane
 from tensorkit._shapes.rules import losses as loss_shapes
 
 _ONE_FLOATING = FLOATING._replace(same=True)
-_ALL_FLOATING = FLOATING._replace(each=d.Floating)
+ALL_FLOATING = FLOATING._replace(each=d.Floating)
 _DISTANCE = MAGNITUDE._replace(each=d.Number)
+_FLOATING_INPUT = FLOATING._replace(each=d.Real, among=(0,))
+# PyTorch's least divisor in the gradient of `binary_cross_entropy`, which it keeps in float32.
+_LEAST_VARIANCE = float(np.float32(1e-12))
 
 
-def _legacy_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+def legacy_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
     """The reduction, which the two older flags overrule."""
     if size_average is None and reduce is None:
         return reduction
     return "none" if reduce is False else "sum" if size_average is False else "mean"
 
 
-def _resolve_dtype(rule: Rule, *tensors: Operand | None) -> Resolution:
-    given = [tensor for tensor in tensors if tensor is not None]
-    return rule.resolve(kinds_of(given), None, promoted_by_mode(given))
-
-
-def _apply_reduction(
+def apply_reduction(
     losses: Operand, weight: Operand | None, reduction: str, dtype: DType
 ) -> Operand:
     if weight is not None:
@@ -51,14 +52,9 @@ def _apply_reduction(
     return to_dtype(losses.sum() if reduction == "sum" else losses, dtype)
 
 
-def _errors(
-    rule: Rule, input: Operand, target: Operand, weight: Operand | None
-) -> tuple[Operand, DType]:
-    """`input - target`, and the dtype of a loss on it."""
-    if weight is None or isinstance(weight.dtype, d.Exact):
-        compute, (dtype,) = _resolve_dtype(rule, input, target)
-    else:
-        compute, (dtype,) = _resolve_dtype(_ALL_FLOATING, input, target, weight)
+def _differences(
+    input: Operand, target: Operand, weight: Operand | None, compute: DType
+) -> Operand:
     shape = tuple(input.shape)
     if weight is not None and weight.shape != shape:
         raise ArgumentValueError(f"needs a weight of shape {shape}, got {tuple(weight.shape)}")
@@ -69,7 +65,18 @@ def _errors(
             f"a loss broadcasts an input of shape {shape} against a target of shape "
             f"{tuple(target.shape)}; give them one shape"
         )
-    return errors, dtype
+    return errors
+
+
+def _errors(
+    rule: Rule, input: Operand, target: Operand, weight: Operand | None
+) -> tuple[Operand, DType]:
+    """`input - target`, and the dtype of a loss on it."""
+    if weight is None or isinstance(weight.dtype, d.Exact):
+        compute, (dtype,) = resolve_dtype(rule, input, target)
+    else:
+        compute, (dtype,) = resolve_dtype(ALL_FLOATING, input, target, weight)
+    return _differences(input, target, weight, compute), dtype
 
 
 @overload
@@ -89,7 +96,7 @@ def mse_loss(
     reduce: bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
     weight: Operand | None = None,
-) -> Annotated[Tensor[Result], _ALL_FLOATING]: ...
+) -> Annotated[Tensor[Result], ALL_FLOATING]: ...
 @shape_rule(loss_shapes.of_errors)
 @composite(None, FUNCTIONAL)
 def mse_loss(
@@ -111,8 +118,8 @@ def mse_loss(
     tensor(5., dtype=float32)
     """
     errors, dtype = _errors(FLOATING, input, target, weight)
-    return _apply_reduction(
-        errors.square(), weight, _legacy_reduction(size_average, reduce, reduction), dtype
+    return apply_reduction(
+        errors.square(), weight, legacy_reduction(size_average, reduce, reduction), dtype
     )
 
 
@@ -133,7 +140,7 @@ def l1_loss(
     reduce: bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
     weight: Operand | None = None,
-) -> Annotated[Tensor[Result], _ALL_FLOATING]: ...
+) -> Annotated[Tensor[Result], ALL_FLOATING]: ...
 @shape_rule(loss_shapes.of_errors)
 @composite(None, FUNCTIONAL)
 def l1_loss(
@@ -155,9 +162,146 @@ def l1_loss(
     tensor(2., dtype=float32)
     """
     errors, dtype = _errors(_DISTANCE, input, target, weight)
-    return _apply_reduction(
-        errors.abs(), weight, _legacy_reduction(size_average, reduce, reduction), dtype
+    return apply_reduction(
+        errors.abs(), weight, legacy_reduction(size_average, reduce, reduction), dtype
     )
+
+
+@pointwise(FLOATING)
+def _huber(input: Array, width: float, curvature: float, slope: float) -> Array:
+    """A parabola within `width` of 0, which goes on as a straight line."""
+    size = np.absolute(input)
+    return np.where(size < width, 0.5 * curvature * size * size, slope * (size - 0.5 * width))
+
+
+_huber.derivative(input=lambda input, curvature, slope: (input * curvature).clamp(-slope, slope))
+_huber.expression(
+    lambda input, width, curvature, slope: e.where(
+        abs(input) < width, 0.5 * curvature * input * input, slope * (abs(input) - 0.5 * width)
+    )
+)
+
+
+@shape_rule(loss_shapes.of_errors)
+@composite(FLOATING, FUNCTIONAL)
+def smooth_l1_loss(
+    input: Operand,
+    target: Operand,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+    beta: float = 1.0,
+) -> Tensor[Result]:
+    r"""The absolute error, with its corner rounded off by a parabola.
+
+    .. math:: \ell_i = \begin{cases} (x_i - t_i)^2 / 2\beta & |x_i - t_i| < \beta \\
+        |x_i - t_i| - \beta / 2 & \text{otherwise} \end{cases}
+
+    :param target: What ``input`` should be. If its shape is another, they broadcast with a warning.
+    :param beta: The error at which the parabola ends. 0 gives the absolute error.
+
+    >>> tk.nn.functional.smooth_l1_loss(tk.tensor([0.5, 3.0]), tk.zeros(2), reduction="none")
+    tensor([0.125, 2.500], dtype=float32)
+    """
+    if not beta >= 0:
+        raise ArgumentValueError(f"needs a beta that is not negative, got {beta}")
+    errors, dtype = _errors(FLOATING, input, target, None)
+    losses = _huber(errors, beta, 1 / beta, 1.0) if beta else errors.abs()
+    return apply_reduction(losses, None, legacy_reduction(size_average, reduce, reduction), dtype)
+
+
+@shape_rule(loss_shapes.huber_loss)
+@composite(_FLOATING_INPUT, FUNCTIONAL)
+def huber_loss(
+    input: Operand,
+    target: Of[d.Real],
+    reduction: Literal["none", "mean", "sum"] = "mean",
+    delta: float = 1.0,
+    weight: Operand | None = None,
+) -> Tensor[Result]:
+    r"""Half the squared error up to ``delta``, and beyond that a straight line.
+
+    .. math:: \ell_i = \begin{cases} (x_i - t_i)^2 / 2 & |x_i - t_i| < \delta \\
+        \delta \, (|x_i - t_i| - \delta / 2) & \text{otherwise} \end{cases}
+
+    :param target: What ``input`` should be. If its shape is another, they broadcast with a warning.
+    :param delta: The error at which the parabola ends.
+    :param weight: A factor for each element of ``input``. The mean still divides by the count.
+
+    >>> tk.nn.functional.huber_loss(tk.tensor([1.0, 5.0]), tk.zeros(2), "none", delta=2.0)
+    tensor([0.5, 8.0], dtype=float32)
+    """
+    if not delta > 0:
+        raise ArgumentValueError(f"needs a positive delta, got {delta}")
+    dtype = resolve_dtype(_FLOATING_INPUT, input, weight).compute
+    losses = _huber(_differences(input, target, weight, dtype), delta, 1.0, delta)
+    losses = losses if weight is None else losses * to_opmath(weight, dtype)
+    return apply_reduction(losses, None, reduction, dtype)
+
+
+def _check_binary(input: Operand, target: Operand, *weights: Operand | None) -> None:
+    shape = tuple(input.shape)
+    if target.shape != shape:
+        raise ArgumentValueError(f"needs a target of shape {shape}, got {tuple(target.shape)}")
+    for factor in weights:
+        if factor is not None and broadcast_shape([tuple(factor.shape), shape]) != shape:
+            raise OpError(f"needs weights that broadcast to {shape}, got {tuple(factor.shape)}")
+
+
+def _only_probabilities(compute: DType, input: Array, target: Array) -> None:
+    for name, array in (("input", input), ("target", target)):
+        if not ((array >= 0) & (array <= 1)).all():
+            raise OpError(
+                f"needs probabilities from 0 to 1 for {name}, and no NaN; "
+                "binary_cross_entropy_with_logits takes scores"
+            )
+
+
+@pointwise(_ONE_FLOATING, guard=_only_probabilities)
+def _surprise(input: Array, target: Array) -> Array:
+    log_no, log_yes = np.maximum(np.log1p(-input), -100), np.maximum(np.log(input), -100)
+    return (target - 1) * log_no - target * log_yes
+
+
+_surprise.derivative(
+    input=lambda input, target: (input - target) / ((1 - input) * input).clamp_min(_LEAST_VARIANCE),
+    target=lambda input: -input.logit(),
+)
+_surprise.expression(
+    lambda input, target: (
+        (target - 1) * e.maximum(e.call("log1p", -input), -100)
+        - target * e.maximum(e.call("log", input), -100)
+    )
+)
+
+
+@shape_rule(loss_shapes.binary_cross_entropy)
+@composite(_ONE_FLOATING, FUNCTIONAL)
+def binary_cross_entropy(
+    input: Operand,
+    target: Operand,
+    weight: Of[d.Real] | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+) -> Tensor[Result]:
+    r"""The cross entropy of yes-or-no predictions, given as probabilities.
+
+    Each logarithm is held above -100, so a certain and wrong prediction has a finite loss.
+
+    .. math:: \ell_i = -w_i \left(t_i \ln x_i + (1 - t_i) \ln (1 - x_i)\right)
+
+    :param input: The predicted probability of yes, from 0 to 1.
+    :param target: The true one, in the same shape.
+    :param weight: A factor for each loss, which broadcasts. The mean still divides by the count.
+
+    >>> tk.nn.functional.binary_cross_entropy(tk.tensor([0.5, 0.0]), tk.ones(2), reduction="none")
+    tensor([  0.6931, 100.0000], dtype=float32)
+    """
+    _check_binary(input, target, weight)
+    losses, dtype = _surprise(to_opmath(input), to_opmath(target)), input.dtype
+    losses = losses if weight is None else losses * to_opmath(weight, dtype)
+    return apply_reduction(losses, None, legacy_reduction(size_average, reduce, reduction), dtype)
 
 
 @shape_rule(loss_shapes.binary_cross_entropy)
@@ -182,19 +326,15 @@ def binary_cross_entropy_with_logits(
     >>> tk.nn.functional.binary_cross_entropy_with_logits(tk.tensor([0.0]), tk.tensor([1.0]))
     tensor(0.6931, dtype=float32)
     """
-    shape, dtype = tuple(input.shape), target.dtype
-    if target.shape != shape:
-        raise ArgumentValueError(f"needs a target of shape {shape}, got {tuple(target.shape)}")
-    for factor in (weight, pos_weight):
-        if factor is not None and broadcast_shape([tuple(factor.shape), shape]) != shape:
-            raise OpError(f"needs weights that broadcast to {shape}, got {tuple(factor.shape)}")
+    _check_binary(input, target, weight, pos_weight)
+    dtype = target.dtype
     logits, target = to_opmath(input, dtype), to_opmath(target)
     log_yes = logsigmoid(logits)
     if pos_weight is not None:
         log_yes = log_yes * ((to_opmath(pos_weight, dtype) - 1) * target + 1)
     losses = (1 - target) * logits - log_yes
     losses = losses if weight is None else losses * to_opmath(weight, dtype)
-    return _apply_reduction(losses, None, _legacy_reduction(size_average, reduce, reduction), dtype)
+    return apply_reduction(losses, None, legacy_reduction(size_average, reduce, reduction), dtype)
 
 
 def _class_axis(input: Operand, weight: Operand | None) -> int:
@@ -272,7 +412,7 @@ def nll_loss(
     >>> tk.nn.functional.nll_loss(tk.tensor([[-0.5, -1.0], [-2.0, -0.1]]), tk.tensor([1, 0]))
     tensor(1.5, dtype=float32)
     """
-    chosen = _legacy_reduction(size_average, reduce, reduction)
+    chosen = legacy_reduction(size_average, reduce, reduction)
     return to_dtype(
         _label_loss(to_opmath(input), target, weight, ignore_index, chosen), input.dtype
     )
@@ -300,7 +440,7 @@ def cross_entropy(  # type: ignore[overload-cannot-match]
     reduce: bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
     label_smoothing: float = 0.0,
-) -> Annotated[Tensor[Result], _ALL_FLOATING]: ...
+) -> Annotated[Tensor[Result], ALL_FLOATING]: ...
 @overload
 def cross_entropy(  # type: ignore[overload-cannot-match]
     input: Operand,
@@ -311,7 +451,7 @@ def cross_entropy(  # type: ignore[overload-cannot-match]
     reduce: bool | None = None,
     reduction: Literal["none", "mean", "sum"] = "mean",
     label_smoothing: float = 0.0,
-) -> Annotated[Tensor[Result], _ALL_FLOATING]: ...
+) -> Annotated[Tensor[Result], ALL_FLOATING]: ...
 @shape_rule(loss_shapes.cross_entropy)
 @composite(None, FUNCTIONAL)
 def cross_entropy(
@@ -340,7 +480,7 @@ def cross_entropy(
     tensor(0.6931, dtype=float32)
     """
     chosen, has_labels = (
-        _legacy_reduction(size_average, reduce, reduction),
+        legacy_reduction(size_average, reduce, reduction),
         target.dtype in (d.int64, d.uint8),
     )
     if not (has_labels or target.dtype.is_floating_point):
@@ -348,8 +488,8 @@ def cross_entropy(
             f"needs int64 classes or floating probabilities for target, got {target.dtype._name}; "
             "call .long()"
         )
-    rule, operands = (_ONE_FLOATING, [weight]) if has_labels else (_ALL_FLOATING, [target, weight])
-    dtype, axis = _resolve_dtype(rule, input, *operands).compute, _class_axis(input, weight)
+    rule, operands = (_ONE_FLOATING, [weight]) if has_labels else (ALL_FLOATING, [target, weight])
+    dtype, axis = resolve_dtype(rule, input, *operands).compute, _class_axis(input, weight)
     check_probability("label_smoothing", label_smoothing)
     logs = to_opmath(input, dtype).log_softmax(axis)
     if has_labels:
@@ -366,4 +506,4 @@ def cross_entropy(
     if label_smoothing and classes:
         target = target * (1 - label_smoothing) + label_smoothing / classes
     losses = -_class_total(logs * target, weight, axis)
-    return _apply_reduction(losses, None, chosen, dtype)
+    return apply_reduction(losses, None, chosen, dtype)

@@ -16,13 +16,20 @@ from tensorkit._dispatch.parameters import as_ints
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.limits import finfo
-from tensorkit._dtypes.rules import FLOATING, INEXACT
+from tensorkit._dtypes.rule import Rule
+from tensorkit._dtypes.rules import FLOATING, INEXACT, TO_FLOAT
+from tensorkit._dtypes.terms import COMPLEX_TO_REAL
 from tensorkit._errors import ArgumentValueError, OpError, UnsupportedError
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
-from tensorkit._ops.precision import common_in_mode, to_dtype, to_opmath
+from tensorkit._ops.nn.padding import pad
+from tensorkit._ops.nn.pooling import avg_pool2d
+from tensorkit._ops.precision import common_in_mode, resolve_dtype, to_dtype, to_opmath
 from tensorkit._ops.reductions.statistics import scale_and_mean, var, vector_norm
 from tensorkit._shapes.checks import along
 from tensorkit._shapes.rules import layers as layer_shapes
+
+# Of a distance between vectors of any dtype.
+LENGTH = Rule(COMPLEX_TO_REAL(TO_FLOAT.result), compute=TO_FLOAT.result)
 
 
 def _trailing_dims(input: Operand, shape: Shape, **parameters: Operand | None) -> tuple[int, ...]:
@@ -104,14 +111,10 @@ def rms_norm(
     return to_dtype(_affine(values * scale, weight, None), input.dtype)
 
 
-def _check_batch(input: Operand, training: bool, eps: float, **vectors: Operand | None) -> None:
+def _check_channels(input: Operand, **vectors: Operand | None) -> None:
     shape = tuple(input.shape)
     if len(shape) < 2:
         raise ArgumentValueError(f"needs an input of shape (batch, channels, ...), got {shape}")
-    if training and shape[0] * math.prod(shape[2:]) == 1:
-        raise ArgumentValueError(f"needs several values in each channel to train, got {shape}")
-    if eps < 0 or (training and eps == 0):
-        raise ArgumentValueError(f"needs a positive eps, got {eps}")
     for name, vector in vectors.items():
         if vector is not None and vector.numel() != shape[1]:
             raise OpError(
@@ -122,6 +125,44 @@ def _check_batch(input: Operand, training: bool, eps: float, **vectors: Operand 
 def _update_running(running: Operand, latest: Operand, momentum: float) -> Operand:
     latest = to_opmath(latest, running.dtype).reshape(running.shape)
     return to_opmath(running) * (1 - momentum) + latest * momentum
+
+
+def _by_channel(
+    input: Operand,
+    dims: tuple[int, ...],
+    running_mean: Operand | None,
+    running_var: Operand | None,
+    weight: Operand | None,
+    bias: Operand | None,
+    momentum: float,
+    eps: float,
+) -> Operand:
+    """Normalised by its statistics over `dims`, or with no `dims` by the running ones."""
+    vectors = {"running_mean": running_mean, "running_var": running_var}
+    _check_channels(input, **vectors, weight=weight, bias=bias)
+    running = [vector for vector in vectors.values() if vector is not None]
+    if len(running) == 1 or not (running or dims):
+        raise ArgumentValueError("needs running_mean and running_var, or in training neither")
+    if grad_mode.enabled and any(vector.requires_grad for vector in running):
+        raise UnsupportedError("has no derivative in running_mean or running_var; detach() them")
+    values = to_opmath(input)
+
+    def as_channels(vector: Operand) -> Operand:
+        return to_dtype(vector, values.dtype).reshape(vector.numel(), *[1] * (input.ndim - 2))
+
+    if dims:
+        scale, mean = scale_and_mean(values, dims, eps)
+    else:
+        mean, variance = map(as_channels, running)
+        scale = (variance + eps).rsqrt()
+    scale = scale if weight is None else scale * as_channels(weight)
+    result = _affine(values - mean, scale, None if bias is None else as_channels(bias))
+    if dims and running and input.numel():
+        latest = [mean.detach(), var(values.detach(), dims)]
+        latest = latest if 0 in dims else [each.mean(0) for each in latest]
+        updates = [_update_running(*pair, momentum) for pair in zip(running, latest, strict=True)]
+        Destination(running, in_place=True).deliver(updates, exact=False)
+    return to_dtype(result, input.dtype)
 
 
 @shape_rule(layer_shapes.batch_norm)
@@ -157,30 +198,121 @@ def batch_norm(
     """
     if input.shape == (0,):
         return input.clone()
-    vectors = {"running_mean": running_mean, "running_var": running_var}
-    _check_batch(input, training, eps, **vectors, weight=weight, bias=bias)
-    running = [vector for vector in vectors.values() if vector is not None]
-    if len(running) == 1 or not (running or training):
-        raise ArgumentValueError("needs running_mean and running_var, or in training neither")
-    if grad_mode.enabled and any(vector.requires_grad for vector in running):
-        raise UnsupportedError("has no derivative in running_mean or running_var; detach() them")
-    values, dims = to_opmath(in_result_order(input)), (0, *range(2, input.ndim))
+    _check_channels(input)
+    if training and len(input) * math.prod(input.shape[2:]) == 1:
+        raise ArgumentValueError(
+            f"needs several values in each channel to train, got {tuple(input.shape)}"
+        )
+    if eps < 0 or (training and eps == 0):
+        raise ArgumentValueError(f"needs a positive eps, got {eps}")
+    dims = (0, *range(2, input.ndim)) if training else ()
+    ordered = in_result_order(input)
+    return _by_channel(ordered, dims, running_mean, running_var, weight, bias, momentum, eps)
 
-    def by_channel(vector: Operand) -> Operand:
-        return to_dtype(vector, values.dtype).reshape(vector.numel(), *[1] * (input.ndim - 2))
 
-    if training:
-        scale, mean = scale_and_mean(values, dims, eps)
-    else:
-        mean, variance = map(by_channel, running)
-        scale = (variance + eps).rsqrt()
-    scale = scale if weight is None else scale * by_channel(weight)
-    result = _affine(values - mean, scale, None if bias is None else by_channel(bias))
-    if training and running and input.numel():
-        latest = (mean.detach(), var(values.detach(), dims))
-        updates = [_update_running(*pair, momentum) for pair in zip(running, latest, strict=True)]
-        Destination(running, in_place=True).deliver(updates, exact=False)
-    return to_dtype(result, input.dtype)
+@shape_rule(layer_shapes.instance_norm)
+@composite(FLOATING, FUNCTIONAL)
+def instance_norm(
+    input: Operand,
+    running_mean: Of[d.Floating] | None = None,
+    running_var: Of[d.Floating] | None = None,
+    weight: Of[d.Floating] | None = None,
+    bias: Of[d.Floating] | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor[Result]:
+    r"""Bring each channel of each example to mean 0 and variance 1, then scale and shift it.
+
+    .. math:: y = \frac{x - \mu}{\sqrt{\sigma^2 + \epsilon}} \, w + b
+
+    :param input: A tensor of shape ``(batch, channels, ...)``.
+    :param running_mean: The mean of each channel so far.
+    :param running_var: The variance of each channel so far.
+    :param weight: The scale of each channel.
+    :param bias: The shift of each channel.
+    :param use_input_stats: Whether to use each example's own mean and variance, and to update any
+        running ones in place with their averages over the batch.
+    :param momentum: The share that this batch gets in the running mean and variance.
+    :param eps: What to add to the variance.
+
+    >>> tk.nn.functional.instance_norm(tk.tensor([[[1.0, 5.0], [30.0, 10.0]]])).flatten()
+    tensor([-1.,  1.,  1., -1.], dtype=float32)
+    """
+    if use_input_stats and math.prod(input.shape[2:]) == 1:
+        raise ArgumentValueError(
+            f"needs several values in each channel of an example, got shape {tuple(input.shape)}"
+        )
+    dims = tuple(range(2, input.ndim)) if use_input_stats else ()
+    ordered = input.contiguous()
+    return _by_channel(ordered, dims, running_mean, running_var, weight, bias, momentum, eps)
+
+
+@shape_rule(layer_shapes.group_norm)
+@composite(FLOATING, FUNCTIONAL)
+def group_norm(
+    input: Operand,
+    num_groups: int,
+    weight: Of[d.Floating] | None = None,
+    bias: Of[d.Floating] | None = None,
+    eps: float = 1e-5,
+) -> Tensor[Result]:
+    r"""Bring each group of an example's channels to mean 0 and variance 1, then scale and shift.
+
+    .. math:: y = \frac{x - \mu}{\sqrt{\sigma^2 + \epsilon}} \, w + b
+
+    :param input: A tensor of shape ``(batch, channels, ...)``.
+    :param num_groups: How many groups of neighbouring channels there are.
+    :param weight: The scale of each channel.
+    :param bias: The shift of each channel.
+    :param eps: What to add to the variance, which has no correction.
+
+    >>> tk.nn.functional.group_norm(tk.tensor([[1.0, 5.0, 30.0, 10.0]]), 2)
+    tensor([[-1.,  1.,  1., -1.]], dtype=float32)
+    """
+    _check_channels(input, weight=weight, bias=bias)
+    if num_groups < 1 or input.shape[1] % num_groups:
+        raise OpError(f"needs num_groups to divide {input.shape[1]} channels, got {num_groups}")
+    if input.numel() == num_groups:
+        raise ArgumentValueError(f"needs several values in a group, got {tuple(input.shape)}")
+    groups = num_groups, input.shape[1] // num_groups
+    values = to_opmath(in_result_order(input)).unflatten(1, groups)
+    weight, bias = (
+        None if x is None else x.reshape(*groups, *[1] * (input.ndim - 2)) for x in (weight, bias)
+    )
+    scale, mean = scale_and_mean(values, tuple(range(2, values.ndim)), eps)
+    result = _affine(values - mean, _affine(scale, weight, None), bias)
+    return to_dtype(result.flatten(1, 2), input.dtype)
+
+
+@shape_rule(layer_shapes.local_response_norm)
+@composite(FLOATING, FUNCTIONAL)
+def local_response_norm(
+    input: Operand, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor[Result]:
+    r"""Divide each element by a power of the mean square of the channels around it.
+
+    .. math:: y_c = x_c \left(k + \frac{\alpha}{n} \sum_{j \text{ near } c} x_j^2\right)^{-\beta}
+
+    :param input: A tensor of shape ``(batch, channels, length, ...)``.
+    :param size: The number :math:`n` of channels that count.
+    :param alpha: The factor of the mean square.
+    :param beta: The exponent.
+    :param k: What to add before the power.
+
+    >>> tk.nn.functional.local_response_norm(tk.tensor([[[3.0], [4.0]]]), 3, 3.0, 0.5, 0.0).mT
+    tensor([[[0.6, 0.8]]], dtype=float32)
+    """
+    if input.ndim < 3 or size < 1:
+        raise ArgumentValueError(
+            f"needs at least 3 dimensions and a positive size, got {input.ndim} and {size}"
+        )
+    if not input.numel():
+        return input
+    values = to_opmath(input)
+    squares = pad(values.square().flatten(2), (0, 0, size // 2, (size - 1) // 2))
+    means = avg_pool2d(squares, (size, 1), 1).reshape(input.shape)
+    return to_dtype(values / (means * alpha + k) ** beta, input.dtype)
 
 
 def _unit(input: Operand, p: float, dim: int | Sequence[int], eps: float) -> Operand:
@@ -228,3 +360,25 @@ def cosine_similarity(x1: Operand, x2: Operand, dim: int = 1, eps: float = 1e-8)
     # Scaling before multiplying keeps the product in range.
     first, second = (_unit(to_opmath(x, dtype).expand(shape), 2, dim, eps) for x in (x1, x2))
     return to_dtype((first * second).sum(dim), dtype)
+
+
+@shape_rule(layer_shapes.pairwise_distance)
+@composite(LENGTH, FUNCTIONAL)
+def pairwise_distance(
+    x1: Operand, x2: Operand, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor[Result]:
+    r"""The distance between vectors that lie along the last dimension.
+
+    .. math:: y = \lVert a - b + \epsilon \rVert_p
+
+    :param x1: The first vectors.
+    :param x2: The second vectors, which broadcast against the first.
+    :param p: The order of the norm, as for :func:`linalg.vector_norm`.
+    :param eps: What to add to each difference, so that equal vectors have a gradient.
+
+    >>> tk.nn.functional.pairwise_distance(tk.tensor([[3.0, 4.0]]), tk.zeros(2), eps=0.0)
+    tensor([5.], dtype=float32)
+    """
+    compute, (dtype,) = resolve_dtype(LENGTH, x1, x2)
+    differences = to_opmath(x1, compute) - to_opmath(x2, compute) + eps
+    return to_dtype(vector_norm(differences, p, (-1,), keepdim), dtype)

@@ -1,4 +1,4 @@
-"""The maximum or the average of each window of a signal or an image."""
+"""The maximum or the average of each window of a signal, an image or a volume."""
 
 from __future__ import annotations
 
@@ -15,27 +15,19 @@ from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.op import shape_rule
 from tensorkit._dispatch.parameters import as_ints
 from tensorkit._dtypes import classes as d
-from tensorkit._dtypes.rules import FLOATING, REAL_NUMBER
+from tensorkit._dtypes.rules import REAL_NUMBER
 from tensorkit._errors import ArgumentValueError, OpError
 from tensorkit._kernels.sliding import (
-    ONE_ROW,
     Windows,
     maxima_positions,
     pool_windows,
     unpool_windows,
 )
 from tensorkit._ops.creation.ranges import arange
-from tensorkit._ops.indexing.positions import take_at
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL, FUNCTIONAL_WITH_OUT
 from tensorkit._ops.nn.window_options import check_rank, per_side
 from tensorkit._ops.precision import to_dtype, to_opmath
-from tensorkit._ops.shape.joining import cat
 from tensorkit._shapes.rules import windows as window_shapes
-
-# Up to this many windows, an op for each is quicker than copying them all side by side.
-_FEW_WINDOWS = 32
-# Up to this many elements, it never is.
-_FEW_ELEMENTS = 512
 
 
 @structural()
@@ -65,27 +57,33 @@ def _maxima(input: Array, windows: Sequence[Windows]) -> Array:
 
 
 @structural()
-def _maxima_positions(input: Array, rows: Windows, columns: Windows) -> Array:
-    return maxima_positions(input, rows, columns)
+def _maxima_positions(input: Array, windows: Sequence[Windows]) -> Array:
+    return maxima_positions(input, windows)
 
 
 def _to_winners(grad: Operand, input: Operand, windows: Sequence[Windows]) -> Operand:
     """As in PyTorch, a window's whole gradient goes to its first maximum."""
-    if len(windows) == 1:
-        return _to_winners(grad[..., None, :], input[..., None, :], (ONE_ROW, *windows))[..., 0, :]
-    winners = _maxima_positions(input, *windows)
+    winners, first = _maxima_positions(input, windows), -len(windows)
     if any(each.dilation > 1 and each.before for each in windows):
         # Such a window can straddle the input, and then has no winner.
-        is_empty = _sums(input.new_ones(input.shape[-2:]), windows) == 0
+        is_empty = _sums(input.new_ones(input.shape[first:]), windows) == 0
         grad, winners = grad.masked_fill(is_empty, 0), winners.masked_fill(is_empty, 0)
-    planes = grad.new_zeros(input.shape).flatten(-2)
-    return planes.scatter_add(-1, winners.flatten(-2), grad.flatten(-2)).reshape(input.shape)
+    planes = grad.new_zeros(input.shape).flatten(first)
+    return planes.scatter_add(-1, winners.flatten(first), grad.flatten(first)).reshape(input.shape)
 
 
 _maxima.derivative(input=_to_winners).batching(lambda input, windows: _maxima(input, windows))
 _maxima_positions.derivative(input=None).batching(
-    lambda input, rows, columns: _maxima_positions(input, rows, columns)
+    lambda input, windows: _maxima_positions(input, windows)
 )
+
+
+def window_maxima(
+    input: Operand, windows: Sequence[Windows], return_indices: bool
+) -> Operand | tuple[Operand, Operand]:
+    values = to_opmath(input)
+    maxima = to_dtype(_maxima(values, windows), input.dtype)
+    return (maxima, _maxima_positions(values, windows)) if return_indices else maxima
 
 
 def _windows(
@@ -174,10 +172,7 @@ def max_pool1d(
     tensor([[3., 2.]], dtype=float32)
     """
     windows = _windows(input, 1, kernel_size, stride, padding, dilation, ceil_mode)
-    maxima = to_dtype(_maxima(to_opmath(input), windows), input.dtype)
-    if not return_indices:
-        return maxima
-    return maxima, _maxima_positions(to_opmath(input)[..., None, :], ONE_ROW, *windows)[..., 0, :]
+    return window_maxima(input, windows, return_indices)
 
 
 @overload
@@ -234,8 +229,64 @@ def max_pool2d(
     tensor([[[5., 7.]]], dtype=float32)
     """
     windows = _windows(input, 2, kernel_size, stride, padding, dilation, ceil_mode)
-    maxima = to_dtype(_maxima(to_opmath(input), windows), input.dtype)
-    return (maxima, _maxima_positions(to_opmath(input), *windows)) if return_indices else maxima
+    return window_maxima(input, windows, return_indices)
+
+
+@overload
+def max_pool3d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: bool = False,
+    return_indices: Literal[False] = False,
+) -> Tensor[Result]: ...
+@overload
+def max_pool3d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: bool = False,
+    *,
+    return_indices: Literal[True],
+) -> tuple[Tensor[Result], Tensor[d.Int64]]: ...
+@overload
+def max_pool3d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None,
+    padding: int | Sequence[int],
+    dilation: int | Sequence[int],
+    ceil_mode: bool,
+    return_indices: Literal[True],
+) -> tuple[Tensor[Result], Tensor[d.Int64]]: ...
+@shape_rule(window_shapes.pooling(3))
+@composite(REAL_NUMBER, FUNCTIONAL)
+def max_pool3d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Tensor[Result] | tuple[Tensor[Result], Tensor[d.Int64]]:
+    """The largest element of each window that slides through a volume. NaN wins.
+
+    :param input: A volume of shape ``([batch,] channels, depth, height, width)``.
+    :param stride: The step between windows. ``None`` means ``kernel_size``.
+    :param padding: How far the windows may reach beyond each edge, up to half their size.
+    :param return_indices: Whether also to give the position of each maximum in its volume, counted
+        row by row.
+
+    >>> tk.nn.functional.max_pool3d(tk.arange(8.0).reshape(1, 2, 2, 2), 2)
+    tensor([[[[7.]]]], dtype=float32)
+    """
+    windows = _windows(input, 3, kernel_size, stride, padding, dilation, ceil_mode)
+    return window_maxima(input, windows, return_indices)
 
 
 def _counts(input: Operand, axis: int, windows: Windows, count_padding: bool) -> Operand:
@@ -244,6 +295,52 @@ def _counts(input: Operand, axis: int, windows: Windows, count_padding: bool) ->
     starts: Operand = arange(windows.number, dtype=d.int64, device=input.device)
     starts = starts * windows.stride - windows.before
     return (starts + windows.size).clamp_max(input.shape[axis] + margin) - starts.clamp_min(-margin)
+
+
+def _averages(
+    input: Operand,
+    windows: Sequence[Windows],
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+) -> Operand:
+    if divisor_override == 0:
+        raise ArgumentValueError("needs a divisor_override other than 0")
+    is_exact = isinstance(input.dtype, d.Integer)
+    sums = _sums(to_opmath(input, d.int64 if is_exact else None), windows)
+    divisor: Operand | int = divisor_override or math.prod([each.size for each in windows])
+    is_uneven = ceil_mode or (not count_include_pad and any(each.before for each in windows))
+    if divisor_override is None and is_uneven:
+        counts = _counts(input, -len(windows), windows[0], count_include_pad)
+        for axis, each in enumerate(windows[1:], 1 - len(windows)):
+            counts = counts[..., None] * _counts(input, axis, each, count_include_pad)
+        divisor = to_dtype(counts, sums.dtype)
+    averages = sums.div(divisor, rounding_mode="trunc") if is_exact else sums / divisor
+    return to_dtype(averages, input.dtype)
+
+
+@shape_rule(window_shapes.pooling(1))
+@composite(REAL_NUMBER, FUNCTIONAL)
+def avg_pool1d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor[Result]:
+    """The average of each window that slides along a signal. Integers round toward zero.
+
+    :param input: A signal of shape ``([batch,] channels, length)``.
+    :param stride: The step between windows. ``None`` means ``kernel_size``.
+    :param padding: How many zeros to add at each end, up to half of ``kernel_size``.
+    :param count_include_pad: Whether those zeros count in the divisor.
+
+    >>> tk.nn.functional.avg_pool1d(tk.arange(4.0)[None], 2)
+    tensor([[0.5, 2.5]], dtype=float32)
+    """
+    windows = _windows(input, 1, kernel_size, stride, padding, 1, ceil_mode)
+    return _averages(input, windows, ceil_mode, count_include_pad, None)
 
 
 @shape_rule(window_shapes.pooling(2))
@@ -268,72 +365,31 @@ def avg_pool2d(
     >>> tk.nn.functional.avg_pool2d(tk.arange(8.0).reshape(1, 2, 4), 2)
     tensor([[[2.5, 4.5]]], dtype=float32)
     """
-    rows, columns = _windows(input, 2, kernel_size, stride, padding, 1, ceil_mode)
-    if divisor_override == 0:
-        raise ArgumentValueError("needs a divisor_override other than 0")
-    is_exact = isinstance(input.dtype, d.Integer)
-    sums = _sums(to_opmath(input, d.int64 if is_exact else None), (rows, columns))
-    divisor: Operand | int = divisor_override or rows.size * columns.size
-    is_uneven = ceil_mode or (not count_include_pad and (rows.before or columns.before))
-    if divisor_override is None and is_uneven:
-        heights = _counts(input, -2, rows, count_include_pad)[:, None]
-        divisor = to_dtype(heights * _counts(input, -1, columns, count_include_pad), sums.dtype)
-    averages = sums.div(divisor, rounding_mode="trunc") if is_exact else sums / divisor
-    return to_dtype(averages, input.dtype)
+    windows = _windows(input, 2, kernel_size, stride, padding, 1, ceil_mode)
+    return _averages(input, windows, ceil_mode, count_include_pad, divisor_override)
 
 
-def _averaged_at_once(input: Operand, axis: int, number: int) -> Operand:
-    length, trailing = input.shape[axis], [1] * (input.ndim - axis - 1)
-    widest = (length - math.gcd(length, number) - 1) // number + 2
-    bounds: Operand = arange(number + 1, dtype=d.int64, device=input.device)[:, None] * length
-    starts, stops = bounds[:-1] // number, -(-bounds[1:] // number)
-    places = starts + arange(widest, dtype=d.int64, device=input.device)
-    taps = take_at(input, (places.clamp_max(length - 1),), axis)
-    sums = taps.masked_fill((places >= stops).reshape(number, widest, *trailing), 0).sum(axis + 1)
-    return sums / to_dtype(stops - starts, input.dtype).reshape(number, *trailing)
+@shape_rule(window_shapes.pooling(3))
+@composite(REAL_NUMBER, FUNCTIONAL_WITH_OUT)
+def avg_pool3d(
+    input: Operand,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor[Result]:
+    """The average of each window that slides through a volume. Integers round toward zero.
 
+    :param input: A volume of shape ``([batch,] channels, depth, height, width)``.
+    :param stride: The step between windows. ``None`` means ``kernel_size``.
+    :param padding: How many zeros to add at each face, up to half of ``kernel_size``.
+    :param count_include_pad: Whether those zeros count in the divisor.
+    :param divisor_override: What to divide each sum by, in place of the count.
 
-def _adaptive_average(input: Operand, axis: int, number: int) -> Operand:
-    """`input` with an axis cut into `number` nearly equal parts, and each averaged."""
-    length = input.shape[axis]
-    if length % number == 0:
-        shape = (*input.shape[:axis], number, length // number, *input.shape[axis + 1 :])
-        return input.reshape(shape).mean(axis + 1)
-    if number > _FEW_WINDOWS or input.numel() <= _FEW_ELEMENTS:
-        return _averaged_at_once(input, axis, number)
-    spans = [slice(i * length // number, -(-(i + 1) * length // number)) for i in range(number)]
-    parts = [input[(*[slice(None)] * axis, span)] for span in spans]
-    return cat(tuple([part.mean(axis, keepdim=True) for part in parts]), axis)
-
-
-@shape_rule(window_shapes.adaptive_pooling(2))
-@composite(FLOATING, FUNCTIONAL)
-def adaptive_avg_pool2d(input: Operand, output_size: int | Sequence[int | None]) -> Tensor[Result]:
-    """Average an image down to a given size, over nearly equal windows that may overlap.
-
-    :param input: An image of shape ``([batch,] channels, height, width)``.
-    :param output_size: The height and width of the result. ``None`` for either keeps the input's.
-
-    >>> tk.nn.functional.adaptive_avg_pool2d(tk.arange(6.0).reshape(1, 2, 3), (1, 2))
-    tensor([[[2., 3.]]], dtype=float32)
+    >>> tk.nn.functional.avg_pool3d(tk.arange(8.0).reshape(1, 2, 2, 2), 2)
+    tensor([[[[3.5]]]], dtype=float32)
     """
-    check_rank(input, 2)
-    shape = tuple(input.shape)
-    given = output_size if isinstance(output_size, tuple | list) else [output_size] * 2
-    if len(given) != 2:
-        raise ArgumentValueError(f"needs an int or two for output_size, got {len(given)}")
-    if output_size is not None:
-        given = [old if new is None else new for old, new in zip(shape[-2:], given, strict=True)]
-    height, width = per_side("output_size", given, 2, least=0)
-    if 0 in shape[-2:]:
-        raise OpError(f"cannot average an image with no pixels, got shape {shape}")
-    if height * width * input.numel() == 0:
-        # Unlike new zeros, this stays in the graph.
-        return input[..., :1, :1].expand(*shape[:-2], height, width).clone()
-    input.new_empty((*shape[:-2], height, width))  # Refuses an absurd size before any work.
-    passes = [(input.ndim - 2, height), (input.ndim - 1, width)]
-    # What lies between the two passes should be no larger than the input or the result.
-    result = to_opmath(input)
-    for axis, number in reversed(passes) if height > shape[-2] and width < shape[-1] else passes:
-        result = _adaptive_average(result, axis, number)
-    return to_dtype(result, input.dtype)
+    windows = _windows(input, 3, kernel_size, stride, padding, 1, ceil_mode)
+    return _averages(input, windows, ceil_mode, count_include_pad, divisor_override)

@@ -6,7 +6,7 @@ from tensorkit._dispatch.annotations import Operand
 from tensorkit._dispatch.parameters import as_ints
 from tensorkit._errors import ArgumentValueError
 
-_SIDES = {1: "length", 2: "height, width"}
+_SIDES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 # Beyond this, strides in bytes could overflow.
 _LARGEST = 2**31 - 1
 

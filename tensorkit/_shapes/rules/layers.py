@@ -15,8 +15,10 @@ from tensorkit._shapes.checks import (
     require,
     same,
 )
+from tensorkit._shapes.rules.images import share
+from tensorkit._shapes.rules.windows import image
 from tensorkit._shapes.shape import Shape
-from tensorkit._shapes.sizes import UNKNOWN, Dim, is_firm
+from tensorkit._shapes.sizes import UNKNOWN, Dim, is_firm, less
 
 
 def linear(input: Shape, weight: Shape, bias: Shape | None) -> Shape:
@@ -26,8 +28,42 @@ def linear(input: Shape, weight: Shape, bias: Shape | None) -> Shape:
     return expands_to(bias, Shape(*batch, *weight[:-1]), "the bias")
 
 
+def bilinear(input1: Shape, input2: Shape, weight: Shape, bias: Shape | None) -> Shape:
+    (batch, (first,)), (other, (second,)) = last(input1, 1), last(input2, 1)
+    features, rows, columns = of_rank(weight, 3, "a weight")
+    agree(rows, first, "needs {} features in input1, not {}")
+    agree(columns, second, "needs {} features in input2, not {}")
+    expect(bias, features, what="a bias")
+    return Shape(*same(batch, other, "needs inputs with the same leading sizes"), features)
+
+
 def embedding(input: Shape, weight: Shape) -> Shape:
     return Shape(*input, of_rank(weight, 2, "a weight")[1])
+
+
+def embedding_bag(
+    input: Shape,
+    weight: Shape,
+    offsets: Shape | None,
+    per_sample_weights: Shape | None,
+    include_last_offset: bool,
+) -> Shape:
+    if per_sample_weights is not None:
+        same(input, per_sample_weights, "needs per_sample_weights with the shape of the input")
+    width = of_rank(weight, 2, "a weight")[1]
+    if offsets is None:
+        return Shape(of_rank(input, 2, "offsets, or an input")[0], width)
+    of_rank(input, 1, "no offsets, or an input")
+    return Shape(of_rank(offsets, 1, "offsets")[0] - (1 if include_last_offset else 0), width)
+
+
+def dropout1d(input: Shape) -> Shape:
+    image(input, 1)
+    return input
+
+
+def glu(input: Shape, dim: Dim) -> Shape:
+    return input.replace(dim, share(input[dim], 2))
 
 
 def one_hot(input: Shape, num_classes: Dim) -> Shape:
@@ -68,10 +104,45 @@ def batch_norm(
     last(input, 2)
     is_lone = not input.variadic and input.replace(1).numel == 1
     require(not (training is True and is_lone), "needs several values in each channel to train")
-    for vector in (running_mean, running_var, weight, bias):
+    return _with_channels(input, running_mean, running_var, weight, bias)
+
+
+def _with_channels(input: Shape, *vectors: Shape | None) -> Shape:
+    last(input, 2)
+    for vector in vectors:
         if vector is not None:
             agree(vector.numel, input[1], "needs {} channels, not {}")
     return input
+
+
+def instance_norm(
+    input: Shape,
+    running_mean: Shape | None,
+    running_var: Shape | None,
+    weight: Shape | None,
+    bias: Shape | None,
+    use_input_stats: bool,
+) -> Shape:
+    is_lone = use_input_stats is True and input[2:].numel == 1
+    require(not is_lone, "needs several values in each channel of an example")
+    return _with_channels(input, running_mean, running_var, weight, bias)
+
+
+def group_norm(input: Shape, num_groups: Dim, weight: Shape | None, bias: Shape | None) -> Shape:
+    share(_with_channels(input, weight, bias)[1], num_groups)
+    is_lone = isinstance(num_groups, int) and input.numel == num_groups
+    require(not is_lone, "needs several values in a group")
+    return input
+
+
+def local_response_norm(input: Shape, size: Dim) -> Shape:
+    last(input, 3)
+    require(not less(size, 1), "needs a positive size")
+    return input
+
+
+def pairwise_distance(x1: Shape, x2: Shape, keepdim: bool) -> Shape:
+    return reduced(broadcast(x1, x2), (-1,), keepdim)
 
 
 def cosine_similarity(x1: Shape, x2: Shape, dim: Dim) -> Shape:

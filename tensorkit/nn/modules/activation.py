@@ -48,6 +48,17 @@ class ReLU(_InPlace):
         return F.relu(input, self.inplace)
 
 
+class SELU(_InPlace):
+    """:func:`nn.functional.selu` as a layer.
+
+    >>> tk.nn.SELU()(tk.tensor([-2.0, 1.0]))
+    tensor([-1.5202,  1.0507], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.selu(input, self.inplace)
+
+
 class SiLU(_InPlace):
     """:func:`nn.functional.silu` as a layer.
 
@@ -57,6 +68,43 @@ class SiLU(_InPlace):
 
     def forward(self, input: Tensor[D]) -> Tensor[D]:
         return F.silu(input, self.inplace)
+
+
+class Mish(_InPlace):
+    """:func:`nn.functional.mish` as a layer.
+
+    >>> tk.nn.Mish()(tk.tensor([-2.0, 1.0]))
+    tensor([-0.2525,  0.8651], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.mish(input, self.inplace)
+
+
+class Hardsigmoid(_InPlace):
+    """:func:`nn.functional.hardsigmoid` as a layer.
+
+    >>> tk.nn.Hardsigmoid()(tk.tensor([-2.0, 1.0]))
+    tensor([0.1667, 0.6667], dtype=float32)
+    """
+
+    _shown = ""
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.hardsigmoid(input, self.inplace)
+
+
+class Hardswish(_InPlace):
+    """:func:`nn.functional.hardswish` as a layer.
+
+    >>> tk.nn.Hardswish()(tk.tensor([-2.0, 1.0]))
+    tensor([-0.3333,  0.6667], dtype=float32)
+    """
+
+    _shown = ""
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.hardswish(input, self.inplace)
 
 
 class LeakyReLU(_InPlace):
@@ -93,6 +141,70 @@ class ELU(_InPlace):
         return F.elu(input, self.alpha, self.inplace)
 
 
+class CELU(_InPlace):
+    """:func:`nn.functional.celu` as a layer.
+
+    >>> tk.nn.CELU(2.0)(tk.tensor([-2.0, 1.0]))
+    tensor([-1.2642,  1.0000], dtype=float32)
+    """
+
+    _shown = "alpha inplace"
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.alpha = alpha
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.celu(input, self.alpha, self.inplace)
+
+
+class Threshold(_InPlace):
+    """:func:`nn.functional.threshold` as a layer.
+
+    >>> tk.nn.Threshold(0.0, 9.0)(tk.tensor([-2.0, 1.0]))
+    tensor([9., 1.], dtype=float32)
+    """
+
+    _shown = "threshold value inplace"
+
+    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.threshold, self.value = threshold, value
+
+    def forward(self, input: Tensor[N]) -> Tensor[N]:
+        return F.threshold(input, self.threshold, self.value, self.inplace)
+
+
+class Hardtanh(_InPlace):
+    """:func:`nn.functional.hardtanh` as a layer.
+
+    >>> tk.nn.Hardtanh()(tk.tensor([-2.0, 1.0]))
+    tensor([-1.,  1.], dtype=float32)
+    """
+
+    _shown = "min_val max_val inplace"
+
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.min_val, self.max_val = min_val, max_val
+
+    def forward(self, input: Tensor[N]) -> Tensor[N]:
+        return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+class ReLU6(Hardtanh):
+    """:func:`nn.functional.relu6` as a layer.
+
+    >>> tk.nn.ReLU6()(tk.tensor([-2.0, 9.0]))
+    tensor([0., 6.], dtype=float32)
+    """
+
+    _shown = "inplace"
+
+    def __init__(self, inplace: bool = False) -> None:
+        super().__init__(0.0, 6.0, inplace)
+
+
 class GELU(WithOptions):
     """:func:`nn.functional.gelu` as a layer.
 
@@ -125,6 +237,23 @@ class Softplus(WithOptions):
 
     def forward(self, input: Tensor[R]) -> Tensor[R]:
         return F.softplus(input, self.beta, self.threshold)
+
+
+class GLU(WithOptions):
+    """:func:`nn.functional.glu` as a layer.
+
+    >>> tk.nn.GLU()(tk.tensor([-2.0, 1.0]))
+    tensor([-1.4621], dtype=float32)
+    """
+
+    _shown = "dim"
+
+    def __init__(self, dim: int = -1) -> None:
+        super().__init__()
+        self.dim = dim
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.glu(input, self.dim)
 
 
 class Sigmoid(Stateless):
@@ -160,6 +289,50 @@ class LogSigmoid(Stateless):
         return F.logsigmoid(input)
 
 
+class Softsign(Stateless):
+    """:func:`nn.functional.softsign` as a layer.
+
+    >>> tk.nn.Softsign()(tk.tensor([-2.0, 1.0]))
+    tensor([-0.6667,  0.5000], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[D]) -> Tensor[D]:
+        return F.softsign(input)
+
+
+class Tanhshrink(Stateless):
+    """:func:`nn.functional.tanhshrink` as a layer.
+
+    >>> tk.nn.Tanhshrink()(tk.tensor([-2.0, 1.0]))
+    tensor([-1.0360,  0.2384], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[D]) -> Tensor[D]:
+        return F.tanhshrink(input)
+
+
+class Hardshrink(_Shrink):
+    """:func:`nn.functional.hardshrink` as a layer.
+
+    >>> tk.nn.Hardshrink(1.5)(tk.tensor([-2.0, 1.0]))
+    tensor([-2.,  0.], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.hardshrink(input, self.lambd)
+
+
+class Softshrink(_Shrink):
+    """:func:`nn.functional.softshrink` as a layer.
+
+    >>> tk.nn.Softshrink(1.5)(tk.tensor([-2.0, 1.0]))
+    tensor([-0.5,  0.0], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.softshrink(input, self.lambd)
+
+
 class Softmax(_AlongDim):
     """:func:`nn.functional.softmax` as a layer.
 
@@ -180,6 +353,17 @@ class LogSoftmax(_AlongDim):
 
     def forward(self, input: Tensor[R]) -> Tensor[R]:
         return F.log_softmax(input, self.dim)
+
+
+class Softmin(_AlongDim):
+    """:func:`nn.functional.softmin` as a layer.
+
+    >>> tk.nn.Softmin(0)(tk.tensor([-2.0, 1.0]))
+    tensor([0.9526, 0.0474], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.softmin(input, self.dim)
 
 
 class Softmax2d(Stateless):

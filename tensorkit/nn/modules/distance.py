@@ -21,3 +21,18 @@ class CosineSimilarity(Module):
 
     def forward(self, x1: Tensor[R], x2: Tensor[R]) -> Tensor[R]:
         return F.cosine_similarity(x1, x2, self.dim, self.eps)
+
+
+class PairwiseDistance(Module):
+    """:func:`nn.functional.pairwise_distance` as a layer.
+
+    >>> tk.nn.PairwiseDistance()(tk.tensor([[3.0, 4.0]]), tk.tensor([[3.0, 0.0]]))
+    tensor([4.], dtype=float32)
+    """
+
+    def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
+        super().__init__()
+        self.norm, self.eps, self.keepdim = p, eps, keepdim
+
+    def forward(self, x1: Tensor[R], x2: Tensor[R]) -> Tensor[R]:
+        return F.pairwise_distance(x1, x2, self.norm, self.eps, self.keepdim)

@@ -29,3 +29,36 @@ class Dropout(_DropoutNd):
 
     def forward(self, input: Tensor[R]) -> Tensor[R]:
         return F.dropout(input, self.p, self.training, self.inplace)
+
+
+class Dropout1d(_DropoutNd):
+    """:func:`nn.functional.dropout1d` as a layer, which ``eval()`` switches off.
+
+    >>> tk.nn.Dropout1d(1.0)(tk.ones(1, 1, 2))
+    tensor([[[0., 0.]]], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.dropout1d(input, self.p, self.training, self.inplace)
+
+
+class Dropout2d(_DropoutNd):
+    """:func:`nn.functional.dropout2d` as a layer, which ``eval()`` switches off.
+
+    >>> tk.nn.Dropout2d(1.0)(tk.ones(1, 1, 1, 2))
+    tensor([[[[0., 0.]]]], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.dropout2d(input, self.p, self.training, self.inplace)
+
+
+class Dropout3d(_DropoutNd):
+    """:func:`nn.functional.dropout3d` as a layer, which ``eval()`` switches off.
+
+    >>> tk.nn.Dropout3d(1.0)(tk.ones(1, 1, 1, 1, 2))
+    tensor([[[[[0., 0.]]]]], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.dropout3d(input, self.p, self.training, self.inplace)

@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, TypeAlias, cast, overload
 from typing_extensions import TypeVar
 
 from tensorkit import Exact, Floating, Int64, Integer, Tensor, TensorOf, UInt8
+from tensorkit._errors import ArgumentValueError
 from tensorkit.nn import functional as F
 from tensorkit.nn.modules._types import MaybeNone, R
 from tensorkit.nn.modules.module import Module
@@ -84,6 +85,42 @@ class MSELoss(_Loss):
         return F.mse_loss(input, target, reduction=self.reduction)
 
 
+class SmoothL1Loss(_Loss):
+    """:func:`nn.functional.smooth_l1_loss` as a module.
+
+    >>> tk.nn.SmoothL1Loss()(tk.tensor([1.0, 4.0]), tk.tensor([1.0, 1.0]))
+    tensor(1.25, dtype=float32)
+    """
+
+    def __init__(
+        self,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: _Reduction = "mean",
+        beta: float = 1.0,
+    ) -> None:
+        super().__init__(size_average, reduce, reduction)
+        self.beta = beta
+
+    def forward(self, input: Tensor[R], target: Tensor[R] | TensorOf[Exact]) -> Tensor[R]:
+        return F.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+class HuberLoss(_Loss):
+    """:func:`nn.functional.huber_loss` as a module.
+
+    >>> tk.nn.HuberLoss()(tk.tensor([1.0, 4.0]), tk.tensor([1.0, 1.0]))
+    tensor(1.25, dtype=float32)
+    """
+
+    def __init__(self, reduction: _Reduction = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.delta = delta
+
+    def forward(self, input: Tensor[R], target: _Real) -> Tensor[R]:
+        return F.huber_loss(input, target, self.reduction, self.delta)
+
+
 class NLLLoss(_WeightedLoss):
     """:func:`nn.functional.nll_loss` as a module.
 
@@ -140,6 +177,17 @@ class CrossEntropyLoss(_WeightedLoss, Generic[_Weight_co]):
         return F.cross_entropy(input, target, self.weight, None, *options)
 
 
+class BCELoss(_WeightedLoss):
+    """:func:`nn.functional.binary_cross_entropy` as a module.
+
+    >>> tk.nn.BCELoss()(tk.tensor([0.5]), tk.tensor([1.0]))
+    tensor(0.6931, dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R], target: Tensor[R]) -> Tensor[R]:
+        return F.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
+
+
 class BCEWithLogitsLoss(_WeightedLoss):
     """:func:`nn.functional.binary_cross_entropy_with_logits` as a module.
 
@@ -163,4 +211,190 @@ class BCEWithLogitsLoss(_WeightedLoss):
     def forward(self, input: TensorOf[Floating], target: Tensor[R]) -> Tensor[R]:
         return F.binary_cross_entropy_with_logits(
             input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
+        )
+
+
+class KLDivLoss(_Loss):
+    """:func:`nn.functional.kl_div` as a module.
+
+    >>> tk.nn.KLDivLoss(reduction="batchmean")(tk.tensor([[-1.0]]), tk.tensor([[1.0]]))
+    tensor(1., dtype=float32)
+    """
+
+    def __init__(
+        self,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: _Reduction | Literal["batchmean"] = "mean",
+        log_target: bool = False,
+    ) -> None:
+        super().__init__(size_average, reduce, cast("_Reduction", reduction))
+        self.log_target = log_target
+
+    def forward(self, input: Tensor[R], target: Tensor[R]) -> Tensor[R]:
+        return F.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
+
+
+class PoissonNLLLoss(_Loss):
+    """:func:`nn.functional.poisson_nll_loss` as a module.
+
+    >>> tk.nn.PoissonNLLLoss()(tk.tensor([0.5]), tk.tensor([1.0]))
+    tensor(1.1487, dtype=float32)
+    """
+
+    def __init__(
+        self,
+        log_input: bool = True,
+        full: bool = False,
+        size_average: bool | None = None,
+        eps: float = 1e-8,
+        reduce: bool | None = None,
+        reduction: _Reduction = "mean",
+    ) -> None:
+        super().__init__(size_average, reduce, reduction)
+        self.log_input, self.full, self.eps = log_input, full, eps
+
+    def forward(self, log_input: Tensor[R], target: Tensor[R] | TensorOf[Exact]) -> Tensor[R]:
+        return F.poisson_nll_loss(
+            log_input, target, self.log_input, self.full, eps=self.eps, reduction=self.reduction
+        )
+
+
+class GaussianNLLLoss(_Loss):
+    """:func:`nn.functional.gaussian_nll_loss` as a module.
+
+    >>> tk.nn.GaussianNLLLoss()(tk.tensor([0.5]), tk.tensor([1.0]), 1.0)
+    tensor(0.125, dtype=float32)
+    """
+
+    def __init__(
+        self, *, full: bool = False, eps: float = 1e-6, reduction: _Reduction = "mean"
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self.full, self.eps = full, eps
+
+    def forward(self, input: Tensor[R], target: Tensor[R], var: Tensor[R] | float) -> Tensor[R]:
+        return F.gaussian_nll_loss(input, target, var, self.full, self.eps, self.reduction)
+
+
+class CTCLoss(_Loss):
+    """:func:`nn.functional.ctc_loss` as a module.
+
+    >>> tk.nn.CTCLoss()(-tk.ones(1, 1, 2), tk.tensor([[1]]), [1], [1])
+    tensor(1., dtype=float32)
+    """
+
+    def __init__(
+        self, blank: int = 0, reduction: _Reduction = "mean", zero_infinity: bool = False
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self.blank, self.zero_infinity = blank, zero_infinity
+
+    def forward(
+        self,
+        log_probs: Tensor[R],
+        targets: TensorOf[Integer],
+        input_lengths: _Lengths,
+        target_lengths: _Lengths,
+    ) -> Tensor[R]:
+        return F.ctc_loss(
+            log_probs,
+            targets,
+            input_lengths,
+            target_lengths,
+            self.blank,
+            self.reduction,
+            self.zero_infinity,
+        )
+
+
+class SoftMarginLoss(_Loss):
+    """:func:`nn.functional.soft_margin_loss` as a module.
+
+    >>> tk.nn.SoftMarginLoss()(tk.tensor([0.5]), tk.tensor([1.0]))
+    tensor(0.4741, dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R], target: _Real) -> Tensor[R]:
+        return F.soft_margin_loss(input, target, reduction=self.reduction)
+
+
+class HingeEmbeddingLoss(_MarginLoss):
+    """:func:`nn.functional.hinge_embedding_loss` as a module.
+
+    >>> tk.nn.HingeEmbeddingLoss()(tk.tensor([0.5]), tk.tensor([1.0]))
+    tensor(0.5, dtype=float32)
+    """
+
+    def __init__(
+        self,
+        margin: float = 1.0,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: _Reduction = "mean",
+    ) -> None:
+        super().__init__(margin, size_average, reduce, reduction)
+
+    def forward(self, input: Tensor[R], target: _Real) -> Tensor[R]:
+        return F.hinge_embedding_loss(input, target, self.margin, reduction=self.reduction)
+
+
+class MarginRankingLoss(_MarginLoss):
+    """:func:`nn.functional.margin_ranking_loss` as a module.
+
+    >>> tk.nn.MarginRankingLoss()(tk.zeros(1), tk.ones(1), tk.ones(1))
+    tensor(1., dtype=float32)
+    """
+
+    def forward(
+        self, input1: Tensor[R], input2: Tensor[R], target: Tensor[R] | TensorOf[Integer]
+    ) -> Tensor[R]:
+        return F.margin_ranking_loss(input1, input2, target, self.margin, reduction=self.reduction)
+
+
+class CosineEmbeddingLoss(_MarginLoss):
+    """:func:`nn.functional.cosine_embedding_loss` as a module.
+
+    >>> tk.nn.CosineEmbeddingLoss()(tk.eye(2), tk.eye(2).flip(0), tk.ones(2))
+    tensor(1., dtype=float32)
+    """
+
+    def forward(self, input1: Tensor[R], input2: Tensor[R], target: _Real) -> Tensor[R]:
+        return F.cosine_embedding_loss(
+            input1, input2, target, self.margin, reduction=self.reduction
+        )
+
+
+class TripletMarginLoss(_MarginLoss):
+    """:func:`nn.functional.triplet_margin_loss` as a module.
+
+    >>> tk.nn.TripletMarginLoss()(tk.zeros(1, 2), tk.ones(1, 2), tk.ones(1, 2))
+    tensor(1., dtype=float32)
+    """
+
+    def __init__(
+        self,
+        margin: float = 1.0,
+        p: float = 2.0,
+        eps: float = 1e-6,
+        swap: bool = False,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: _Reduction = "mean",
+    ) -> None:
+        super().__init__(margin, size_average, reduce, reduction)
+        if margin <= 0:
+            raise ArgumentValueError(f"needs a positive margin, got {margin}", self._get_name())
+        self.p, self.eps, self.swap = p, eps, swap
+
+    def forward(self, anchor: Tensor[R], positive: Tensor[R], negative: Tensor[R]) -> Tensor[R]:
+        return F.triplet_margin_loss(
+            anchor,
+            positive,
+            negative,
+            self.margin,
+            self.p,
+            self.eps,
+            self.swap,
+            reduction=self.reduction,
         )

@@ -11,6 +11,7 @@ from tensorkit import Int64, Tensor
 from tensorkit.nn import functional as F
 from tensorkit.nn.modules._options import WithOptions
 from tensorkit.nn.modules._types import Ints, N, R
+from tensorkit.nn.modules.utils import _single
 
 # The value of `return_indices`, which decides what a call gives.
 _Flag = TypeVar("_Flag", Literal[False], Literal[True], bool, default=Literal[False])
@@ -125,6 +126,70 @@ class MaxPool2d(_MaxPoolNd[_Flag]):
     _function = F.max_pool2d
 
 
+class MaxPool3d(_MaxPoolNd[_Flag]):
+    """:func:`nn.functional.max_pool3d` as a layer.
+
+    >>> tk.nn.MaxPool3d(2)(tk.arange(8.0).view(1, 2, 2, 2))
+    tensor([[[[7.]]]], dtype=float32)
+    """
+
+    _function = F.max_pool3d
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd[_Flag]):
+    """:func:`nn.functional.adaptive_max_pool1d` as a layer.
+
+    >>> tk.nn.AdaptiveMaxPool1d(1)(tk.arange(4.0).view(1, 4))
+    tensor([[3.]], dtype=float32)
+    """
+
+    _function = F.adaptive_max_pool1d
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd[_Flag]):
+    """:func:`nn.functional.adaptive_max_pool2d` as a layer.
+
+    >>> tk.nn.AdaptiveMaxPool2d(1)(tk.arange(4.0).view(1, 2, 2))
+    tensor([[[3.]]], dtype=float32)
+    """
+
+    _function = F.adaptive_max_pool2d
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd[_Flag]):
+    """:func:`nn.functional.adaptive_max_pool3d` as a layer.
+
+    >>> tk.nn.AdaptiveMaxPool3d(1)(tk.arange(8.0).view(1, 2, 2, 2))
+    tensor([[[[7.]]]], dtype=float32)
+    """
+
+    _function = F.adaptive_max_pool3d
+
+
+class AvgPool1d(_AvgPoolNd):
+    """:func:`nn.functional.avg_pool1d` as a layer.
+
+    >>> tk.nn.AvgPool1d(2)(tk.arange(4.0).view(1, 4))
+    tensor([[0.5, 2.5]], dtype=float32)
+    """
+
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        steps = None if stride is None else _single(stride)
+        super().__init__(
+            _single(kernel_size), steps, _single(padding), ceil_mode, count_include_pad
+        )
+
+    def forward(self, input: Tensor[N]) -> Tensor[N]:
+        return F.avg_pool1d(input, *self._options())
+
+
 class AvgPool2d(_AvgPoolNd):
     """:func:`nn.functional.avg_pool2d` as a layer.
 
@@ -136,6 +201,28 @@ class AvgPool2d(_AvgPoolNd):
         return F.avg_pool2d(input, *self._options(), self.divisor_override)
 
 
+class AvgPool3d(_AvgPoolNd):
+    """:func:`nn.functional.avg_pool3d` as a layer.
+
+    >>> tk.nn.AvgPool3d(2)(tk.arange(8.0).view(1, 2, 2, 2))
+    tensor([[[[3.5]]]], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[N]) -> Tensor[N]:
+        return F.avg_pool3d(input, *self._options(), self.divisor_override)
+
+
+class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
+    """:func:`nn.functional.adaptive_avg_pool1d` as a layer.
+
+    >>> tk.nn.AdaptiveAvgPool1d(1)(tk.arange(4.0).view(1, 4))
+    tensor([[1.5]], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.adaptive_avg_pool1d(input, self.output_size)
+
+
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """:func:`nn.functional.adaptive_avg_pool2d` as a layer.
 
@@ -145,3 +232,14 @@ class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
 
     def forward(self, input: Tensor[R]) -> Tensor[R]:
         return F.adaptive_avg_pool2d(input, self.output_size)
+
+
+class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
+    """:func:`nn.functional.adaptive_avg_pool3d` as a layer.
+
+    >>> tk.nn.AdaptiveAvgPool3d(1)(tk.arange(8.0).view(1, 2, 2, 2))
+    tensor([[[[3.5]]]], dtype=float32)
+    """
+
+    def forward(self, input: Tensor[R]) -> Tensor[R]:
+        return F.adaptive_avg_pool3d(input, self.output_size)
