@@ -1,4 +1,4 @@
-"""Matrix products of raw arrays, arranged so that BLAS does the work."""
+"""Matrix products of raw arrays. Small ones go to BLAS, and large ones to our own threads."""
 
 from __future__ import annotations
 
@@ -6,22 +6,31 @@ import math
 
 import numpy as np
 
-from tensorkit._backends.arrays import WIDENED, Array, Storage, cast, dtype_of, is_exact, storage_of
+from tensorkit._backends.arrays import (
+    WIDENED,
+    Array,
+    Storage,
+    cast,
+    dtype_of,
+    is_exact,
+    one_step,
+    storage_of,
+)
+from tensorkit._backends.cpu import native
 from tensorkit._backends.cpu.blas_threads import for_each_product
-from tensorkit._backends.cpu.blocks import BLOCK, Block, block_shape, cut, for_each, part_of
-from tensorkit._backends.cpu.threads import get_num_threads
+from tensorkit._backends.cpu.blocks import BLOCK, Block, block_shape, cut, part_of
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.placement import device_of, empty
 from tensorkit._kernels.elementwise import copy_as
+from tensorkit._kernels.native import products
 
 # OpenBLAS keeps a product of up to this many multiplications on one thread.
-_UNTHREADED = 1 << 18
-# Up to this many elements, a result needs no kept memory.
-_SMALL = 1 << 15
-# Below this, it shares one product among threads less well than we share a batch of them.
-_SPLITS_WELL = 1 << 24
-# A multiplication in BLAS costs about this fraction of an element of a pointwise op.
-_CHEAPER = 8
+_UNTHREADED, _UNTHREADED_DOT = 1 << 18, 8192
+# BLAS takes a batch one matrix at a time, which is slow for more than this many small ones.
+_FEW_MATRICES = 64
+# The multiplications in a tile, unless that makes too many tiles or too thin a one.
+_TILE, _MOST_TILES, _LEAST_SIDE = 1 << 22, 16, 128
+WHOLE = slice(None)
 
 
 def _as(array: Array, storage: Storage, device: Device) -> Array:
@@ -36,32 +45,52 @@ def _fits_float64(a: Array, b: Array) -> bool:
     return bool(a.shape[-1] * math.prod(sizes) <= 2**53)
 
 
-def _host_product(a: Array, b: Array, shape: tuple[int, ...]) -> Array:
-    if math.prod(shape) <= _SMALL:
-        # `dot` starts sooner, but skips a lone factor of 0, and so would lose a NaN.
-        is_plain = a.ndim == b.ndim == 2 and a.size > 1 and b.size > 1 and not is_exact(a)
-        if is_plain or math.prod(shape) * a.shape[-1] <= _UNTHREADED:
-            return a.dot(b) if is_plain else np.matmul(a, b, order="C")
-    result = empty(shape, a.dtype, CPU)
-    each, work = shape[-2] * shape[-1] * a.shape[-1], result.size * a.shape[-1]
-    if each > _SPLITS_WELL or each == work or work <= _UNTHREADED:
-        return np.matmul(a, b, out=result)
+def _by_blas(a: Array, b: Array, shape: tuple[int, ...]) -> Array:
+    """In tiles that depend on the shape alone, each on one thread of BLAS."""
+    result, (rows, columns), depth = empty(shape, a.dtype, CPU), shape[-2:], a.shape[-1]
+    each, extents = rows * columns * depth, [1] * (len(shape) - 2) + [rows, columns]
+    if each <= _TILE:
+        extents = [
+            *block_shape(shape[:-2], range(len(shape) - 2), _TILE // max(each, 1)),
+            rows,
+            columns,
+        ]
+    else:
+        longer = -2 if rows >= columns else -1
+        extents[longer] = max(-(-shape[longer] // min(-(-each // _TILE), _MOST_TILES)), _LEAST_SIDE)
 
     def multiply(block: Block) -> None:
-        np.matmul(part_of(a, block), part_of(b, block), out=result[block])
+        *batch, down, across = block
+        left, right = part_of(a, (*batch, down, WHOLE)), part_of(b, (*batch, WHOLE, across))
+        np.matmul(left, right, out=result[block])
 
-    # BLAS would take these matrices one after another, so our threads share them out.
-    batch, budget = range(len(shape) - 2), max(work // each // get_num_threads(), 1)
-    blocks = cut(shape, block_shape(shape, batch, budget), batch)
-    if each > _UNTHREADED:
-        for_each_product(multiply, blocks)
-    else:
-        for_each(multiply, blocks, work // _CHEAPER)
+    for_each_product(multiply, cut(shape, extents, range(len(shape))))
     return result
 
 
-def matrix_product(a: Array, b: Array, shape: tuple[int, ...]) -> Array:
-    """The row-major product, of `shape`, of two stacks of matrices. Call it under `quiet`."""
+def _large_product(a: Array, b: Array, shape: tuple[int, ...], bias: Array | None) -> Array:
+    if a.dtype.kind == "f" and native.can_run(a, b, bias):
+        return products.product(a, b, shape, bias)
+    result = _by_blas(a, b, shape)
+    return result if bias is None else np.add(result, bias, out=result)
+
+
+def _host_product(a: Array, b: Array, shape: tuple[int, ...], bias: Array | None = None) -> Array:
+    count, depth = math.prod(shape), a.shape[-1]
+    is_large = count * depth > _UNTHREADED or (count == 1 and depth > _UNTHREADED_DOT)
+    if count and depth and (is_large or math.prod(shape[:-2]) > _FEW_MATRICES):
+        return one_step(_large_product, a, b, shape, bias)
+    # `dot` starts sooner, but skips a lone factor of 0, and so would lose a NaN.
+    is_plain = a.ndim == b.ndim == 2 and a.size > 1 and b.size > 1 and not is_exact(a)
+    result = a.dot(b) if is_plain else np.matmul(a, b, order="C")
+    return result if bias is None else result + bias
+
+
+def matrix_product(a: Array, b: Array, shape: tuple[int, ...], bias: Array | None = None) -> Array:
+    """The row-major product, of `shape`, of two stacks of matrices. Call it under `quiet`.
+
+    `bias` is a row to add, for factors on the CPU in float32 or float64.
+    """
     storage, dtype, device = a.dtype, dtype_of(a.dtype), device_of(a)
     if dtype in WIDENED:
         wide = storage_of(WIDENED[dtype])
@@ -73,4 +102,4 @@ def matrix_product(a: Array, b: Array, shape: tuple[int, ...]) -> Array:
     if is_exact(a) and math.prod(shape) * a.shape[-1] > _UNTHREADED and _fits_float64(a, b):
         result = _host_product(a.astype(np.float64), b.astype(np.float64), shape)
         return cast(result.astype(np.int64), storage)
-    return _host_product(a, b, shape)
+    return _host_product(a, b, shape, bias)

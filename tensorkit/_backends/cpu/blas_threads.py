@@ -86,8 +86,4 @@ def on_one_blas_thread(function: Callable[[], _Result]) -> _Result:
 
 
 def for_each_product(task: Callable[[Block], object], blocks: Sequence[Block]) -> None:
-    """Run `task` on every block. A single block is left to the threads of BLAS."""
-    if len(blocks) == 1:
-        task(blocks[0])
-    else:
-        on_one_blas_thread(lambda: parallel_map(task, blocks))
+    on_one_blas_thread(lambda: parallel_map(task, blocks))

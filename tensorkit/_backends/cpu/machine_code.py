@@ -100,6 +100,12 @@ def is_available() -> bool:
     return not _obstacle and _suits_host()
 
 
+def register_bytes() -> int:
+    """The width of the vectors that native kernels should be written in."""
+    host = _using_llvm(_host)
+    return 64 if host and "+avx512bw" in host[1] else 32
+
+
 def optimise_module(
     source: str, triple: str, cpu: str, features: str
 ) -> tuple[ModuleRef, TargetMachine]:

@@ -17,14 +17,19 @@ from typing import TypeAlias
 
 from tensorkit._codegen.expressions import Expr, cast, combine_pair, constant, identity, where
 from tensorkit._codegen.llvm.traffic import BAND, Span, Traffic
-from tensorkit._codegen.llvm.values import Function, Values, Variable, stored_type, type_of
+from tensorkit._codegen.llvm.values import (
+    DATA_OFFSET,
+    Function,
+    Values,
+    Variable,
+    stored_type,
+    type_of,
+)
 from tensorkit._codegen.nests import Nest
 from tensorkit._codegen.programs import Pass, Program, in_order
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 
-# In NumPy's ABI the address of the elements comes straight after Python's header.
-_DATA_OFFSET = object.__basicsize__
 _HEADER = 8
 WIDEST_BAND = 2048  # The most lanes in a band of rows.
 _RUN = 16  # The most float32 values that are added one after another.
@@ -92,41 +97,15 @@ class _Emitter:
             self._cell("%layout", _HEADER + count + n) for n in range(count)
         ]
         objects = [self._cell("%arguments", place, "ptr") for place in range(count)]
-        bases = [let(f"load ptr, ptr {function.offset(x, _DATA_OFFSET)}") for x in objects]
+        bases = [let(f"load ptr, ptr {function.offset(x, DATA_OFFSET)}") for x in objects]
         self._read_parameters()
-        with self._claiming(pieces, share) as piece:
+        with function.claiming(pieces, share) as piece:
             used_rows, used_lanes, *offsets = self._locate(piece, depth)
             rows = function.least(let(f"sub i64 {sizes[0]}, {used_rows}"), sizes[2])
             lanes = function.least(let(f"sub i64 {sizes[1]}, {used_lanes}"), sizes[3])
             self._piece(list(map(function.offset, bases, offsets)), rows, lanes)
         function.do("fence seq_cst\nret void")  # Streamed stores are not otherwise ordered.
         return function.text("void @kernel(ptr %layout, ptr %arguments, ptr %team, i64 %member)")
-
-    @contextmanager
-    def _claiming(self, pieces: str, share: str) -> Iterator[str]:
-        """Each piece that this thread gets, starting with its own part, which may be in cache."""
-        function, let = self.function, self.function.let
-        alone = function.variable("[2 x i64]", "[i64 1, i64 0]").address
-        team = let(f"select i1 {let('icmp eq ptr %team, null')}, ptr {alone}, ptr %team")
-        size = self._cell(team, 0)
-        with function.loop(0, size) as turn:
-            part = let(f"urem i64 {let(f'add i64 %member, {turn}')}, {size}")
-            following = let(f"add i64 {part}, 1")
-            start, end = (
-                let(f"udiv i64 {let(f'mul i64 {n}, {pieces}')}, {size}") for n in (part, following)
-            )
-            function.do("br label %claim\nclaim:")
-            counter = function.offset(team, following, "i64")
-            taken = let(f"atomicrmw add ptr {counter}, i64 {share} monotonic")
-            first = let(f"add i64 {start}, {taken}")
-            function.do(
-                f"br i1 {let(f'icmp slt i64 {first}, {end}')}, label %work, label %done\nwork:"
-            )
-            with function.loop(
-                first, function.least(let(f"add i64 {first}, {share}"), end)
-            ) as piece:
-                yield piece
-            function.do("br label %claim\ndone:")
 
     def _locate(self, piece: str, depth: str) -> list[str]:
         """The first row and the first lane of a piece, then its offset in each array."""

@@ -12,6 +12,8 @@ from tensorkit._codegen.llvm.approximations import APPROXIMATIONS
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 
+# In NumPy's ABI the address of the elements comes straight after Python's header.
+DATA_OFFSET = object.__basicsize__
 _INSTRUCTIONS = ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")
 _FLOATS: dict[DType, str] = {d.float32: "float", d.float64: "double"}
 _ORDERED = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}
@@ -40,7 +42,7 @@ class Function:
         self.lines: list[str] = []
         self._count = 0
 
-    def _name(self) -> str:
+    def label(self) -> str:
         self._count += 1
         return f"v{self._count}"
 
@@ -48,7 +50,7 @@ class Function:
         self.lines.append(instruction)
 
     def let(self, instruction: str) -> str:
-        name = f"%{self._name()}"
+        name = f"%{self.label()}"
         self.lines.append(f"{name} = {instruction}")
         return name
 
@@ -63,7 +65,7 @@ class Function:
         return self.let(text)
 
     def variable(self, kind: str, start: str | None = None) -> Variable:
-        variable = Variable(self, kind, f"%{self._name()}")
+        variable = Variable(self, kind, f"%{self.label()}")
         self.variables.append(f"{variable.address} = alloca {kind}")
         if start is not None:
             variable.set(start)
@@ -78,7 +80,7 @@ class Function:
     @contextmanager
     def loop(self, start: str | int, stop: str | int, step: str | int = 1) -> Iterator[str]:
         """It runs at least once."""
-        counter, body, after = self.variable("i64", str(start)), self._name(), self._name()
+        counter, body, after = self.variable("i64", str(start)), self.label(), self.label()
         self.do(f"br label %{body}\n{body}:")
         position = counter.get()
         yield position
@@ -88,20 +90,45 @@ class Function:
 
     @contextmanager
     def only_if(self, condition: str) -> Iterator[None]:
-        body, after = self._name(), self._name()
+        body, after = self.label(), self.label()
         self.do(f"br i1 {condition}, label %{body}, label %{after}\n{body}:")
         yield
         self.do(f"br label %{after}\n{after}:")
 
     def either(self, usually: str, is_even: bool = False) -> Iterator[bool]:
         """Yields True to write the usual branch, then False to write the other."""
-        usual, rare, after = self._name(), self._name(), self._name()
+        usual, rare, after = self.label(), self.label(), self.label()
         odds = "" if is_even else ", !prof !0"
         self.do(f"br i1 {usually}, label %{usual}, label %{rare}{odds}\n{usual}:")
         yield True
         self.do(f"br label %{after}\n{rare}:")
         yield False
         self.do(f"br label %{after}\n{after}:")
+
+    @contextmanager
+    def claiming(self, pieces: str, share: str) -> Iterator[str]:
+        """Each piece that this `%member` of the `%team` gets, `share` at a time.
+
+        It starts with its own part, which may be in its cache, and then helps with the others'.
+        """
+        let = self.let
+        alone = self.variable("[2 x i64]", "[i64 1, i64 0]").address
+        team = let(f"select i1 {let('icmp eq ptr %team, null')}, ptr {alone}, ptr %team")
+        size = let(f"load i64, ptr {team}")
+        with self.loop(0, size) as turn:
+            part = let(f"urem i64 {let(f'add i64 %member, {turn}')}, {size}")
+            following = let(f"add i64 {part}, 1")
+            start, end = (
+                let(f"udiv i64 {let(f'mul i64 {n}, {pieces}')}, {size}") for n in (part, following)
+            )
+            self.do("br label %claim\nclaim:")
+            counter = self.offset(team, following, "i64")
+            taken = let(f"atomicrmw add ptr {counter}, i64 {share} monotonic")
+            first = let(f"add i64 {start}, {taken}")
+            self.do(f"br i1 {let(f'icmp slt i64 {first}, {end}')}, label %work, label %done\nwork:")
+            with self.loop(first, self.least(let(f"add i64 {first}, {share}"), end)) as piece:
+                yield piece
+            self.do("br label %claim\ndone:")
 
     def text(self, signature: str) -> str:
         body = [f"define {signature} nounwind {{", *self.variables, *self.lines, "}"]
@@ -119,7 +146,7 @@ class Variable:
         self._function.do(f"store {self._kind} {value}, ptr {self.address}")
 
 
-def _literal(expr: Expr) -> str:
+def literal(expr: Expr) -> str:
     if not expr.is_float:
         return str(expr.detail)
     value = float(expr.detail)
@@ -160,7 +187,7 @@ class Values:
 
     def of(self, expr: Expr) -> str:
         if expr.op == "constant":
-            return f"splat ({type_of(expr.dtype)} {_literal(expr)})"
+            return f"splat ({type_of(expr.dtype)} {literal(expr)})"
         if expr not in self.known:
             self.known[expr] = self._computed(expr)
         return self.known[expr]

@@ -84,8 +84,7 @@ def matmul(input: Operand, other: Operand) -> Tensor[Result]:
     r"""The matrix product, over the last two dimensions. Those before them broadcast.
 
     A vector stands for a row on the left and for a column on the right, and the result lacks that
-    dimension. Half precision accumulates in float32. NumPy's BLAS does the work on the CPU, with
-    its own threads, which follow ``OMP_NUM_THREADS`` but not :func:`set_num_threads`.
+    dimension. Half precision accumulates in float32.
 
     .. math:: y_{ij} = \sum_k \text{input}_{ik} \, \text{other}_{kj}
 

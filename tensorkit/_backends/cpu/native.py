@@ -1,0 +1,149 @@
+"""Native kernels: loops that are written out by hand, for what expressions over arrays cannot say.
+
+`_codegen/llvm/writer.py` is their language. One is compiled on first use for the dtypes and ranks
+of its arrays and for its keyword arguments, and then serves every shape and stride. Each has a
+NumPy twin, for where `can_run` is false. Choose between the two by dtype, shape and strides alone,
+so that equal calls give equal bits.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tensorkit._backends import caches, generated
+from tensorkit._backends.arrays import Array, dtype_of
+from tensorkit._backends.cpu.machine_code import functions_of, is_available, register_bytes
+from tensorkit._backends.cpu.relay import Kernel, run_in_team
+from tensorkit._backends.cpu.threads import get_num_threads
+from tensorkit._codegen.expressions import Expr, Term, constant
+from tensorkit._dtypes import classes as d
+
+if TYPE_CHECKING:
+    from tensorkit._codegen.llvm.pointers import Pointer
+    from tensorkit._codegen.llvm.writer import Writer
+
+# Each thread is given at least this many nanoseconds of work.
+_SHARE = 12_000
+_Status = ctypes.c_char * 16
+_CELLS = {np.ndarray: "Q", int: "q", float: "d", type(None): "Q"}
+_PARAMETERS = (ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
+_NO_STATUS = bytes(16)
+
+
+def can_run(*arrays: Array | None) -> bool:
+    """Whether native kernels can take these. It does not ask whether they know the dtype."""
+    for array in arrays:
+        if array is not None and not (array.__class__ is np.ndarray and array.flags.aligned):
+            return False
+    return generated.is_enabled and is_available()
+
+
+class _Code(NamedTuple):
+    function: Kernel
+    pack: Callable[..., bytes]
+    has_status: bool
+    callees: list[object]
+
+
+class NativeKernel:
+    """Declare one with `@NativeKernel` on a function of a `Writer` and the call's arguments.
+
+    An array arrives there as a `Strided`, an int or a float as an `Expr` of 64 bits, and None and
+    keyword arguments as they are.
+    """
+
+    def __init__(self, write: Callable[..., None]) -> None:
+        self.write = write
+        self.compiled: dict[Hashable, _Code] = {}
+        caches.register(self.compiled.clear)
+
+    def __call__(self, nanoseconds: float, /, *arguments: Any, **options: Hashable) -> int | None:
+        """Run it, given a guess at its time on one core. The result is what it refused, if any."""
+        kinds = [(x.dtype, x.ndim) if type(x) is np.ndarray else type(x) for x in arguments]
+        code = self.compiled.get(key := (*kinds, *options.items()))
+        if code is None:
+            code = self.compiled[key] = self._compile(arguments, options)
+        cells = code.pack(*[id(x) if x is None or type(x) is np.ndarray else x for x in arguments])
+        status: Any = _Status() if code.has_status else _NO_STATUS
+        run_in_team(
+            code.function, status, cells, min(get_num_threads(), int(nanoseconds // _SHARE))
+        )
+        return None if status is _NO_STATUS else _outcome(*struct.unpack("2q", status))
+
+    def source(self, k: Writer, arguments: tuple[Any, ...], options: dict[str, Hashable]) -> str:
+        from tensorkit._codegen.llvm.pointers import Pointer, Strided
+
+        values: list[object] = []
+        for place, argument in enumerate(arguments):
+            if type(argument) is np.ndarray:
+                dtype, cell = dtype_of(argument.dtype), k.function.offset("%arguments", 8 * place)
+                assert dtype is not None and not dtype.is_complex, argument.dtype
+                values.append(
+                    Strided(k.scope, k.function.let(f"load ptr, ptr {cell}"), dtype, argument.ndim)
+                )
+            else:
+                cells = Pointer(
+                    k.scope, "%arguments", d.float64 if type(argument) is float else d.int64
+                )
+                values.append(None if argument is None else cells[place])
+        self.write(k, *values, **options)
+        return k.text("void @kernel(ptr %status, ptr %arguments, ptr %team, i64 %member)")
+
+    def _compile(self, arguments: tuple[Any, ...], options: dict[str, Hashable]) -> _Code:
+        from tensorkit._codegen.llvm.writer import Writer
+
+        # A probe ends here too, so its plan calls the whole kernel.
+        pack = struct.Struct("=" + "".join([_CELLS[type(x)] for x in arguments])).pack
+        k = Writer(register_bytes())
+        (function,) = functions_of(self.source(k, arguments, options), kernel=_PARAMETERS)
+        return _Code(function, pack, k.has_status, k.callees)
+
+
+def _outcome(status: int, value: int) -> int | None:
+    from tensorkit._codegen.llvm.writer import OUT_OF_MEMORY
+
+    if status == OUT_OF_MEMORY:
+        raise MemoryError("a kernel found no room for its scratch")
+    return value if status else None
+
+
+class Subroutine:
+    """Code that kernels share, and that is compiled only once. Declare it as a kernel is declared.
+
+    It takes pointers and scalars, where a Python number is an int64. It gives no result.
+    """
+
+    def __init__(self, write: Callable[..., None]) -> None:
+        self.write = write
+        self.compiled: dict[Hashable, tuple[Callable[..., None], list[object]]] = {}
+        caches.register(self.compiled.clear)
+
+    def __call__(self, k: Writer, /, *arguments: Pointer | Term, **options: Hashable) -> None:
+        values = [constant(x, d.int64) if isinstance(x, int | float) else x for x in arguments]
+        kinds = [(isinstance(x, Expr), x.dtype) for x in values]
+        code = self.compiled.get(key := (k.register_bytes, *kinds, *options.items()))
+        if code is None:
+            code = self.compiled[key] = self._compile(k, kinds, options)
+        k.callees.append(code)
+        k.call_at(ctypes.cast(code[0], ctypes.c_void_p).value or 0, values)  # type: ignore[arg-type]  # It is ctypes' function.
+
+    def _compile(
+        self, caller: Writer, kinds: list[tuple[bool, d.DType]], options: dict[str, Hashable]
+    ) -> tuple[Callable[..., None], list[object]]:
+        from tensorkit._codegen.llvm.pointers import Pointer
+        from tensorkit._codegen.llvm.values import type_of
+
+        k, parameters = type(caller)(caller.register_bytes), []
+        values: list[object] = []
+        for place, (is_scalar, dtype) in enumerate(kinds):
+            name = f"%a{place}"
+            values.append(k.scope.held(name, dtype) if is_scalar else Pointer(k.scope, name, dtype))
+            parameters.append(f"{type_of(dtype) if is_scalar else 'ptr'} {name}")
+        self.write(k, *values, **options)
+        (function,) = functions_of(k.text(f"void @routine({', '.join(parameters)})"), routine=())
+        return function, k.callees
