@@ -5,7 +5,7 @@ import pytest
 
 import tensorkit as tk
 from tensorkit._backends import generated
-from tensorkit._backends.cpu import blocks
+from tensorkit._backends.cpu import blocks, native
 from tensorkit._backends.cuda import runtime as cuda
 from tensorkit._dispatch.plans import cache, launch
 from tensorkit._kernels import elementwise, lanes
@@ -65,6 +65,15 @@ def set_threads():
     before = tk.get_num_threads()
     yield tk.set_num_threads
     tk.set_num_threads(before)
+
+
+@pytest.fixture(params=[32, pytest.param(64, marks=pytest.mark.thorough)])
+def vector_bytes(request, monkeypatch):
+    """Has native kernels written for registers of this size. LLVM splits what is too wide."""
+    if not native.can_run():
+        pytest.skip("native kernels are off")
+    monkeypatch.setattr(native, "register_bytes", lambda: request.param)
+    return request.param
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tensorkit as tk
+from tensorkit._kernels.native import products as native_products
 from tensorkit._ops.linalg import products
 from tests.outcomes import array_of
 
@@ -34,6 +35,51 @@ def test_large_products(left, right, dtype, set_threads):
     result = tk.tensor(a).to(dtype) @ tk.tensor(b).to(dtype)
     assert result.is_contiguous()
     np.testing.assert_array_equal(array_of(result), array_of(tk.tensor(a @ b).to(dtype)))
+
+
+def _laid_out(values, rng):
+    """The same values by rows, by columns, with gaps, or backwards."""
+    layout = rng.integers(4)
+    if layout == 2:
+        return np.repeat(values, 2, -1)[..., ::2]
+    return [values, values.mT.copy().mT, None, values[..., ::-1, :].copy()[..., ::-1, :]][layout]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_native_products_of_any_size_and_layout(dtype, vector_bytes, set_threads):
+    rng, sides = np.random.default_rng(0), [1, 2, 3, 4, 5, 16, 17, 50, 131, 300]
+    for _ in range(150):
+        rows, columns = rng.choice(sides, 2).tolist()
+        depth = int(rng.choice([*sides, 700, 5000 if rows * columns < 1000 else 1]))
+        batch = [3] * int(rows * columns * depth < 50_000 and rng.integers(2))
+        a = _laid_out(rng.standard_normal((*batch, rows, depth)).astype(dtype), rng)
+        b = _laid_out(rng.standard_normal((depth, columns)).astype(dtype), rng)
+        bias = rng.standard_normal(columns).astype(dtype) if rng.integers(2) else None
+        results = []
+        for threads in (1, 3):
+            set_threads(threads)
+            results.append(native_products.product(a, b, (*batch, rows, columns), bias))
+        expected = a.astype("float64") @ b + (0 if bias is None else bias)
+        np.testing.assert_array_equal(*results)
+        np.testing.assert_allclose(results[0], expected, 0, 20 * depth * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 70])
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_special_values_stay_in_their_rows_and_columns(rows, is_turned):
+    a, b = np.ones((rows, 601), "float32"), np.ones((601, 601), "float32")
+    b = b.T if is_turned else b
+    a[-1, 0], b[-1, -1], b[0, 3], a[0, 5], b[5, 7] = np.inf, np.nan, -1, 0, np.inf
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal((tk.from_numpy(a) @ tk.from_numpy(b)).numpy(), a @ b)
+
+
+def test_a_large_linear_layer_and_its_gradients():
+    x, w, b = (tk.tensor(_whole_numbers(*s)).float() for s in [(3, 40, 70), (90, 70), (90,)])
+    found = tk.func.vjp(tk.nn.functional.linear, x, w, b)
+    expected = tk.func.vjp(lambda x, w, b: x @ w.T + b, x, w, b)
+    assert found[0].equal(expected[0])
+    assert all(map(tk.equal, found[1](found[0].sign()), expected[1](found[0].sign())))
 
 
 def test_integers_beyond_float64_stay_exact():

@@ -100,6 +100,7 @@ def is_available() -> bool:
     return not _obstacle and _suits_host()
 
 
+@cache
 def register_bytes() -> int:
     """The width of the vectors that native kernels should be written in."""
     host = _using_llvm(_host)

@@ -59,13 +59,13 @@ class NativeKernel:
 
     def __init__(self, write: Callable[..., None]) -> None:
         self.write = write
-        self.compiled: dict[Hashable, _Code] = {}
+        self.compiled: dict[tuple[object, ...], _Code] = {}
         caches.register(self.compiled.clear)
 
     def __call__(self, nanoseconds: float, /, *arguments: Any, **options: Hashable) -> int | None:
         """Run it, given a guess at its time on one core. The result is what it refused, if any."""
         kinds = [(x.dtype, x.ndim) if type(x) is np.ndarray else type(x) for x in arguments]
-        code = self.compiled.get(key := (*kinds, *options.items()))
+        code = self.compiled.get(key := (register_bytes(), *kinds, *options.items()))
         if code is None:
             code = self.compiled[key] = self._compile(arguments, options)
         cells = code.pack(*[id(x) if x is None or type(x) is np.ndarray else x for x in arguments])
@@ -120,7 +120,7 @@ class Subroutine:
 
     def __init__(self, write: Callable[..., None]) -> None:
         self.write = write
-        self.compiled: dict[Hashable, tuple[Callable[..., None], list[object]]] = {}
+        self.compiled: dict[tuple[object, ...], tuple[Callable[..., None], list[object]]] = {}
         caches.register(self.compiled.clear)
 
     def __call__(self, k: Writer, /, *arguments: Pointer | Term, **options: Hashable) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tensorkit._backends.arrays import WIDENED
 from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.flags import ON_DASK, ON_GPU
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result, Weight
 from tensorkit._dispatch.kinds.composite import composite
@@ -71,6 +72,34 @@ _product.tangent(
     input=lambda tangent, other: _product(tangent, other),
     other=lambda tangent, input: _product(input, tangent),
 )
+
+
+@structural()
+def _product_and_bias(input: Array, other: Array, bias: Array) -> Array:
+    """Two matrices and a row on the CPU, in one pass."""
+    return matrix_product(input, other, (len(input), other.shape[1]), bias)
+
+
+_product_and_bias.derivative(
+    input=lambda grad, other: _product(grad, other.mT), other=_by_other, bias=lambda grad: grad
+).batching(
+    lambda input, other, bias, narrow: _batch_of_products(input, other, narrow) + bias[:, None]
+)
+_product_and_bias.tangent(
+    input=lambda tangent, other: _product(tangent, other),
+    other=lambda tangent, input: _product(input, tangent),
+    bias=lambda tangent, result: tangent.expand(result.shape),
+)
+
+
+def affine(input: Operand, other: Operand, bias: Operand) -> Operand:
+    """`input @ other + bias`, for tensors of one dtype whose shapes have been checked."""
+    is_plain = not (input._key | other._key | bias._key) & (ON_GPU | ON_DASK)
+    is_row = other.ndim == 2 and bias.shape == other.shape[1:]
+    if not (is_plain and is_row and input.dtype in (d.float32, d.float64)):
+        return matmul(input, other) + bias
+    result = _product_and_bias(_as_rows(input), other, bias)
+    return result if input.ndim == 2 else reshape(result, (*input.shape[:-1], len(bias)))
 
 
 def _as_rows(tensor: Operand) -> Operand:

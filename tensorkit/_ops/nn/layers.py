@@ -24,7 +24,7 @@ from tensorkit._kernels.bilinear import bilinear_form, triple_outer_sums
 from tensorkit._kernels.elementwise import full_array
 from tensorkit._ops.creation.random import rand_like
 from tensorkit._ops.indexing.positions import take_at
-from tensorkit._ops.linalg.products import PRODUCT, matmul
+from tensorkit._ops.linalg.products import PRODUCT, affine, matmul
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL, FUNCTIONAL_WITH_OUT
 from tensorkit._ops.nn.window_options import check_rank
 from tensorkit._ops.precision import to_dtype, to_opmath
@@ -59,7 +59,7 @@ def linear(input: Operand, weight: Operand, bias: Operand | None = None) -> Tens
     shape = (*input.shape[:-1], *weight.shape[:-1])
     if broadcast_shape([tuple(bias.shape), shape]) != shape:
         raise OpError(f"needs a bias that broadcasts to {shape}, got shape {tuple(bias.shape)}")
-    return to_dtype(matmul(to_opmath(input), to_opmath(weight).t()) + to_opmath(bias), input.dtype)
+    return to_dtype(affine(to_opmath(input), to_opmath(weight).t(), to_opmath(bias)), input.dtype)
 
 
 @structural()
