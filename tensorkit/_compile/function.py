@@ -11,6 +11,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 from tensorkit._backends import generated
 from tensorkit._errors import ArgumentTypeError
 from tensorkit._transforms.derivatives import AnyOp
+from tensorkit._transforms.modules import AnyModule, is_module
 
 _P = ParamSpec("_P")
 _Rest = ParamSpec("_Rest")
@@ -18,6 +19,7 @@ _R_co = TypeVar("_R_co", covariant=True)
 _R = TypeVar("_R")
 _Owner = TypeVar("_Owner")
 _Op = TypeVar("_Op", bound=AnyOp)
+_Module = TypeVar("_Module", bound=AnyModule)
 
 
 def _own(value: Any) -> Any:
@@ -78,14 +80,17 @@ class _CompiledOp(Protocol[_Op]):
 
 
 @overload
+def compile(function: _Module, /) -> _Module: ...
+@overload
 def compile(function: _Op, /) -> _CompiledOp[_Op]: ...
 @overload
 def compile(function: Callable[_P, _R], /) -> Compiled[_P, _R]: ...
-def compile(function: Callable[..., Any], /) -> object:
+def compile(function: Any, /) -> object:
     """Fuse a function's pointwise ops, and the reductions around them, into a few kernels.
 
     The result has the function's signature and gives what it gives. The function's own code runs on
     every call. Its ``explain`` method takes the same arguments, and prints what is fused.
+    For a module, the result is a module that shares all its state.
 
     >>> @tk.compile
     ... def distance(a, b):
@@ -95,4 +100,4 @@ def compile(function: Callable[..., Any], /) -> object:
     """
     if not callable(function):
         raise ArgumentTypeError(f"needs a function, got {type(function).__name__}", "compile")
-    return Compiled(function)
+    return function._compiled_twin() if is_module(function) else Compiled(function)

@@ -23,6 +23,7 @@ Users' signatures:
     markers, normal_form, signatures    `Promoted` and its kin as type functions
     generics      generic functions on dtypes chosen at run time
     transforms    `vmap`, `grad` and the rest on generic or overloaded functions
+    conversions   `module.half()` and its kin, which can make a name's type false
 
 Values:
 

@@ -48,7 +48,7 @@ from mypy.types import (
 )
 
 from tensorkit._dtypes.terms import FUNCTIONS, TypeFunction
-from tensorkit._plugin import generics, rewording, scalars, subclasses, transforms
+from tensorkit._plugin import conversions, generics, rewording, scalars, subclasses, transforms
 from tensorkit._plugin.calls import (
     Argument,
     Call,
@@ -127,6 +127,10 @@ class TensorkitPlugin(Plugin):
     def get_function_hook(self, fullname: str) -> Callable[[_CallContext], Type] | None:
         if fullname.endswith(subclasses.CONVERSIONS) and self._is_ours(fullname):
             return self._scoped(subclasses.converted)
+        if fullname.endswith(conversions.METHODS) and conversions.is_conversion(
+            self._node(fullname)
+        ):
+            return self._scoped(conversions.converted)
         if fullname in scalars.POWERS:
             return self._scoped(partial(scalars.power, fullname))
         if scalars.is_numpy_function(fullname):

@@ -18,6 +18,7 @@ from mypy.options import Options
 DTYPE = ErrorCode("dtype", "Check that an op takes its arguments' dtypes", "tensorkit")
 MISMATCH = ErrorCode("dtype-mismatch", "Check dtypes against annotations", "tensorkit")
 SCALAR = ErrorCode("dtype-scalar", "Check numbers whose class decides a dtype", "tensorkit")
+CONVERSION = ErrorCode("dtype-conversion", "Check modules converted in place", "tensorkit")
 PROMOTION = ErrorCode("dtype-promotion", "Check for implicit mixes of dtypes", "tensorkit")
 
 

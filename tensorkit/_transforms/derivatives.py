@@ -44,6 +44,9 @@ _Argnums: TypeAlias = int | tuple[int, ...]
 class AnyOp(Protocol):
     """One of our own functions. A ParamSpec would keep only the first of its overloads."""
 
+    # A module has none, and pyright would take its call for any.
+    @property
+    def __name__(self) -> str: ...
     def __call__(self, input: TensorOf[Never], *args: Any, **kwargs: Any) -> object: ...
 
 

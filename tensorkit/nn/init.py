@@ -160,9 +160,10 @@ def dirac_(tensor: _T, groups: int = 1) -> _T:
     outputs, inputs, *window = tensor.shape
     if groups < 1 or outputs % groups:
         raise ArgumentValueError(f"cannot split {outputs} channels into {groups} groups", "dirac_")
+    centre = (slice(None), slice(None), *[slice(size // 2, size // 2 + 1) for size in window])
     identities = tk.eye(outputs // groups, inputs, device=tensor.device).repeat(groups, 1)
     with tk.no_grad():
-        tensor.zero_()[(..., *[size // 2 for size in window])].copy_(identities)
+        tensor.zero_()[centre] = identities.view(outputs, inputs, *[1] * len(window))
     return tensor
 
 

@@ -69,6 +69,6 @@ def test_cases(tmp_path, checker):
     names = (
         "gradients training jagged on_dask compiled unknown narrowing families subclasses habits"
     )
-    for name in names.split():
+    for name in [*names.split(), "modules"]:
         shutil.copy(CASES / f"{name}.py", tmp_path)
     assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []

@@ -27,8 +27,8 @@ class HookWithOptions(NamedTuple):
     with_kwargs: bool = False
     always_call: bool = False
 
-    def __call__(self, *args: object) -> object:
-        return self.hook(*args)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.hook(*args, **kwargs)
 
 
 def register(hooks: Hooks, hook: Hook, prepend: bool = False, **options: bool) -> RemovableHandle:

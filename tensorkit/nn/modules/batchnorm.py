@@ -1,5 +1,8 @@
 """Batch normalisation."""
 
+# Each class restates the overloads of the `__init__` that it inherits, to be typed as itself.
+# mypy: disable-error-code="no-overload-impl"
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar, overload

@@ -1,5 +1,8 @@
 """Convolutions."""
 
+# Each class restates the overloads of the `__init__` that it inherits, to be typed as itself.
+# mypy: disable-error-code="no-overload-impl"
+
 from __future__ import annotations
 
 import math
@@ -108,8 +111,18 @@ class _Conv(_ConvNd[D]):
         each = _ntuple(self._dims)
         margins = padding if isinstance(padding, str) else each(padding)
         window = each(kernel_size), each(stride), margins, each(dilation)
-        rest = groups, bias, padding_mode, device, dtype
-        super().__init__(in_channels, out_channels, *window, False, each(0), *rest)
+        super().__init__(
+            in_channels,
+            out_channels,
+            *window,
+            False,
+            each(0),
+            groups,
+            bias,
+            padding_mode,
+            device,
+            dtype,
+        )
 
     @property
     def _reversed_padding_repeated_twice(self) -> list[int]:
@@ -155,8 +168,18 @@ class _ConvTransposeNd(_ConvNd[D]):
     ) -> None:
         each = _ntuple(self._dims)
         window = each(kernel_size), each(stride), each(padding), each(dilation)
-        rest = groups, bias, padding_mode, device, dtype
-        super().__init__(in_channels, out_channels, *window, True, each(output_padding), *rest)
+        super().__init__(
+            in_channels,
+            out_channels,
+            *window,
+            True,
+            each(output_padding),
+            groups,
+            bias,
+            padding_mode,
+            device,
+            dtype,
+        )
 
     def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> list[int]:
         """The `output_padding` that gives this size."""

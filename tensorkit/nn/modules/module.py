@@ -12,6 +12,7 @@ from tensorkit import DType, Inexact, Tensor
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DTypeError
 from tensorkit.autograd.graph import RemovableHandle
 from tensorkit.nn.modules import _hooks, _loading
+from tensorkit.nn.modules._compiled import compiled_twin
 from tensorkit.nn.modules._hooks import Hook, Hooks
 from tensorkit.nn.modules._loading import IncompatibleKeys
 from tensorkit.nn.modules._registry import REGISTRIES, put, replace
@@ -20,7 +21,10 @@ from tensorkit.nn.modules._types import D, Device
 from tensorkit.nn.parameter import Parameter
 
 _Forward_co = TypeVar("_Forward_co", covariant=True)
+_Forward = TypeVar("_Forward")
 _IncompatibleKeys = IncompatibleKeys
+
+MYPY = False  # mypy takes this name for true.
 
 _HOOKS = (
     *("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"),
@@ -32,6 +36,13 @@ _HOOKS = (
 class _HasForward(Protocol[_Forward_co]):
     @property
     def forward(self) -> _Forward_co: ...
+
+
+class _CallsForward(Protocol):
+    """`Module.__call__` to pyright, which takes no object for a `Callable` by a property."""
+
+    def __get__(self, module: _HasForward[_Forward], owner: object = None) -> _Forward: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
 class Module(ModuleTree):
@@ -78,17 +89,18 @@ class Module(ModuleTree):
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
-    if TYPE_CHECKING:
-        forward: Callable[..., Any]
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What a call computes. Call the module itself, so that its hooks run."""
+        raise NotImplementedError(f"{self._get_name()} does not define forward")
 
-        # With a ParamSpec, mypy would infer `Never` for a generic `forward`.
+    # A ParamSpec would lose a `forward`'s overloads, and in mypy its type variables too.
+    if MYPY:
+
         @property
         def __call__(self: _HasForward[_Forward_co]) -> _Forward_co: ...
+    elif TYPE_CHECKING:
+        __call__: _CallsForward
     else:
-
-        def forward(self, *args, **kwargs):
-            """What a call computes. Call the module itself, so that its hooks run."""
-            raise NotImplementedError(f"{self._get_name()} does not define forward")
 
         def __call__(self, /, *args, **kwargs):
             if self._calls_directly:
@@ -98,6 +110,10 @@ class Module(ModuleTree):
     def compile(self) -> None:
         """Run ``forward`` under :func:`compile` from now on."""
         self._runs_compiled, self._calls_directly = True, False
+
+    def _compiled_twin(self) -> Self:
+        """What `tk.compile` returns for a module."""
+        return compiled_twin(self)
 
     def __hook(self, hooks: Hooks, hook: Hook, prepend: bool, **options: bool) -> RemovableHandle:
         self._calls_directly = False
@@ -381,6 +397,10 @@ class Module(ModuleTree):
 
 class Layer(Module, Generic[D]):
     """A built-in module from one tensor of its own dtype to another, as `Sequential` relies on."""
+
+    if TYPE_CHECKING:
+
+        def forward(self, input: Tensor[D], /) -> Tensor[D]: ...
 
 
 class Stateless(Module):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Generic, Self, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, SupportsIndex, overload
 
 from typing_extensions import TypeVar
 
@@ -99,6 +99,10 @@ class ParameterDict(Module, Generic[_D]):
         self._keys: dict[str, None] = {}
         if parameters is not None:
             self.update(parameters)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Parameter[_D]: ...
 
     def __getitem__(self, key: str) -> Parameter[_D]:
         if key not in self._keys:

@@ -44,7 +44,7 @@ class PackedSequence(_PackedFields[_D]):
     ) -> Self:
         if unsorted_indices is None and sorted_indices is not None:
             unsorted_indices = sorted_indices.argsort()
-        return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
+        return cls._make([data, batch_sizes, sorted_indices, unsorted_indices])
 
     def to(self, *args: Any, **kwargs: Any) -> PackedSequence:
         """With its data converted by :func:`to`. ``batch_sizes`` stays on the CPU."""

@@ -1,0 +1,67 @@
+"""A module's conversions work in place, so the plugin follows what they do to types."""
+
+import copy
+from typing import Any, Generic, TypeVar, assert_type
+
+import tensorkit as tk
+from tensorkit import Float16, Float32, Float64, Floating, Tensor, nn
+
+F = TypeVar("F", bound=Floating)
+
+
+class Fixed(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Linear(2, 2)])
+
+
+class Block(nn.Module, Generic[F]):
+    def __init__(self, dtype: F) -> None:
+        super().__init__()
+        self.layer = nn.Linear(2, 2, dtype=dtype)
+
+    def forward(self, x: Tensor[F]) -> Tensor[F]:
+        self.layer.to(x)
+        self.layer.float()  # error: the type of self.layer says F
+        return self.layer(x)
+
+
+class Bare(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layer: nn.Linear = nn.Linear(2, 2)
+        self.steps = nn.Buffer(tk.tensor(0))
+
+    def forward(self, x: Tensor[F]) -> Tensor[F]:
+        return x
+
+
+def results(x: Tensor[Float64], chosen: Floating) -> None:
+    assert_type(nn.Linear(2, 2).half(), nn.Linear[Float16])
+    assert_type(Block(tk.float32).eval().to("cpu", tk.float64), Block[Float64])
+    assert_type(Block(tk.float32).to(x)(x), Tensor[Float64])
+    assert_type(nn.Sequential(nn.Linear(2, 2), nn.ReLU()).double()(x), Tensor[Float64])
+    nn.Linear(2, 2).half()(x)  # error: float16
+    assert_type(Fixed().half(), Any)
+    assert_type(Fixed().float(), Fixed)
+    assert_type(Bare().half(), Bare)
+    assert_type(nn.Linear(2, 2).to(chosen), Any)
+
+
+def names(layer: nn.Linear[Float32], fixed: Fixed, chosen: Floating, unknown: Any) -> None:
+    layer.half()  # error: half converts in place, but the type of layer says Float32; convert it
+    _other = layer.to(dtype=tk.float64)  # error: [dtype-conversion]
+    layer.to(chosen)  # error: the type of layer
+    layer.type(tk.float64)  # error: the type of layer
+    fixed = fixed.bfloat16()  # error: the type of fixed says Float32
+    fixed.eval().to("cpu").double()  # error: the type of fixed
+    fixed.layers[0].double()  # error: the type of fixed.layers[...]
+    _new: Fixed = Fixed().half()  # error: the expected type says Float32
+    layer.float(), layer.to("cpu"), layer.to(unknown), fixed.to(tk.float32)
+    assert_type(copy.deepcopy(layer).half(), nn.Linear[Float16])
+
+
+def untyped(bare: Bare, module: nn.Module) -> None:
+    bare.half(), bare.layer.double(), module.half()
+    assert_type(tk.compile(bare), Bare)
+    assert_type(tk.func.jacrev(nn.Linear(2, 2))(tk.ones(2)), Tensor[Float32])
