@@ -9,6 +9,24 @@ import tensorkit as tk
 from tensorkit import Generator, Tensor
 from tensorkit._errors import ArgumentValueError, warn
 
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "dirac_",
+    "eye_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "orthogonal_",
+    "sparse_",
+    "trunc_normal_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
 # The tensor's own class, so that a parameter stays one.
 _T = TypeVar("_T", bound=Tensor)
 

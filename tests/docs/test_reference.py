@@ -32,7 +32,9 @@ def public_names():
         "optim.lr_scheduler.",
         "utils.data.",
         "special.",
+        "nn.",
         "nn.functional.",
+        "nn.utils.",
         "Tensor.",
     ):
         owner = eval(f"tk.{prefix}".rstrip("."))

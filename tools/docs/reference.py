@@ -56,10 +56,15 @@ OBJECTS = (
 )
 # The packages that have a page each, of all the names in their `__all__`.
 PACKAGES = {
+    "nn": "modules",
+    "nn.init": "initialisation",
+    "nn.utils": "module_utilities",
+    "nn.utils.rnn": "module_utilities",
     "optim": "optimisers",
     "optim.lr_scheduler": "schedulers",
     "utils.data": "datasets_and_loaders",
 }
+_NO_FORWARD = tensorkit.nn.Module.forward
 _TYPES = [
     f"{name}Tensor"
     for name in ["Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool"]
@@ -177,13 +182,29 @@ def _object_item(path: str) -> Item:
     )
 
 
+def _methods_table(cls: type) -> str:
+    rows = ["| method | |", "| --- | --- |"]
+    for name, method in inspect.getmembers(cls, inspect.isfunction):
+        if not name.startswith("_"):
+            text = re.sub(r":func:|`(?=`)", "", " ".join((method.__doc__ or "").split()))
+            rows.append(f"| `{name}{_parameters_of(method)}` | {text} |")
+    return "\n".join(rows)
+
+
 def _package_items(package: str) -> Iterator[Item]:
     owner = attrgetter(package)(tensorkit)
     for name in sorted(owner.__all__):
         if not inspect.ismodule(thing := getattr(owner, name)):
             item = _object_item(f"{package}.{name}")._replace(page=PACKAGES[package])
-            if inspect.isclass(thing) and inspect.isfunction(thing.__init__):
-                item = item._replace(signature=item.signature + _parameters_of(thing.__init__))
+            if inspect.isclass(thing):
+                make = thing.__new__ if "__new__" in vars(thing) else thing.__init__
+                shown = _parameters_of(make).replace("(cls, ", "(") * inspect.isfunction(make)
+                item = item._replace(signature=item.signature + shown)
+            if thing is tensorkit.nn.Module:
+                item = item._replace(facts=_methods_table(thing))
+            elif getattr(thing, "forward", _NO_FORWARD) is not _NO_FORWARD:
+                call = f"# forward{_parameters_of(thing.forward)}"
+                item = item._replace(signature=f"{item.signature}\n{call}")
             yield item
 
 

@@ -55,6 +55,10 @@ class _Unknown(Protocol):
     def __call__(self, input: Any) -> Any: ...
 
 
+class _LayersOfTwoDTypes:
+    """Cannot be called."""
+
+
 class _Giving(Protocol[D]):
     """Any module whose result may be a tensor of this dtype."""
 
@@ -155,8 +159,13 @@ class Sequential(_ModuleSequence[Any, _Giving[D]], Generic[D, _Forward_co]):
         self: Sequential[D, _FromIndices[D]], first: _Table[D], /, *rest: _Link[D]
     ) -> None: ...
     @overload
+    def __init__(self: Sequential[D, _Chain[D]], modules: Mapping[str, _Link[D]], /) -> None: ...
+    @overload
     def __init__(
-        self: Sequential[D, _Chain[D]], modules: OrderedDict[str, _Link[D]], /
+        self: Sequential[Any, _LayersOfTwoDTypes],
+        first: Layer | _Table | Stateless,
+        /,
+        *rest: Layer | Stateless,
     ) -> None: ...
     @overload
     def __init__(

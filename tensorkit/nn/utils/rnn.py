@@ -11,6 +11,16 @@ import tensorkit as tk
 from tensorkit import DType, Int64, Integer, Tensor, TensorOf
 from tensorkit._errors import ArgumentValueError
 
+__all__ = [
+    "PackedSequence",
+    "pack_padded_sequence",
+    "pack_sequence",
+    "pad_packed_sequence",
+    "pad_sequence",
+    "unpack_sequence",
+    "unpad_sequence",
+]
+
 _D = TypeVar("_D", bound=DType, default=Any)
 _Lengths: TypeAlias = TensorOf[Integer] | Sequence[int]
 

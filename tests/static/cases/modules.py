@@ -127,7 +127,12 @@ def chains() -> None:
     assert_type(net(x), Tensor[Float32])
     net(d)  # error
     net.append(nn.Tanh()).append(nn.Linear(4, 4))
-    net.append(nn.Linear(4, 4, dtype=tk.float64))  # error
+    wider = nn.Linear(4, 4, dtype=tk.float64)
+    net.append(wider)  # error
+    nn.Sequential(nn.Linear(4, 4), nn.ReLU(), wider)(x)  # error
+    nn.Sequential(Wide(4), nn.ReLU(), wider)(d).sum()
+    mixed = [nn.Linear(4, 4), nn.ReLU(), nn.BatchNorm1d(4)]
+    nn.Sequential(*mixed)(x).sum()
     _declared: nn.Sequential[Float32] = net
     _bare: nn.Sequential = net
     assert_type(nn.Sequential(net, nn.ReLU(), net)(x), Tensor[Float32])

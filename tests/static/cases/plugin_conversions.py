@@ -53,11 +53,11 @@ def names(layer: nn.Linear[Float32], fixed: Fixed, chosen: Floating, unknown: An
     _other = layer.to(dtype=tk.float64)  # error: [dtype-conversion]
     layer.to(chosen)  # error: the type of layer
     layer.type(tk.float64)  # error: the type of layer
-    fixed = fixed.bfloat16()  # error: the type of fixed says Float32
     fixed.eval().to("cpu").double()  # error: the type of fixed
     fixed.layers[0].double()  # error: the type of fixed.layers[...]
     _new: Fixed = Fixed().half()  # error: the expected type says Float32
     layer.float(), layer.to("cpu"), layer.to(unknown), fixed.to(tk.float32)
+    fixed = fixed.bfloat16()  # error: the type of fixed says Float32
     assert_type(copy.deepcopy(layer).half(), nn.Linear[Float16])
 
 
