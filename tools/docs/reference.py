@@ -169,7 +169,8 @@ def _op_item(op: Op) -> Item:
 
 def _parameters_of(function: Callable[..., object]) -> str:
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    return f"({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
+    shown = ", ".join(str(p.replace(annotation=p.empty)) for p in parameters)
+    return "(" + re.sub(r"<function (\S+) at \w+>", r"\1", shown) + ")"
 
 
 def _object_item(path: str) -> Item:

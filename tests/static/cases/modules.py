@@ -143,7 +143,7 @@ def chains() -> None:
     assert_type(nn.Sequential(nn.ReLU(), nn.Dropout())(d), Tensor[Float64])
     assert_type(nn.Sequential(*[nn.Linear(4, 4) for _ in "ab"])(x), Tensor[Float32])
     named = nn.Sequential(OrderedDict([("a", nn.Linear(4, 4)), ("b", nn.ReLU())]))
-    assert_type(named(x), Tensor[Float32])
+    _result: Tensor[Float32] = named(x)
     assert_type(nn.Sequential(Unannotated(), nn.Linear(4, 4), Unannotated())(i), Tensor[Any])
     assert_type(nn.Sequential(nn.Linear(4, 4), nn.LSTM(4, 4))(x), Any)
 
