@@ -58,6 +58,7 @@ from tensorkit._dispatch.generator import manual_seed as manual_seed
 from tensorkit._dispatch.generator import seed as seed
 from tensorkit._dispatch.generator import set_rng_state as set_rng_state
 from tensorkit._dtypes import classes as _classes
+from tensorkit._dtypes.classes import AnyDType as AnyDType
 from tensorkit._dtypes.classes import BFloat16 as BFloat16
 from tensorkit._dtypes.classes import Bool as Bool
 from tensorkit._dtypes.classes import Complex as Complex
@@ -66,6 +67,9 @@ from tensorkit._dtypes.classes import Complex64 as Complex64
 from tensorkit._dtypes.classes import Complex128 as Complex128
 from tensorkit._dtypes.classes import DType as DType
 from tensorkit._dtypes.classes import Exact as Exact
+from tensorkit._dtypes.classes import Float8 as Float8
+from tensorkit._dtypes.classes import Float8E4M3FN as Float8E4M3FN
+from tensorkit._dtypes.classes import Float8E5M2 as Float8E5M2
 from tensorkit._dtypes.classes import Float16 as Float16
 from tensorkit._dtypes.classes import Float32 as Float32
 from tensorkit._dtypes.classes import Float64 as Float64
@@ -76,11 +80,18 @@ from tensorkit._dtypes.classes import Int16 as Int16
 from tensorkit._dtypes.classes import Int32 as Int32
 from tensorkit._dtypes.classes import Int64 as Int64
 from tensorkit._dtypes.classes import Integer as Integer
+from tensorkit._dtypes.classes import StorageDType as StorageDType
 from tensorkit._dtypes.classes import UInt8 as UInt8
+from tensorkit._dtypes.classes import UInt16 as UInt16
+from tensorkit._dtypes.classes import UInt32 as UInt32
+from tensorkit._dtypes.classes import UInt64 as UInt64
+from tensorkit._dtypes.classes import WideUnsigned as WideUnsigned
 from tensorkit._dtypes.classes import bfloat16 as bfloat16
 from tensorkit._dtypes.classes import complex32 as complex32
 from tensorkit._dtypes.classes import complex64 as complex64
 from tensorkit._dtypes.classes import complex128 as complex128
+from tensorkit._dtypes.classes import float8_e4m3fn as float8_e4m3fn
+from tensorkit._dtypes.classes import float8_e5m2 as float8_e5m2
 from tensorkit._dtypes.classes import float16 as float16
 from tensorkit._dtypes.classes import float32 as float32
 from tensorkit._dtypes.classes import float64 as float64
@@ -90,6 +101,9 @@ from tensorkit._dtypes.classes import int32 as int32
 from tensorkit._dtypes.classes import int64 as int64
 from tensorkit._dtypes.classes import uint8 as uint8
 from tensorkit._dtypes.defaults import get_default_dtype as get_default_dtype
+from tensorkit._dtypes.classes import uint16 as uint16
+from tensorkit._dtypes.classes import uint32 as uint32
+from tensorkit._dtypes.classes import uint64 as uint64
 from tensorkit._dtypes.limits import finfo as finfo
 from tensorkit._dtypes.limits import iinfo as iinfo
 from tensorkit._dtypes.type_functions import ComplexToReal as ComplexToReal

@@ -111,6 +111,8 @@ def _values(name, dtype, wild):
 
 @cache
 def _array(name, dtype, wild):
+    if dtype not in DTYPES:  # A storage dtype.
+        return _array(name, "uint8", wild).astype(getattr(ml_dtypes, dtype, dtype))
     array = np.array(_values(name, dtype, wild), storage_name(dtype)).reshape(SHAPES[name])
     return array.astype(getattr(ml_dtypes, dtype, dtype))
 

@@ -69,7 +69,7 @@ ERRORS = [
     ("T.tensor({1})", RuntimeError, r"^tensor needs numbers, got set$"),
     ("T.tensor([T.ones(2)])", ValueError, r"needs one element in each tensor"),
     ("T.tensor([10**5000])", OverflowError, r"cannot convert an integer this large to int64"),
-    ("T.tensor(np.ones(1, np.uint16))", TypeError, r"no dtype for NumPy's uint16; convert it"),
+    ("T.ones(1, dtype=T.uint16) + 1", TypeError, r"add cannot compute with uint16.*long"),
     ("T.tensor(np.array(['1']), dtype=T.int8)", TypeError, r"no dtype for NumPy's <U1$"),
     ("T.tensor(np.ma.array([1], mask=[True]))", ValueError, r"cannot hold masked elements"),
     ("T.from_numpy(np.ones(1, '>f4'))", ValueError, r"byte-swapped"),

@@ -33,8 +33,7 @@ def test_tensor_copies_and_converts(device):
     assert x.tolist() == [1, 1]
     unsigned = OnlyDLPack(np.array([1, 65535], np.uint16))
     assert tk.tensor(unsigned, dtype=tk.int32).tolist() == [1, 65535]
-    with pytest.raises(TypeError, match=r"uint16; convert it with tk.tensor\(data, dtype"):
-        tk.from_dlpack(unsigned)
+    assert tk.from_dlpack(unsigned).dtype is tk.uint16
 
 
 def test_numpy_shares_memory():

@@ -15,25 +15,25 @@ from tensorkit._dispatch.generator import Generator
 from tensorkit._core.layouts import MemoryFormat
 from tensorkit._core.results import ValuesAndIndices, MinAndMax, MantissaAndExponent, SignAndLog, USV
 from tensorkit._core.size import Size
-from tensorkit._core.tensor import D, E, Tensor
+from tensorkit._core.tensor import AnyE, Tensor
 from tensorkit._dtypes import markers as _m
-from tensorkit._dtypes.classes import DType, Number, Real, RealNumber, Inexact, Exact, Integer, Floating, Complex, Bool, UInt8, Int8, Int16, Int32, Int64, Float16, BFloat16, Float32, Float64, Complex32, Complex64, Complex128
-from tensorkit._core.stub_support import MYPY, TYPE_CHECKING_WITH_PYREFLY, _IS_TY, _Of, _Below, _Lead, _Refused, _NumPyBFloat16, _NumPyComplex32, _Array, _NumPyUnknown, _NumPyRefused, _Nested, _NumPyData, _Truth, _Whole, _Fraction, _AnyNumber, _ArrayLike, _OnlyFloat, _OnlyComplex, _TruthValue, _WholeValue, _FractionValue, _AnyNumberValue, _With, _Unknown, _Bare, _UnknownData, _UpToInt16, _UpToInt32, _UpToFloat32, _UpToComplex32, _UpToComplex64, _A, _C, _ANumber, _AReal, _ARealNumber, _AInexact, _AExact, _AInteger, _AFloating, _AComplex, _AnyDType, _NotBool, _NotComplex, _IntegerOrFloating, _FloatingOrComplex, _BoolOrInteger, _AnIntegerDType, _AFloatingDType, _AComplexDType, _OneAcceptedDTypeForAllOperands, _Known
+from tensorkit._dtypes.classes import DType, Number, Real, RealNumber, Inexact, Exact, Integer, Floating, Complex, Bool, UInt8, Int8, Int16, Int32, Int64, Float16, BFloat16, Float32, Float64, Complex32, Complex64, Complex128, AnyDType, StorageDType, WideUnsigned, UInt16, UInt32, UInt64, Float8E4M3FN, Float8E5M2
+from tensorkit._core.stub_support import MYPY, TYPE_CHECKING_WITH_PYREFLY, _IS_TY, _Of, _Below, _Lead, _Refused, _NumPyBFloat16, _NumPyComplex32, _NumPyFloat8E4M3FN, _NumPyFloat8E5M2, _Array, _NumPyUnknown, _NumPyRefused, _Nested, _NumPyData, _Truth, _Whole, _Fraction, _AnyNumber, _ArrayLike, _OnlyFloat, _OnlyComplex, _TruthValue, _WholeValue, _FractionValue, _AnyNumberValue, _With, _Unknown, _Bare, _UnknownData, _UpToInt16, _UpToInt32, _UpToFloat32, _UpToComplex32, _UpToComplex64, _A, _ANumber, _AReal, _ARealNumber, _AInexact, _AExact, _AInteger, _AFloating, _AComplex, _AAnyDType, _AStorageDType, _AFloat8, _CAnyDType, _AnyDType, _NotBool, _NotComplex, _IntegerOrFloating, _FloatingOrComplex, _BoolOrInteger, _AnIntegerDType, _AFloatingDType, _AComplexDType, _OneAcceptedDTypeForAllOperands, _Known
 
-def numel(input: _Of[DType]) -> _int:
+def numel(input: _Of[AnyDType]) -> _int:
     """The number of elements."""
-def clone(input: Tensor[_A], *, memory_format: MemoryFormat | None = None) -> Tensor[_A]:
+def clone(input: Tensor[_AAnyDType], *, memory_format: MemoryFormat | None = None) -> Tensor[_AAnyDType]:
     """A copy in new memory, with the dimensions laid out in the same order."""
-def detach(input: Tensor[_A]) -> Tensor[_A]:
+def detach(input: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]:
     """A new tensor over the same memory."""
 @overload
 def fill_(input: Tensor[_AnyDType], value: _AnyNumberValue) -> Tensor[Any]:
     """Overwrite every element with one value."""
 @overload
-def fill_(input: Tensor[_A], value: _FractionValue) -> Tensor[_A]: ...
+def fill_(input: Tensor[_AAnyDType], value: _FractionValue) -> Tensor[_AAnyDType]: ...
 @overload
 def fill_(input: Tensor[_AComplex], value: _AnyNumberValue) -> Tensor[_AComplex]: ...
-def zero_(input: Tensor[D]) -> Tensor[D]:
+def zero_(input: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]:
     """Overwrite every element with zero."""
 def is_tensor(obj: object) -> TypeIs[Tensor[Any]]:
     """Whether an object is a tensor. Checkers narrow its type in both branches."""
@@ -45,19 +45,23 @@ def is_floating_point(input: _Known) -> TypeIs[Tensor[Float16] | Tensor[BFloat16
 @overload
 def is_floating_point(input: _Of[DType]) -> TypeGuard[Tensor[Floating]]: ...
 @overload
+def is_floating_point(input: _Of[AnyDType]) -> _bool: ...
+@overload
 def is_complex(input: _Of[Complex]) -> _bool:
     """Whether the dtype is complex."""
 @overload
 def is_complex(input: _Known) -> TypeIs[Tensor[Complex32] | Tensor[Complex64] | Tensor[Complex128]]: ...
 @overload
 def is_complex(input: _Of[DType]) -> TypeGuard[Tensor[Complex]]: ...
+@overload
+def is_complex(input: _Of[AnyDType]) -> _bool: ...
 if TYPE_CHECKING_WITH_PYREFLY or _IS_TY:
     if not MYPY:
-        def has_dtype(input: _Of[DType], dtype: E) -> TypeGuard[Tensor[E]]:
+        def has_dtype(input: _Of[AnyDType], dtype: AnyE) -> TypeGuard[Tensor[AnyE]]:
             """Whether a tensor has this dtype. Where it is true, checkers narrow the tensor's type."""
 else:
     @overload
-    def has_dtype(input: Tensor[_AnyDType], dtype: E) -> TypeGuard[Tensor[E]]:
+    def has_dtype(input: Tensor[_AnyDType], dtype: AnyE) -> TypeGuard[Tensor[AnyE]]:
         """Whether a tensor has this dtype. Where it is true, checkers narrow the tensor's type."""
     @overload
     def has_dtype(input: _Known, dtype: Bool) -> TypeIs[Tensor[Bool]]: ...
@@ -86,7 +90,7 @@ else:
     @overload
     def has_dtype(input: _Known, dtype: Complex128) -> TypeIs[Tensor[Complex128]]: ...
     @overload
-    def has_dtype(input: _Of[DType], dtype: E) -> TypeGuard[Tensor[E]]: ...
+    def has_dtype(input: _Of[AnyDType], dtype: AnyE) -> TypeGuard[Tensor[AnyE]]: ...
 @overload
 def promote_types(type1: _AnyDType, type2: DType) -> Any:
     """The dtype that tensors of two dtypes promote to."""
@@ -301,7 +305,7 @@ def result_type(tensor: _Of[DType], other: _Of[Inexact]) -> Inexact: ...
 def result_type(tensor: _Of[Inexact], other: _Of[DType]) -> Inexact: ...
 @overload
 def result_type(tensor: _Of[DType], other: _Of[DType]) -> DType: ...
-def can_cast(from_: DType, to: DType) -> _bool:
+def can_cast(from_: AnyDType, to: AnyDType) -> _bool:
     """Whether a result of one dtype may be written in place, or by `out=`, to another."""
 if not MYPY and not _IS_TY:
     @overload
@@ -312,20 +316,20 @@ if not MYPY and not _IS_TY:
     def tensor(data: _Nested[_Unknown], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False) -> Tensor[Any]:
         """A new tensor that holds a copy of some data."""
 @overload
-def tensor(data: _Nested[_AnyNumber | NDArray[Any] | _Of[DType]] | Exporter | _ArrayLike, *, dtype: E, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[E]:
+def tensor(data: _Nested[_AnyNumber | NDArray[Any] | _Of[AnyDType]] | Exporter | _ArrayLike, *, dtype: AnyE, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[AnyE]:
     """A new tensor that holds a copy of some data."""
 @overload
-def tensor(data: _Nested[_AnyNumber | NDArray[Any] | _Of[DType]] | Exporter | _ArrayLike, *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False) -> Tensor[_AInexact]: ...
+def tensor(data: _Nested[_AnyNumber | NDArray[Any] | _Of[AnyDType]] | Exporter | _ArrayLike, *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False) -> Tensor[_AInexact]: ...
 @overload
 def tensor(data: str | bytes, *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False) -> Tensor[_Refused]: ...
 @overload
 def tensor(data: _Nested[Never], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False) -> Tensor[Float32]: ...
 @overload
-def tensor(data: _Nested[Tensor[E]], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[E]: ...
+def tensor(data: _Nested[Tensor[AnyE]], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[AnyE]: ...
 @overload
 def tensor(data: _Nested[Tensor[_AInexact]], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False) -> Tensor[_AInexact]: ...
 @overload
-def tensor(data: _Of[E], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[E]: ...
+def tensor(data: _Of[AnyE], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[AnyE]: ...
 @overload
 def tensor(data: _Of[_AInexact], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False) -> Tensor[_AInexact]: ...
 @overload
@@ -357,6 +361,16 @@ def tensor(data: _NumPyData[np.complex64], *, dtype: None = None, device: Device
 @overload
 def tensor(data: _NumPyData[np.complex128], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False) -> Tensor[Complex128]: ...
 @overload
+def tensor(data: _NumPyData[np.uint16], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[UInt16]: ...
+@overload
+def tensor(data: _NumPyData[np.uint32], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[UInt32]: ...
+@overload
+def tensor(data: _NumPyData[np.uint64], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[UInt64]: ...
+@overload
+def tensor(data: _NumPyData[_NumPyFloat8E4M3FN], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[Float8E4M3FN]: ...
+@overload
+def tensor(data: _NumPyData[_NumPyFloat8E5M2], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[Float8E5M2]: ...
+@overload
 def tensor(data: _NumPyData[_NumPyRefused], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False) -> Tensor[_Refused]: ...
 @overload
 def tensor(data: _Nested[_bool], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[Bool]: ...
@@ -371,7 +385,7 @@ def tensor(data: _Nested[_float], *, dtype: None = None, device: DeviceLike | No
 @overload
 def tensor(data: _Nested[_complex], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False) -> Tensor[Complex64]: ...
 @overload
-def tensor(data: _Nested[_AnyNumber | NDArray[np.generic] | _Of[DType]] | Exporter | _ArrayLike, *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[DType]: ...
+def tensor(data: _Nested[_AnyNumber | NDArray[np.generic] | _Of[AnyDType]] | Exporter | _ArrayLike, *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False) -> Tensor[DType]: ...
 if not MYPY and not _IS_TY:
     @overload
     def as_tensor(data: _UnknownData, dtype: None = None, device: DeviceLike | None = None) -> Tensor[Any]:
@@ -381,16 +395,16 @@ if not MYPY and not _IS_TY:
     def as_tensor(data: _Nested[_Unknown], dtype: None = None, device: DeviceLike | None = None) -> Tensor[Any]:
         """As `tensor`, but it shares the memory of a tensor or array that needs no conversion."""
 @overload
-def as_tensor(data: _Nested[_AnyNumber | NDArray[Any] | _Of[DType]] | Exporter | _ArrayLike, dtype: E, device: DeviceLike | None = None) -> Tensor[E]:
+def as_tensor(data: _Nested[_AnyNumber | NDArray[Any] | _Of[AnyDType]] | Exporter | _ArrayLike, dtype: AnyE, device: DeviceLike | None = None) -> Tensor[AnyE]:
     """As `tensor`, but it shares the memory of a tensor or array that needs no conversion."""
 @overload
 def as_tensor(data: str | bytes, dtype: None = None, device: DeviceLike | None = None) -> Tensor[_Refused]: ...
 @overload
 def as_tensor(data: _Nested[Never], dtype: None = None, device: DeviceLike | None = None) -> Tensor[Float32]: ...
 @overload
-def as_tensor(data: _Nested[Tensor[E]], dtype: None = None, device: DeviceLike | None = None) -> Tensor[E]: ...
+def as_tensor(data: _Nested[Tensor[AnyE]], dtype: None = None, device: DeviceLike | None = None) -> Tensor[AnyE]: ...
 @overload
-def as_tensor(data: _Of[E], dtype: None = None, device: DeviceLike | None = None) -> Tensor[E]: ...
+def as_tensor(data: _Of[AnyE], dtype: None = None, device: DeviceLike | None = None) -> Tensor[AnyE]: ...
 @overload
 def as_tensor(data: _NumPyData[_NumPyUnknown], dtype: None = None, device: DeviceLike | None = None) -> Tensor[Any]: ...
 @overload
@@ -420,6 +434,16 @@ def as_tensor(data: _NumPyData[np.complex64], dtype: None = None, device: Device
 @overload
 def as_tensor(data: _NumPyData[np.complex128], dtype: None = None, device: DeviceLike | None = None) -> Tensor[Complex128]: ...
 @overload
+def as_tensor(data: _NumPyData[np.uint16], dtype: None = None, device: DeviceLike | None = None) -> Tensor[UInt16]: ...
+@overload
+def as_tensor(data: _NumPyData[np.uint32], dtype: None = None, device: DeviceLike | None = None) -> Tensor[UInt32]: ...
+@overload
+def as_tensor(data: _NumPyData[np.uint64], dtype: None = None, device: DeviceLike | None = None) -> Tensor[UInt64]: ...
+@overload
+def as_tensor(data: _NumPyData[_NumPyFloat8E4M3FN], dtype: None = None, device: DeviceLike | None = None) -> Tensor[Float8E4M3FN]: ...
+@overload
+def as_tensor(data: _NumPyData[_NumPyFloat8E5M2], dtype: None = None, device: DeviceLike | None = None) -> Tensor[Float8E5M2]: ...
+@overload
 def as_tensor(data: _NumPyData[_NumPyRefused], dtype: None = None, device: DeviceLike | None = None) -> Tensor[_Refused]: ...
 @overload
 def as_tensor(data: _Nested[_bool], dtype: None = None, device: DeviceLike | None = None) -> Tensor[Bool]: ...
@@ -430,9 +454,9 @@ def as_tensor(data: _Nested[_float], dtype: None = None, device: DeviceLike | No
 @overload
 def as_tensor(data: _Nested[_complex], dtype: None = None, device: DeviceLike | None = None) -> Tensor[Complex64]: ...
 @overload
-def as_tensor(data: _Nested[_AnyNumber | NDArray[np.generic] | _Of[DType]] | Exporter | _ArrayLike, dtype: None = None, device: DeviceLike | None = None) -> Tensor[DType]: ...
+def as_tensor(data: _Nested[_AnyNumber | NDArray[np.generic] | _Of[AnyDType]] | Exporter | _ArrayLike, dtype: None = None, device: DeviceLike | None = None) -> Tensor[DType]: ...
 @overload
-def from_numpy(ndarray: NDArray[Any], *, dtype: E) -> Tensor[E]:
+def from_numpy(ndarray: NDArray[Any], *, dtype: AnyE) -> Tensor[AnyE]:
     """A tensor over the memory of a NumPy array, so that a write to either shows in both."""
 @overload
 def from_numpy(ndarray: _Array[_NumPyUnknown], *, dtype: None = None) -> Tensor[Any]: ...
@@ -463,11 +487,21 @@ def from_numpy(ndarray: _Array[np.complex64], *, dtype: None = None) -> Tensor[C
 @overload
 def from_numpy(ndarray: _Array[np.complex128], *, dtype: None = None) -> Tensor[Complex128]: ...
 @overload
+def from_numpy(ndarray: _Array[np.uint16], *, dtype: None = None) -> Tensor[UInt16]: ...
+@overload
+def from_numpy(ndarray: _Array[np.uint32], *, dtype: None = None) -> Tensor[UInt32]: ...
+@overload
+def from_numpy(ndarray: _Array[np.uint64], *, dtype: None = None) -> Tensor[UInt64]: ...
+@overload
+def from_numpy(ndarray: _Array[_NumPyFloat8E4M3FN], *, dtype: None = None) -> Tensor[Float8E4M3FN]: ...
+@overload
+def from_numpy(ndarray: _Array[_NumPyFloat8E5M2], *, dtype: None = None) -> Tensor[Float8E5M2]: ...
+@overload
 def from_numpy(ndarray: _Array[_NumPyRefused], *, dtype: None = None) -> Tensor[_Refused]: ...
 @overload
 def from_numpy(ndarray: NDArray[np.generic], *, dtype: None = None) -> Tensor[DType]: ...
 @overload
-def from_dlpack(ext_tensor: NDArray[Any], *, dtype: E) -> Tensor[E]:
+def from_dlpack(ext_tensor: NDArray[Any], *, dtype: AnyE) -> Tensor[AnyE]:
     """A tensor over the memory of another library's array, such as PyTorch's, JAX's or CuPy's."""
 @overload
 def from_dlpack(ext_tensor: _Array[_NumPyUnknown], *, dtype: None = None) -> Tensor[Any]: ...
@@ -498,13 +532,23 @@ def from_dlpack(ext_tensor: _Array[np.complex64], *, dtype: None = None) -> Tens
 @overload
 def from_dlpack(ext_tensor: _Array[np.complex128], *, dtype: None = None) -> Tensor[Complex128]: ...
 @overload
+def from_dlpack(ext_tensor: _Array[np.uint16], *, dtype: None = None) -> Tensor[UInt16]: ...
+@overload
+def from_dlpack(ext_tensor: _Array[np.uint32], *, dtype: None = None) -> Tensor[UInt32]: ...
+@overload
+def from_dlpack(ext_tensor: _Array[np.uint64], *, dtype: None = None) -> Tensor[UInt64]: ...
+@overload
+def from_dlpack(ext_tensor: _Array[_NumPyFloat8E4M3FN], *, dtype: None = None) -> Tensor[Float8E4M3FN]: ...
+@overload
+def from_dlpack(ext_tensor: _Array[_NumPyFloat8E5M2], *, dtype: None = None) -> Tensor[Float8E5M2]: ...
+@overload
 def from_dlpack(ext_tensor: _Array[_NumPyRefused], *, dtype: None = None) -> Tensor[_Refused]: ...
 @overload
 def from_dlpack(ext_tensor: NDArray[np.generic], *, dtype: None = None) -> Tensor[DType]: ...
 @overload
-def from_dlpack(ext_tensor: Exporter, *, dtype: E) -> Tensor[E]: ...
+def from_dlpack(ext_tensor: Exporter, *, dtype: AnyE) -> Tensor[AnyE]: ...
 @overload
-def from_dlpack(ext_tensor: Tensor[D], *, dtype: None = None) -> Tensor[D]: ...
+def from_dlpack(ext_tensor: Tensor[_AAnyDType], *, dtype: None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def from_dlpack(ext_tensor: Exporter, *, dtype: None = None) -> Tensor[DType]: ...
 if not MYPY and not _IS_TY:
@@ -529,9 +573,9 @@ def empty(size: _int | Sequence[_int], *, dtype: None = None, device: DeviceLike
 @overload
 def empty(first: _int, second: _int, /, *rest: _int, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None, out: None = None) -> Tensor[Float32]: ...
 @overload
-def empty(size: _int | Sequence[_int], *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None, out: None = None) -> Tensor[_A]: ...
+def empty(size: _int | Sequence[_int], *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None, out: None = None) -> Tensor[_AAnyDType]: ...
 @overload
-def empty(first: _int, second: _int, /, *rest: _int, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None, out: None = None) -> Tensor[_A]: ...
+def empty(first: _int, second: _int, /, *rest: _int, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None, out: None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def empty(size: _int | Sequence[_int], *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None, out: None = None) -> Tensor[_AInexact]: ...
 @overload
@@ -545,9 +589,9 @@ def empty(size: _int | Sequence[_int], *, dtype: None = None, device: DeviceLike
 @overload
 def empty(first: _int, second: _int, /, *rest: _int, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 @overload
-def empty(size: _int | Sequence[_int], *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None, out: Tensor[_A]) -> Tensor[_A]: ...
+def empty(size: _int | Sequence[_int], *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None, out: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]: ...
 @overload
-def empty(first: _int, second: _int, /, *rest: _int, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None, out: Tensor[_A]) -> Tensor[_A]: ...
+def empty(first: _int, second: _int, /, *rest: _int, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None, out: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]: ...
 @overload
 def empty(size: _int | Sequence[_int], *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 @overload
@@ -574,9 +618,9 @@ def zeros(size: _int | Sequence[_int], *, dtype: None = None, device: DeviceLike
 @overload
 def zeros(first: _int, second: _int, /, *rest: _int, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, out: None = None) -> Tensor[Float32]: ...
 @overload
-def zeros(size: _int | Sequence[_int], *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: None = None) -> Tensor[_A]: ...
+def zeros(size: _int | Sequence[_int], *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: None = None) -> Tensor[_AAnyDType]: ...
 @overload
-def zeros(first: _int, second: _int, /, *rest: _int, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: None = None) -> Tensor[_A]: ...
+def zeros(first: _int, second: _int, /, *rest: _int, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def zeros(size: _int | Sequence[_int], *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, out: None = None) -> Tensor[_AInexact]: ...
 @overload
@@ -590,9 +634,9 @@ def zeros(size: _int | Sequence[_int], *, dtype: None = None, device: DeviceLike
 @overload
 def zeros(first: _int, second: _int, /, *rest: _int, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 @overload
-def zeros(size: _int | Sequence[_int], *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: Tensor[_A]) -> Tensor[_A]: ...
+def zeros(size: _int | Sequence[_int], *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]: ...
 @overload
-def zeros(first: _int, second: _int, /, *rest: _int, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: Tensor[_A]) -> Tensor[_A]: ...
+def zeros(first: _int, second: _int, /, *rest: _int, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]: ...
 @overload
 def zeros(size: _int | Sequence[_int], *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 @overload
@@ -619,9 +663,9 @@ def ones(size: _int | Sequence[_int], *, dtype: None = None, device: DeviceLike 
 @overload
 def ones(first: _int, second: _int, /, *rest: _int, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, out: None = None) -> Tensor[Float32]: ...
 @overload
-def ones(size: _int | Sequence[_int], *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: None = None) -> Tensor[_A]: ...
+def ones(size: _int | Sequence[_int], *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: None = None) -> Tensor[_AAnyDType]: ...
 @overload
-def ones(first: _int, second: _int, /, *rest: _int, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: None = None) -> Tensor[_A]: ...
+def ones(first: _int, second: _int, /, *rest: _int, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def ones(size: _int | Sequence[_int], *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, out: None = None) -> Tensor[_AInexact]: ...
 @overload
@@ -635,9 +679,9 @@ def ones(size: _int | Sequence[_int], *, dtype: None = None, device: DeviceLike 
 @overload
 def ones(first: _int, second: _int, /, *rest: _int, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 @overload
-def ones(size: _int | Sequence[_int], *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: Tensor[_A]) -> Tensor[_A]: ...
+def ones(size: _int | Sequence[_int], *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]: ...
 @overload
-def ones(first: _int, second: _int, /, *rest: _int, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: Tensor[_A]) -> Tensor[_A]: ...
+def ones(first: _int, second: _int, /, *rest: _int, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]: ...
 @overload
 def ones(size: _int | Sequence[_int], *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 @overload
@@ -668,7 +712,7 @@ def full(size: Sequence[_int], fill_value: _AnyNumberValue, *, dtype: None = Non
 @overload
 def full(size: Sequence[_int], fill_value: _AnyNumberValue, *, dtype: _AComplex, device: DeviceLike | None = None, requires_grad: _bool = False, out: None = None) -> Tensor[_AComplex]: ...
 @overload
-def full(size: Sequence[_int], fill_value: _FractionValue, *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: None = None) -> Tensor[_A]: ...
+def full(size: Sequence[_int], fill_value: _FractionValue, *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def full(size: Sequence[_int], fill_value: _FractionValue, *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, out: None = None) -> Tensor[_AInexact]: ...
 @overload
@@ -680,7 +724,7 @@ def full(size: Sequence[_int], fill_value: _FractionValue, *, dtype: None = None
 @overload
 def full(size: Sequence[_int], fill_value: _AnyNumberValue, *, dtype: _AComplex, device: DeviceLike | None = None, requires_grad: _bool = False, out: Tensor[_AComplex]) -> Tensor[_AComplex]: ...
 @overload
-def full(size: Sequence[_int], fill_value: _FractionValue, *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: Tensor[_A]) -> Tensor[_A]: ...
+def full(size: Sequence[_int], fill_value: _FractionValue, *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, out: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]: ...
 @overload
 def full(size: Sequence[_int], fill_value: _FractionValue, *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 if not MYPY and not _IS_TY:
@@ -688,12 +732,12 @@ if not MYPY and not _IS_TY:
     def empty_like(input: _Of[DType], *, dtype: _AnyDType, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[Any]:
         """As `empty`, with the shape, layout, dtype and device of a tensor."""
 @overload
-def empty_like(input: Tensor[_A], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_A]:
+def empty_like(input: Tensor[_AAnyDType], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_AAnyDType]:
     """As `empty`, with the shape, layout, dtype and device of a tensor."""
 @overload
 def empty_like(input: Tensor[_AInexact], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[_AInexact]: ...
 @overload
-def empty_like(input: _Of[DType], *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_A]: ...
+def empty_like(input: _Of[AnyDType], *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def empty_like(input: _Of[DType], *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[_AInexact]: ...
 if not MYPY and not _IS_TY:
@@ -701,12 +745,12 @@ if not MYPY and not _IS_TY:
     def zeros_like(input: _Of[DType], *, dtype: _AnyDType, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[Any]:
         """As `zeros`, with the shape, layout, dtype and device of a tensor."""
 @overload
-def zeros_like(input: Tensor[_A], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_A]:
+def zeros_like(input: Tensor[_AAnyDType], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_AAnyDType]:
     """As `zeros`, with the shape, layout, dtype and device of a tensor."""
 @overload
 def zeros_like(input: Tensor[_AInexact], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[_AInexact]: ...
 @overload
-def zeros_like(input: _Of[DType], *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_A]: ...
+def zeros_like(input: _Of[AnyDType], *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def zeros_like(input: _Of[DType], *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[_AInexact]: ...
 if not MYPY and not _IS_TY:
@@ -714,12 +758,12 @@ if not MYPY and not _IS_TY:
     def ones_like(input: _Of[DType], *, dtype: _AnyDType, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[Any]:
         """As `ones`, with the shape, layout, dtype and device of a tensor."""
 @overload
-def ones_like(input: Tensor[_A], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_A]:
+def ones_like(input: Tensor[_AAnyDType], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_AAnyDType]:
     """As `ones`, with the shape, layout, dtype and device of a tensor."""
 @overload
 def ones_like(input: Tensor[_AInexact], *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[_AInexact]: ...
 @overload
-def ones_like(input: _Of[DType], *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_A]: ...
+def ones_like(input: _Of[AnyDType], *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def ones_like(input: _Of[DType], *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[_AInexact]: ...
 if not MYPY and not _IS_TY:
@@ -730,13 +774,13 @@ if not MYPY and not _IS_TY:
 def full_like(input: Tensor[_AnyDType], fill_value: _AnyNumberValue, *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[Any]:
     """As `full`, with the shape, layout, dtype and device of a tensor."""
 @overload
-def full_like(input: Tensor[_A], fill_value: _FractionValue, *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_A]: ...
+def full_like(input: Tensor[_AAnyDType], fill_value: _FractionValue, *, dtype: None = None, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def full_like(input: Tensor[_AInexact], fill_value: _FractionValue, *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[_AInexact]: ...
 @overload
 def full_like(input: Tensor[_AComplex], fill_value: _AnyNumberValue, *, dtype: None = None, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[_AComplex]: ...
 @overload
-def full_like(input: _Of[DType], fill_value: _FractionValue, *, dtype: _A, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_A]: ...
+def full_like(input: _Of[AnyDType], fill_value: _FractionValue, *, dtype: _AAnyDType, device: DeviceLike | None = None, requires_grad: Literal[False] = False, memory_format: MemoryFormat | None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def full_like(input: _Of[DType], fill_value: _FractionValue, *, dtype: _AInexact, device: DeviceLike | None = None, requires_grad: _bool = False, memory_format: MemoryFormat | None = None) -> Tensor[_AInexact]: ...
 @overload
@@ -1104,6 +1148,8 @@ def real(input: Tensor[_AInexact]) -> Tensor[_m.floating.ComplexToReal[_AInexact
 @overload
 def real(input: Tensor[_A]) -> Tensor[_m.real.ComplexToReal[_A]]: ...
 @overload
+def real(input: _Of[StorageDType]) -> Tensor[Int64]: ...
+@overload
 def imag(input: Tensor[_AComplexDType]) -> Tensor[Any]:
     """A view of the imaginary parts."""
 @overload
@@ -1153,11 +1199,11 @@ def angle(input: _Of[Float64 | Complex128], *, out: None = None) -> Tensor[Float
 def angle(input: Tensor[_A], *, out: None = None) -> Tensor[_m.floating.ComplexToReal[_m.floating.FloatPromoted[_A]]]: ...
 @overload
 def angle(input: _Of[DType], *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
-def conj_physical(input: Tensor[_A], *, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def conj_physical(input: Tensor[_AAnyDType], *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """The complex conjugate of each element. A real tensor is returned as it is."""
-def conj_physical_(input: Tensor[_A]) -> Tensor[_A]:
+def conj_physical_(input: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]:
     """In place: The complex conjugate of each element. A real tensor is returned as it is."""
-def conj(input: Tensor[_A]) -> Tensor[_A]:
+def conj(input: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]:
     """A view of the complex conjugates. A real tensor is returned as it is."""
 @overload
 def complex(real: Tensor[_OneAcceptedDTypeForAllOperands], imag: _Of[DType], *, out: Tensor[Any] | None = None) -> Tensor[Any]:
@@ -1178,40 +1224,40 @@ def polar(abs: Tensor[Float32], angle: Tensor[Float32], *, out: Tensor[Complex64
 @overload
 def polar(abs: Tensor[Float64], angle: Tensor[Float64], *, out: Tensor[Complex128] | None = None) -> Tensor[Complex128]: ...
 @overload
-def reshape(input: Tensor[_A], shape: _int | Sequence[_int]) -> Tensor[_A]:
+def reshape(input: Tensor[_AAnyDType], shape: _int | Sequence[_int]) -> Tensor[_AAnyDType]:
     """The same elements in another shape: a view if the strides allow it, and otherwise a copy."""
 @overload
-def reshape(input: Tensor[_A], first: _int, second: _int, /, *rest: _int) -> Tensor[_A]: ...
-def flatten(input: Tensor[_A], start_dim: _int = 0, end_dim: _int = -1) -> Tensor[_A]:
+def reshape(input: Tensor[_AAnyDType], first: _int, second: _int, /, *rest: _int) -> Tensor[_AAnyDType]: ...
+def flatten(input: Tensor[_AAnyDType], start_dim: _int = 0, end_dim: _int = -1) -> Tensor[_AAnyDType]:
     """Merge a run of dimensions into one, as a view where `reshape` would give one."""
-def unflatten(input: Tensor[D], dim: _int, sizes: Sequence[_int]) -> Tensor[D]:
+def unflatten(input: Tensor[_AAnyDType], dim: _int, sizes: Sequence[_int]) -> Tensor[_AAnyDType]:
     """A view with one dimension divided into several."""
-def squeeze(input: Tensor[_A], dim: _int | Sequence[_int] | None = None) -> Tensor[_A]:
+def squeeze(input: Tensor[_AAnyDType], dim: _int | Sequence[_int] | None = None) -> Tensor[_AAnyDType]:
     """A view without dimensions of length 1."""
-def unsqueeze(input: Tensor[_A], dim: _int) -> Tensor[_A]:
+def unsqueeze(input: Tensor[_AAnyDType], dim: _int) -> Tensor[_AAnyDType]:
     """A view with a new dimension of length 1."""
 @overload
-def permute(input: Tensor[_A], dims: _int | Sequence[_int]) -> Tensor[_A]:
+def permute(input: Tensor[_AAnyDType], dims: _int | Sequence[_int]) -> Tensor[_AAnyDType]:
     """A view with the dimensions in another order."""
 @overload
-def permute(input: Tensor[_A], first: _int, second: _int, /, *rest: _int) -> Tensor[_A]: ...
-def movedim(input: Tensor[D], source: _int | Sequence[_int], destination: _int | Sequence[_int]) -> Tensor[D]:
+def permute(input: Tensor[_AAnyDType], first: _int, second: _int, /, *rest: _int) -> Tensor[_AAnyDType]: ...
+def movedim(input: Tensor[_AAnyDType], source: _int | Sequence[_int], destination: _int | Sequence[_int]) -> Tensor[_AAnyDType]:
     """A view with some dimensions moved. The others keep their order."""
 moveaxis = movedim
-def transpose(input: Tensor[_A], dim0: _int, dim1: _int) -> Tensor[_A]:
+def transpose(input: Tensor[_AAnyDType], dim0: _int, dim1: _int) -> Tensor[_AAnyDType]:
     """A view with two dimensions swapped."""
 swapdims = transpose
-def swapaxes(input: Tensor[D], axis0: _int, axis1: _int) -> Tensor[D]:
+def swapaxes(input: Tensor[_AAnyDType], axis0: _int, axis1: _int) -> Tensor[_AAnyDType]:
     """The same as `transpose`, under NumPy's name."""
-def t(input: Tensor[_A]) -> Tensor[_A]:
+def t(input: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]:
     """A view of a matrix with rows and columns swapped. Lower ranks are unchanged."""
-def adjoint(input: Tensor[_A]) -> Tensor[_A]:
+def adjoint(input: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]:
     """A view of the conjugate transpose of each matrix. See `conj`."""
 @overload
-def broadcast_to(input: Tensor[D], size: _int | Sequence[_int]) -> Tensor[D]:
+def broadcast_to(input: Tensor[_AAnyDType], size: _int | Sequence[_int]) -> Tensor[_AAnyDType]:
     """The same as `expand`, under NumPy's name."""
 @overload
-def broadcast_to(input: Tensor[D], first: _int, second: _int, /, *rest: _int) -> Tensor[D]: ...
+def broadcast_to(input: Tensor[_AAnyDType], first: _int, second: _int, /, *rest: _int) -> Tensor[_AAnyDType]: ...
 if not MYPY and not _IS_TY:
     @overload
     def eq(input: _Of[DType], other: _Of[DType] | _AnyNumber, *, out: _Bare) -> Tensor[Any]:
@@ -1225,6 +1271,10 @@ def eq(input: _Of[DType], other: _AnyNumber, *, out: None = None) -> Tensor[Bool
 def eq(input: _Of[DType], other: _AnyNumber, *, out: Tensor[_A]) -> Tensor[_A]: ...
 @overload
 def eq(input: _Of[DType], other: _Of[DType], *, out: Tensor[_A]) -> Tensor[_A]: ...
+@overload
+def eq(input: Tensor[_AStorageDType], other: Tensor[_AStorageDType], *, out: None = None) -> Tensor[Bool]: ...
+@overload
+def eq(input: _Of[StorageDType], other: _AnyNumber, *, out: None = None) -> Tensor[Bool]: ...
 if not MYPY and not _IS_TY:
     @overload
     def ne(input: _Of[DType], other: _Of[DType] | _AnyNumber, *, out: _Bare) -> Tensor[Any]:
@@ -1238,6 +1288,10 @@ def ne(input: _Of[DType], other: _AnyNumber, *, out: None = None) -> Tensor[Bool
 def ne(input: _Of[DType], other: _AnyNumber, *, out: Tensor[_A]) -> Tensor[_A]: ...
 @overload
 def ne(input: _Of[DType], other: _Of[DType], *, out: Tensor[_A]) -> Tensor[_A]: ...
+@overload
+def ne(input: Tensor[_AStorageDType], other: Tensor[_AStorageDType], *, out: None = None) -> Tensor[Bool]: ...
+@overload
+def ne(input: _Of[StorageDType], other: _AnyNumber, *, out: None = None) -> Tensor[Bool]: ...
 not_equal = ne
 if not MYPY and not _IS_TY:
     @overload
@@ -1465,6 +1519,10 @@ def sum(input: _Of[DType], dim: _int | Sequence[_int] | None = None, keepdim: _b
 def sum(input: _Of[DType], dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: None = None, out: Tensor[_A]) -> Tensor[_A]: ...
 @overload
 def sum(input: _Of[DType], dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: _A, out: Tensor[_A]) -> Tensor[_A]: ...
+@overload
+def sum(input: _Of[WideUnsigned], dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: None = None, out: None = None) -> Tensor[Int64]: ...
+@overload
+def sum(input: _Of[WideUnsigned], dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: _A, out: None = None) -> Tensor[_A]: ...
 if not MYPY and not _IS_TY:
     @overload
     def nansum(input: _Of[Real], dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, dtype: _AnyDType, out: None = None) -> Tensor[Any]:
@@ -1588,63 +1646,66 @@ def any(input: _Of[UInt8], dim: _int | Sequence[_int] | None = None, keepdim: _b
 def any(input: _Of[DType], dim: _int | Sequence[_int] | None = None, keepdim: _bool = False, *, out: Tensor[Exact] | None = None) -> Tensor[Exact]: ...
 def allclose(input: Tensor[_A], other: Tensor[_A], rtol: _float = 1e-05, atol: _float = 1e-08, equal_nan: _bool = False) -> _bool:
     """Whether `isclose` holds for every element, as a Python bool."""
+@overload
 def equal(input: _Of[DType], other: _Of[DType]) -> _bool:
     """Whether two tensors have the same shape and equal elements, as a Python bool."""
+@overload
+def equal(input: Tensor[_AStorageDType], other: Tensor[_AStorageDType]) -> _bool: ...
 def broadcast_shapes(*shapes: _int | Sequence[_int]) -> Size:
     """The shape that tensors of these shapes broadcast to."""
 @overload
-def broadcast_tensors(first: Tensor[D], second: Tensor[E], /) -> tuple[Tensor[D], Tensor[E]]:
+def broadcast_tensors(first: Tensor[_AAnyDType], second: Tensor[AnyE], /) -> tuple[Tensor[_AAnyDType], Tensor[AnyE]]:
     """Each tensor, expanded to the shape that they all broadcast to. Each keeps its dtype."""
 @overload
-def broadcast_tensors(first: Tensor[D], second: Tensor[E], third: Tensor[_C], /) -> tuple[Tensor[D], Tensor[E], Tensor[_C]]: ...
+def broadcast_tensors(first: Tensor[_AAnyDType], second: Tensor[AnyE], third: Tensor[_CAnyDType], /) -> tuple[Tensor[_AAnyDType], Tensor[AnyE], Tensor[_CAnyDType]]: ...
 @overload
-def broadcast_tensors(*tensors: Tensor[D]) -> tuple[Tensor[D], ...]: ...
+def broadcast_tensors(*tensors: Tensor[_AAnyDType]) -> tuple[Tensor[_AAnyDType], ...]: ...
 @overload
-def broadcast_tensors(*tensors: _Of[DType]) -> tuple[Tensor[DType], ...]: ...
+def broadcast_tensors(*tensors: _Of[AnyDType]) -> tuple[Tensor[DType], ...]: ...
 @overload
 def meshgrid(*tensors: Tensor[_A], indexing: Literal["ij", "xy"] | None = None) -> tuple[Tensor[_A], ...]:
     """The coordinates of every point of a grid, as one expanded view for each of its axes."""
 @overload
 def meshgrid(tensors: Sequence[Tensor[_A]], /, *, indexing: Literal["ij", "xy"] | None = None) -> tuple[Tensor[_A], ...]: ...
 @overload
-def atleast_1d(tensor: Tensor[D], /) -> Tensor[D]:
+def atleast_1d(tensor: Tensor[_AAnyDType], /) -> Tensor[_AAnyDType]:
     """Each tensor as it is, or a view of shape (1,) if it is 0-dim."""
 @overload
-def atleast_1d(first: Tensor[D], second: Tensor[E], /) -> tuple[Tensor[D], Tensor[E]]: ...
+def atleast_1d(first: Tensor[_AAnyDType], second: Tensor[AnyE], /) -> tuple[Tensor[_AAnyDType], Tensor[AnyE]]: ...
 @overload
-def atleast_1d(tensors: Sequence[Tensor[D]], /) -> tuple[Tensor[D], ...]: ...
+def atleast_1d(tensors: Sequence[Tensor[_AAnyDType]], /) -> tuple[Tensor[_AAnyDType], ...]: ...
 @overload
 def atleast_1d(tensors: Sequence[_Of[DType]], /) -> tuple[Tensor[DType], ...]: ...
 @overload
-def atleast_1d(*tensors: Tensor[D]) -> tuple[Tensor[D], ...]: ...
+def atleast_1d(*tensors: Tensor[_AAnyDType]) -> tuple[Tensor[_AAnyDType], ...]: ...
 @overload
-def atleast_1d(*tensors: _Of[DType]) -> tuple[Tensor[DType], ...]: ...
+def atleast_1d(*tensors: _Of[AnyDType]) -> tuple[Tensor[DType], ...]: ...
 @overload
-def atleast_2d(tensor: Tensor[D], /) -> Tensor[D]:
+def atleast_2d(tensor: Tensor[_AAnyDType], /) -> Tensor[_AAnyDType]:
     """Each tensor as it is, or a view with dimensions added in front until it has two."""
 @overload
-def atleast_2d(first: Tensor[D], second: Tensor[E], /) -> tuple[Tensor[D], Tensor[E]]: ...
+def atleast_2d(first: Tensor[_AAnyDType], second: Tensor[AnyE], /) -> tuple[Tensor[_AAnyDType], Tensor[AnyE]]: ...
 @overload
-def atleast_2d(tensors: Sequence[Tensor[D]], /) -> tuple[Tensor[D], ...]: ...
+def atleast_2d(tensors: Sequence[Tensor[_AAnyDType]], /) -> tuple[Tensor[_AAnyDType], ...]: ...
 @overload
 def atleast_2d(tensors: Sequence[_Of[DType]], /) -> tuple[Tensor[DType], ...]: ...
 @overload
-def atleast_2d(*tensors: Tensor[D]) -> tuple[Tensor[D], ...]: ...
+def atleast_2d(*tensors: Tensor[_AAnyDType]) -> tuple[Tensor[_AAnyDType], ...]: ...
 @overload
-def atleast_2d(*tensors: _Of[DType]) -> tuple[Tensor[DType], ...]: ...
+def atleast_2d(*tensors: _Of[AnyDType]) -> tuple[Tensor[DType], ...]: ...
 @overload
-def atleast_3d(tensor: Tensor[D], /) -> Tensor[D]:
+def atleast_3d(tensor: Tensor[_AAnyDType], /) -> Tensor[_AAnyDType]:
     """As `atleast_2d`, and then a matrix gets a last dimension of length 1."""
 @overload
-def atleast_3d(first: Tensor[D], second: Tensor[E], /) -> tuple[Tensor[D], Tensor[E]]: ...
+def atleast_3d(first: Tensor[_AAnyDType], second: Tensor[AnyE], /) -> tuple[Tensor[_AAnyDType], Tensor[AnyE]]: ...
 @overload
-def atleast_3d(tensors: Sequence[Tensor[D]], /) -> tuple[Tensor[D], ...]: ...
+def atleast_3d(tensors: Sequence[Tensor[_AAnyDType]], /) -> tuple[Tensor[_AAnyDType], ...]: ...
 @overload
 def atleast_3d(tensors: Sequence[_Of[DType]], /) -> tuple[Tensor[DType], ...]: ...
 @overload
-def atleast_3d(*tensors: Tensor[D]) -> tuple[Tensor[D], ...]: ...
+def atleast_3d(*tensors: Tensor[_AAnyDType]) -> tuple[Tensor[_AAnyDType], ...]: ...
 @overload
-def atleast_3d(*tensors: _Of[DType]) -> tuple[Tensor[DType], ...]: ...
+def atleast_3d(*tensors: _Of[AnyDType]) -> tuple[Tensor[DType], ...]: ...
 if not MYPY and not _IS_TY:
     @overload
     def cat(tensors: Sequence[_Bare] | _With[_Bare, _Of[DType]], dim: _int = 0, *, out: None = None) -> Tensor[Any]:
@@ -1654,7 +1715,7 @@ if not MYPY and not _IS_TY:
     def cat(tensors: Sequence[_Of[DType]], dim: _int = 0, *, out: _Bare) -> Tensor[Any]:
         """Join tensors along a dimension that they have. A tensor of shape (0,) fits anywhere."""
 @overload
-def cat(tensors: Sequence[Tensor[_A]], dim: _int = 0, *, out: None = None) -> Tensor[_A]:
+def cat(tensors: Sequence[Tensor[_AAnyDType]], dim: _int = 0, *, out: None = None) -> Tensor[_AAnyDType]:
     """Join tensors along a dimension that they have. A tensor of shape (0,) fits anywhere."""
 @overload
 def cat(tensors: Sequence[_Of[Bool | UInt8]], dim: _int = 0, *, out: None = None) -> Tensor[UInt8]: ...
@@ -1719,7 +1780,7 @@ if not MYPY and not _IS_TY:
     def stack(tensors: Sequence[_Of[DType]], dim: _int = 0, *, out: _Bare) -> Tensor[Any]:
         """Join tensors of one shape along a new dimension."""
 @overload
-def stack(tensors: Sequence[Tensor[_A]], dim: _int = 0, *, out: None = None) -> Tensor[_A]:
+def stack(tensors: Sequence[Tensor[_AAnyDType]], dim: _int = 0, *, out: None = None) -> Tensor[_AAnyDType]:
     """Join tensors of one shape along a new dimension."""
 @overload
 def stack(tensors: Sequence[_Of[Bool | UInt8]], dim: _int = 0, *, out: None = None) -> Tensor[UInt8]: ...
@@ -1782,7 +1843,7 @@ if not MYPY and not _IS_TY:
     def vstack(tensors: Sequence[_Of[DType]], *, out: _Bare) -> Tensor[Any]:
         """Join tensors along dimension 0, with each vector as a row."""
 @overload
-def vstack(tensors: Sequence[Tensor[_A]], *, out: None = None) -> Tensor[_A]:
+def vstack(tensors: Sequence[Tensor[_AAnyDType]], *, out: None = None) -> Tensor[_AAnyDType]:
     """Join tensors along dimension 0, with each vector as a row."""
 @overload
 def vstack(tensors: Sequence[_Of[Bool | UInt8]], *, out: None = None) -> Tensor[UInt8]: ...
@@ -1846,7 +1907,7 @@ if not MYPY and not _IS_TY:
     def hstack(tensors: Sequence[_Of[DType]], *, out: _Bare) -> Tensor[Any]:
         """Join tensors along dimension 1, or vectors end to end."""
 @overload
-def hstack(tensors: Sequence[Tensor[_A]], *, out: None = None) -> Tensor[_A]:
+def hstack(tensors: Sequence[Tensor[_AAnyDType]], *, out: None = None) -> Tensor[_AAnyDType]:
     """Join tensors along dimension 1, or vectors end to end."""
 @overload
 def hstack(tensors: Sequence[_Of[Bool | UInt8]], *, out: None = None) -> Tensor[UInt8]: ...
@@ -1909,7 +1970,7 @@ if not MYPY and not _IS_TY:
     def dstack(tensors: Sequence[_Of[DType]], *, out: _Bare) -> Tensor[Any]:
         """Join tensors along dimension 2, after `atleast_3d`."""
 @overload
-def dstack(tensors: Sequence[Tensor[_A]], *, out: None = None) -> Tensor[_A]:
+def dstack(tensors: Sequence[Tensor[_AAnyDType]], *, out: None = None) -> Tensor[_AAnyDType]:
     """Join tensors along dimension 2, after `atleast_3d`."""
 @overload
 def dstack(tensors: Sequence[_Of[Bool | UInt8]], *, out: None = None) -> Tensor[UInt8]: ...
@@ -1972,7 +2033,7 @@ if not MYPY and not _IS_TY:
     def column_stack(tensors: Sequence[_Of[DType]], *, out: _Bare) -> Tensor[Any]:
         """Join tensors along dimension 1, with each vector as a column."""
 @overload
-def column_stack(tensors: Sequence[Tensor[_A]], *, out: None = None) -> Tensor[_A]:
+def column_stack(tensors: Sequence[Tensor[_AAnyDType]], *, out: None = None) -> Tensor[_AAnyDType]:
     """Join tensors along dimension 1, with each vector as a column."""
 @overload
 def column_stack(tensors: Sequence[_Of[Bool | UInt8]], *, out: None = None) -> Tensor[UInt8]: ...
@@ -2026,44 +2087,44 @@ def column_stack(tensors: Sequence[_Of[Exact]], *, out: Tensor[_ANumber]) -> Ten
 def column_stack(tensors: Sequence[_Of[Real]], *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 @overload
 def column_stack(tensors: Sequence[_Of[DType]], *, out: Tensor[_AComplex]) -> Tensor[_AComplex]: ...
-def select(input: Tensor[_A], dim: _int, index: _int) -> Tensor[_A]:
+def select(input: Tensor[_AAnyDType], dim: _int, index: _int) -> Tensor[_AAnyDType]:
     """A view of one position along a dimension, which the result lacks."""
-def narrow(input: Tensor[_A], dim: _int, start: _int | Tensor[Int64] | Tensor[Int32], length: _int) -> Tensor[_A]:
+def narrow(input: Tensor[_AAnyDType], dim: _int, start: _int | Tensor[Int64] | Tensor[Int32], length: _int) -> Tensor[_AAnyDType]:
     """A view of a run of positions along a dimension."""
-def unbind(input: Tensor[D], dim: _int = 0) -> tuple[Tensor[D], ...]:
+def unbind(input: Tensor[_AAnyDType], dim: _int = 0) -> tuple[Tensor[_AAnyDType], ...]:
     """A view of each position along a dimension, as `select` gives it."""
-def split_with_sizes(input: Tensor[D], split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor[D], ...]:
+def split_with_sizes(input: Tensor[_AAnyDType], split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor[_AAnyDType], ...]:
     """Views of consecutive pieces with the given lengths."""
 @overload
-def split(tensor: Tensor[D], split_size_or_sections: _int | Sequence[_int], dim: _int = 0) -> tuple[Tensor[D], ...]:
+def split(tensor: Tensor[_AAnyDType], split_size_or_sections: _int | Sequence[_int], dim: _int = 0) -> tuple[Tensor[_AAnyDType], ...]:
     """Views of consecutive pieces, by their lengths. `tensor_split` takes positions."""
 @overload
-def split(tensor: Tensor[D], *, split_size: _int | Sequence[_int], dim: _int = 0) -> tuple[Tensor[D], ...]: ...
-def chunk(input: Tensor[D], chunks: _int, dim: _int = 0) -> tuple[Tensor[D], ...]:
+def split(tensor: Tensor[_AAnyDType], *, split_size: _int | Sequence[_int], dim: _int = 0) -> tuple[Tensor[_AAnyDType], ...]: ...
+def chunk(input: Tensor[_AAnyDType], chunks: _int, dim: _int = 0) -> tuple[Tensor[_AAnyDType], ...]:
     """Views of at most a given number of pieces, all of one length but for a shorter last one."""
-def tensor_split(input: Tensor[D], indices_or_sections: _int | Sequence[_int] | Tensor[Int64], dim: _int = 0) -> tuple[Tensor[D], ...]:
+def tensor_split(input: Tensor[_AAnyDType], indices_or_sections: _int | Sequence[_int] | Tensor[Int64], dim: _int = 0) -> tuple[Tensor[_AAnyDType], ...]:
     """Views of a given number of nearly equal pieces, or of those between given positions."""
-def vsplit(input: Tensor[D], indices_or_sections: Sequence[_int] | _int) -> tuple[Tensor[D], ...]:
+def vsplit(input: Tensor[_AAnyDType], indices_or_sections: Sequence[_int] | _int) -> tuple[Tensor[_AAnyDType], ...]:
     """`tensor_split` along dimension 0 of a tensor that has at least two."""
-def hsplit(input: Tensor[D], indices_or_sections: Sequence[_int] | _int) -> tuple[Tensor[D], ...]:
+def hsplit(input: Tensor[_AAnyDType], indices_or_sections: Sequence[_int] | _int) -> tuple[Tensor[_AAnyDType], ...]:
     """`tensor_split` along dimension 1, or along the only dimension of a vector."""
-def dsplit(input: Tensor[D], indices_or_sections: Sequence[_int] | _int) -> tuple[Tensor[D], ...]:
+def dsplit(input: Tensor[_AAnyDType], indices_or_sections: Sequence[_int] | _int) -> tuple[Tensor[_AAnyDType], ...]:
     """`tensor_split` along dimension 2."""
-def unsafe_chunk(input: Tensor[D], chunks: _int, dim: _int = 0) -> tuple[Tensor[D], ...]:
+def unsafe_chunk(input: Tensor[_AAnyDType], chunks: _int, dim: _int = 0) -> tuple[Tensor[_AAnyDType], ...]:
     """The same as `chunk`. In PyTorch, it skips some checks on writes to the pieces."""
-def unsafe_split(input: Tensor[D], split_size: _int, dim: _int = 0) -> tuple[Tensor[D], ...]:
+def unsafe_split(input: Tensor[_AAnyDType], split_size: _int, dim: _int = 0) -> tuple[Tensor[_AAnyDType], ...]:
     """`split` by one length. In PyTorch, it skips some checks on writes to the pieces."""
-def unsafe_split_with_sizes(input: Tensor[D], split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor[D], ...]:
+def unsafe_split_with_sizes(input: Tensor[_AAnyDType], split_sizes: Sequence[_int], dim: _int = 0) -> tuple[Tensor[_AAnyDType], ...]:
     """The same as `split_with_sizes`. In PyTorch, it skips some checks on writes."""
-def gather(input: Tensor[_A], dim: _int, index: _Of[Int64 | Int32], *, sparse_grad: _bool = False, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def gather(input: Tensor[_AAnyDType], dim: _int, index: _Of[Int64 | Int32], *, sparse_grad: _bool = False, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """For each element of `index`, the element that it names along `dim`."""
-def take_along_dim(input: Tensor[_A], indices: Tensor[Int64], dim: _int | None = None, *, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def take_along_dim(input: Tensor[_AAnyDType], indices: Tensor[Int64], dim: _int | None = None, *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """As `gather`, but the other dimensions broadcast. It suits `argmax`'s results."""
-def index_select(input: Tensor[_A], dim: _int, index: _Of[Int64 | Int32], *, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def index_select(input: Tensor[_AAnyDType], dim: _int, index: _Of[Int64 | Int32], *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """The slices along `dim` that `index` lists, as a copy."""
-def take(input: Tensor[_A], index: Tensor[Int64], *, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def take(input: Tensor[_AAnyDType], index: Tensor[Int64], *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """The elements at these positions, counting through the tensor in row-major order."""
-def masked_select(input: Tensor[_A], mask: _Of[Bool], *, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def masked_select(input: Tensor[_AAnyDType], mask: _Of[Bool], *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """The elements where `mask` is true, as a vector."""
 def argwhere(input: _Of[DType]) -> Tensor[Int64]:
     """The position of each element that is not zero, one to a row."""
@@ -2073,19 +2134,19 @@ def nonzero(input: _Of[DType], *, as_tuple: Literal[False] = False, out: Tensor[
 @overload
 def nonzero(input: _Of[DType], *, as_tuple: Literal[True], out: None = None) -> tuple[Tensor[Int64], ...]: ...
 @overload
-def flip(input: Tensor[_A], dims: _int | Sequence[_int]) -> Tensor[_A]:
+def flip(input: Tensor[_AAnyDType], dims: _int | Sequence[_int]) -> Tensor[_AAnyDType]:
     """A copy with the order reversed along some dimensions."""
 @overload
-def flip(input: Tensor[_A], first: _int, second: _int, /, *rest: _int) -> Tensor[_A]: ...
-def roll(input: Tensor[D], shifts: _int | Sequence[_int], dims: _int | Sequence[_int] | None = None) -> Tensor[D]:
+def flip(input: Tensor[_AAnyDType], first: _int, second: _int, /, *rest: _int) -> Tensor[_AAnyDType]: ...
+def roll(input: Tensor[_AAnyDType], shifts: _int | Sequence[_int], dims: _int | Sequence[_int] | None = None) -> Tensor[_AAnyDType]:
     """A copy with the elements shifted. Those that leave at one end come back at the other."""
 @overload
-def tile(input: Tensor[D], dims: _int | Sequence[_int]) -> Tensor[D]:
+def tile(input: Tensor[_AAnyDType], dims: _int | Sequence[_int]) -> Tensor[_AAnyDType]:
     """As `repeat`, but leading dimensions that have no count are left as they are."""
 @overload
-def tile(input: Tensor[D], first: _int, second: _int, /, *rest: _int) -> Tensor[D]: ...
+def tile(input: Tensor[_AAnyDType], first: _int, second: _int, /, *rest: _int) -> Tensor[_AAnyDType]: ...
 @overload
-def repeat_interleave(input: Tensor[D], repeats: _int | Tensor[Int64] | Tensor[Int32], dim: _int | None = None, *, output_size: _int | None = None) -> Tensor[D]:
+def repeat_interleave(input: Tensor[_AAnyDType], repeats: _int | Tensor[Int64] | Tensor[Int32], dim: _int | None = None, *, output_size: _int | None = None) -> Tensor[_AAnyDType]:
     """Repeat each position along a dimension, with its copies next to it."""
 @overload
 def repeat_interleave(input: Tensor[_OneAcceptedDTypeForAllOperands], *, output_size: _int | None = None) -> Tensor[Any]: ...
@@ -2093,6 +2154,8 @@ def repeat_interleave(input: Tensor[_OneAcceptedDTypeForAllOperands], *, output_
 def repeat_interleave(input: _Of[Int32], *, output_size: _int | None = None) -> Tensor[Int32]: ...
 @overload
 def repeat_interleave(input: _Of[Int64], *, output_size: _int | None = None) -> Tensor[Int64]: ...
+@overload
+def repeat_interleave(input: Tensor[_AStorageDType], *, output_size: _int | None = None) -> Tensor[_AStorageDType]: ...
 if not MYPY and not _IS_TY:
     @overload
     def maximum(input: _Of[Real], other: _Of[DType], *, out: _Bare) -> Tensor[Any]:
@@ -2973,11 +3036,11 @@ def heaviside(input: Tensor[_AReal], values: Tensor[_AReal], *, out: Tensor[_ARe
 def masked_fill(input: Tensor[_AnyDType], mask: _Of[Bool], value: _AnyNumberValue) -> Tensor[Any]:
     """Replace the elements where `mask` is true with one value."""
 @overload
-def masked_fill(input: Tensor[_A], mask: _Of[Bool], value: _FractionValue) -> Tensor[_A]: ...
+def masked_fill(input: Tensor[_AAnyDType], mask: _Of[Bool], value: _FractionValue) -> Tensor[_AAnyDType]: ...
 @overload
 def masked_fill(input: Tensor[_AComplex], mask: _Of[Bool], value: _AnyNumberValue) -> Tensor[_AComplex]: ...
 @overload
-def where(condition: _Of[DType]) -> tuple[Tensor[Int64], ...]:
+def where(condition: _Of[AnyDType]) -> tuple[Tensor[Int64], ...]:
     """Take each element from `input` where `condition` is true, and otherwise from `other`."""
 @overload
 def where(condition: _Of[Bool], input: Tensor[_AnyDType], other: _Of[DType] | _AnyNumber, *, out: Tensor[Any] | None = None) -> Tensor[Any]: ...
@@ -2988,7 +3051,7 @@ def where(condition: _Of[Bool], input: _Lead[_AInexact], other: _Below[_AInexact
 @overload
 def where(condition: _Of[Bool], input: _Below[_AInexact, Inexact] | _float, other: _Lead[_AInexact], *, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]: ...
 @overload
-def where(condition: _Of[Bool], input: Tensor[_A], other: Tensor[_A], *, out: Tensor[_A] | None = None) -> Tensor[_A]: ...
+def where(condition: _Of[Bool], input: Tensor[_AAnyDType], other: Tensor[_AAnyDType], *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def where(condition: _Of[Bool], input: _Lead[_A], other: _Below[_A, DType], *, out: Tensor[_A] | None = None) -> Tensor[_A]: ...
 @overload
@@ -2998,13 +3061,13 @@ def where(condition: _Of[Bool], input: Tensor[_AInexact], other: _Fraction, *, o
 @overload
 def where(condition: _Of[Bool], input: Tensor[_ANumber], other: _Whole, *, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]: ...
 @overload
-def where(condition: _Of[Bool], input: Tensor[_A], other: _Truth, *, out: Tensor[_A] | None = None) -> Tensor[_A]: ...
+def where(condition: _Of[Bool], input: Tensor[_AAnyDType], other: _Truth, *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def where(condition: _Of[Bool], input: _Fraction, other: Tensor[_AInexact], *, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]: ...
 @overload
 def where(condition: _Of[Bool], input: _Whole, other: Tensor[_ANumber], *, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]: ...
 @overload
-def where(condition: _Of[Bool], input: _Truth, other: Tensor[_A], *, out: Tensor[_A] | None = None) -> Tensor[_A]: ...
+def where(condition: _Of[Bool], input: _Truth, other: Tensor[_AAnyDType], *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def where(condition: _Of[Bool], input: _Of[UInt8 | Int16], other: _Of[Int8 | Int16], *, out: Tensor[Int16] | None = None) -> Tensor[Int16]: ...
 @overload
@@ -3143,15 +3206,23 @@ def where(condition: _Of[Bool], input: _Of[DType], other: _Of[Inexact], *, out: 
 def where(condition: _Of[Bool], input: _Of[Inexact], other: _Of[DType], *, out: Tensor[Inexact] | None = None) -> Tensor[Inexact]: ...
 @overload
 def where(condition: _Of[Bool], input: _Of[DType], other: _Of[DType], *, out: Tensor[DType] | None = None) -> Tensor[DType]: ...
-def diagonal(input: Tensor[_A], offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor[_A]:
+@overload
+def where(condition: _Of[Bool], input: Tensor[_AStorageDType], other: _Whole, *, out: None = None) -> Tensor[_AStorageDType]: ...
+@overload
+def where(condition: _Of[Bool], input: Tensor[_AFloat8], other: _Fraction, *, out: None = None) -> Tensor[_AFloat8]: ...
+@overload
+def where(condition: _Of[Bool], input: _Whole, other: Tensor[_AStorageDType], *, out: None = None) -> Tensor[_AStorageDType]: ...
+@overload
+def where(condition: _Of[Bool], input: _Fraction, other: Tensor[_AFloat8], *, out: None = None) -> Tensor[_AFloat8]: ...
+def diagonal(input: Tensor[_AAnyDType], offset: _int = 0, dim1: _int = 0, dim2: _int = 1) -> Tensor[_AAnyDType]:
     """A view of a diagonal of two dimensions, which give way to one new last dimension."""
-def diag_embed(input: Tensor[_A], offset: _int = 0, dim1: _int = -2, dim2: _int = -1) -> Tensor[_A]:
+def diag_embed(input: Tensor[_AAnyDType], offset: _int = 0, dim1: _int = -2, dim2: _int = -1) -> Tensor[_AAnyDType]:
     """Square matrices that hold the last dimension as a diagonal, with zeros elsewhere."""
-def diag(input: Tensor[_A], diagonal: _int = 0, *, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def diag(input: Tensor[_AAnyDType], diagonal: _int = 0, *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """The matrix that has a vector as its diagonal, or a copy of the diagonal of a matrix."""
-def tril(input: Tensor[_A], diagonal: _int = 0, *, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def tril(input: Tensor[_AAnyDType], diagonal: _int = 0, *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """The lower triangle of each matrix in the last two dimensions, with zeros above it."""
-def triu(input: Tensor[_A], diagonal: _int = 0, *, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def triu(input: Tensor[_AAnyDType], diagonal: _int = 0, *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """The upper triangle of each matrix in the last two dimensions, with zeros below it."""
 @overload
 def scatter(input: Tensor[_A], dim: _int, index: _Of[Int64 | Int32], src: Tensor[_A], *, reduce: Literal["add", "multiply"] | None = None, out: Tensor[_A] | None = None) -> Tensor[_A]:
@@ -3180,20 +3251,20 @@ def index_add(input: Tensor[_A], dim: _int, index: _Of[Int64 | Int32], source: T
 def index_add(input: Tensor[_AInexact], dim: _int, index: _Of[Int64 | Int32], source: Tensor[_AInexact], *, alpha: _FractionValue = 1, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]: ...
 @overload
 def index_add(input: Tensor[_AComplex], dim: _int, index: _Of[Int64 | Int32], source: Tensor[_AComplex], *, alpha: _AnyNumberValue = 1, out: Tensor[_AComplex] | None = None) -> Tensor[_AComplex]: ...
-def index_copy(input: Tensor[_A], dim: _int, index: Tensor[Int64], source: Tensor[_A], *, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def index_copy(input: Tensor[_AAnyDType], dim: _int, index: Tensor[Int64], source: Tensor[_AAnyDType], *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """A copy with the slices that `index` lists replaced by those of `source`."""
 @overload
 def index_fill(input: Tensor[_AnyDType], dim: _int, index: Tensor[Int64], value: _AnyNumberValue) -> Tensor[Any]:
     """A copy with the slices that `index` lists filled with one value."""
 @overload
-def index_fill(input: Tensor[_A], dim: _int, index: Tensor[Int64], value: _FractionValue) -> Tensor[_A]: ...
+def index_fill(input: Tensor[_AAnyDType], dim: _int, index: Tensor[Int64], value: _FractionValue) -> Tensor[_AAnyDType]: ...
 @overload
 def index_fill(input: Tensor[_AComplex], dim: _int, index: Tensor[Int64], value: _AnyNumberValue) -> Tensor[_AComplex]: ...
-def masked_scatter(input: Tensor[_A], mask: _Of[Bool], source: Tensor[_A]) -> Tensor[_A]:
+def masked_scatter(input: Tensor[_AAnyDType], mask: _Of[Bool], source: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]:
     """A copy with the first elements of `source` written, in order, where `mask` is true."""
-def select_scatter(input: Tensor[_A], src: _Of[DType], dim: _int, index: _int) -> Tensor[_A]:
+def select_scatter(input: Tensor[_AAnyDType], src: _Of[AnyDType], dim: _int, index: _int) -> Tensor[_AAnyDType]:
     """A copy with one slice replaced."""
-def slice_scatter(input: Tensor[_A], src: _Of[DType], dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1, *, out: Tensor[_A] | None = None) -> Tensor[_A]:
+def slice_scatter(input: Tensor[_AAnyDType], src: _Of[AnyDType], dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1, *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """A copy with a range of slices replaced."""
 def index_put(input: Tensor[_A], indices: IndexTensors, values: Tensor[_A], accumulate: _bool = False) -> Tensor[_A]:
     """A copy after `x[indices] = values`."""
@@ -7713,5 +7784,5 @@ def cross(input: Tensor[_ANumber], other: Tensor[_ANumber], dim: _int | None = N
     """As `linalg.cross`, but by default along the first dimension of length 3."""
 def cdist(x1: Tensor[_AFloating], x2: Tensor[_AFloating], p: _float = 2.0, compute_mode: Literal["use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"] = "use_mm_for_euclid_dist_if_necessary") -> Tensor[_AFloating]:
     """The distance from each row of one matrix to each row of another."""
-def detach_(input: Tensor[D]) -> Tensor[D]:
+def detach_(input: Tensor[_AAnyDType]) -> Tensor[_AAnyDType]:
     """Cut the tensor itself from the graph, so that it is a leaf that does not require grad."""

@@ -21,7 +21,7 @@ from tensorkit._core.nested_data import read_quickly
 from tensorkit._core.record import Spec, add_view, note_view, spec_of, version_of
 from tensorkit._core.tensor import Tensor, new_tensor
 from tensorkit._dispatch.op import op_of
-from tensorkit._dtypes.classes import ALL, bool_, int32, int64
+from tensorkit._dtypes.classes import BY_INDEX, bool_, int32, int64
 from tensorkit._errors import TensorkitError
 from tensorkit._ops.indexing.brackets import __getitem__, __setitem__
 from tensorkit._ops.shape.slices import WHOLE, embed_slice
@@ -192,7 +192,7 @@ def _set(input: Tensor[Any], index: Any, value: Any) -> Any:
         array[steps] = (
             value._data
             if kind is Tensor
-            else quiet().run(converter(ALL[key % ON_GPU], "fit"), value)
+            else quiet().run(converter(BY_INDEX[key % ON_GPU], "fit"), value)
         )
     except (TensorkitError, IndexError, OverflowError, ValueError):
         return NotImplemented

@@ -94,7 +94,7 @@ def type_(self: Tensor[Any], dtype: Any = None, non_blocking: bool = False) -> T
         if not isinstance(dtype, str):
             return self.to(as_dtype("dtype", dtype))
         is_cuda = dtype.startswith("torch.cuda.")
-        for each in d.ALL:
+        for each in d.BY_NAME.values():
             if _name_of(each, is_cuda) == dtype:
                 place = self.device if is_cuda == self.is_cuda else "cuda" if is_cuda else "cpu"
                 return self.to(place, each)

@@ -27,7 +27,7 @@ from tensorkit._core.tensor import Tensor, new_tensor
 from tensorkit._dispatch.plans.cache import WATCHED, Plans, run_on_tape
 from tensorkit._dispatch.plans.source import Input, Source, input_named
 from tensorkit._dispatch.plans.tape import Kernel, Tape, Unplannable
-from tensorkit._dtypes.classes import ALL
+from tensorkit._dtypes.classes import BY_INDEX
 
 # An op's place among a recipe's links, and which of its outputs.
 _Port = tuple[int, int]
@@ -80,7 +80,7 @@ class _Recipe(Plans):
 
     def _whole(self, sums: dict[_Port | int, Any], port: _Port) -> Any:
         grad, key = sums.pop(port, None), self._keys.get(port, 0)
-        return grad.to(ALL[key % ON_GPU]) if grad is not None and key in HALVES else grad
+        return grad.to(BY_INDEX[key % ON_GPU]) if grad is not None and key in HALVES else grad
 
 
 class Chain(Saving):

@@ -27,7 +27,7 @@ from tensorkit._core.graph import Node, Severed, TorchLeaf, reachable, sweep_for
 from tensorkit._core.promotion import current_mode, promotion
 from tensorkit._core.record import Edge, history_of
 from tensorkit._core.tensor import Tensor
-from tensorkit._dtypes.classes import ALL
+from tensorkit._dtypes.classes import BY_INDEX
 from tensorkit._errors import NotOnDaskError, TransformError
 from tensorkit._ops.creation.factories import empty_like
 
@@ -141,7 +141,7 @@ def propagate(
                 continue
             if halves:
                 for output, key in halves.items():
-                    sums[output] = sums[output].to(ALL[key % ON_GPU])
+                    sums[output] = sums[output].to(BY_INDEX[key % ON_GPU])
             if node.hooks:
                 apply_hooks(node, sums)
             edges = node.edges

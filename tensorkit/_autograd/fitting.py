@@ -8,20 +8,20 @@ from tensorkit._backends.arrays import WIDENED
 from tensorkit._core.flags import ON_DASK, ON_GPU
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.handlers import handler_of
-from tensorkit._dtypes.classes import ALL
+from tensorkit._dtypes.classes import BY_INDEX
 
 # The keys of half precision, whose gradients are summed in 32 bits and rounded once they are whole.
 HALVES = frozenset(dtype._index + flag for dtype in WIDENED for flag in (0, ON_GPU, ON_DASK))
 
 
 def widened_key(key: int) -> int:
-    dtype = ALL[key % ON_GPU]
+    dtype = BY_INDEX[key % ON_GPU]
     return key - dtype._index + WIDENED.get(dtype, dtype)._index
 
 
 def fitted_gradient(grad: Tensor[Any], shape: tuple[int, ...], key: int) -> Tensor[Any]:
     """The gradient for a tensor of this shape and key. Half precision stays in 32 bits."""
-    dtype = ALL[key % ON_GPU]
+    dtype = BY_INDEX[key % ON_GPU]
     if grad.dtype.is_complex and not dtype.is_complex:
         grad = grad.real
     if grad._data.shape != shape:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorkit._autograd.chains import plan_node
-from tensorkit._autograd.nodes import FIRST_INEXACT, Recorded, Saving, edge_of, retake_views
+from tensorkit._autograd.nodes import INEXACT, Recorded, Saving, edge_of, retake_views
 from tensorkit._autograd.places import Place, Writing
 from tensorkit._autograd.recording import record
 from tensorkit._core.flags import ON_GPU, TRACKED
@@ -48,7 +48,7 @@ def record_write(
     `edge` is what `value` had before the write. `is_update` says that it came from `target`.
     """
     base = target if target._base is None else target._base
-    if (edge is None and not base._key & TRACKED) or target._key % ON_GPU < FIRST_INEXACT:
+    if (edge is None and not base._key & TRACKED) or target._key % ON_GPU not in INEXACT:
         return
     sources = {} if edge is None else {True: edge}
     if base._key & TRACKED and (base is not target or not is_update):

@@ -12,7 +12,7 @@ from tensorkit._core.graph import Node, Sweep, attach, next_number
 from tensorkit._core.record import NO_SPEC, Edge, Version, readable, version_of, views_of
 from tensorkit._core.tangents import Tangents, copy_tangents, tangents_of
 from tensorkit._core.tensor import Tensor, new_tensor
-from tensorkit._dtypes.classes import float16
+from tensorkit._dtypes.classes import BY_INDEX
 from tensorkit._errors import GradientError
 
 Gradients: TypeAlias = Sequence[Tensor[Any] | None]
@@ -21,7 +21,8 @@ Gradients: TypeAlias = Sequence[Tensor[Any] | None]
 # `jvp` its tangents follow.
 Saved: TypeAlias = tuple[Array, int, Version, int, Edge | None, *tuple[Tangents, ...]]
 
-FIRST_INEXACT = float16._index
+# The indices of the dtypes that can have a gradient.
+INEXACT = frozenset(index for index, dtype in BY_INDEX.items() if dtype._category > 1)
 # The versions of what no one can write to: a number, which is never released, and a private array.
 NUMBER: Version = [0, None]
 PRIVATE: Version = [0, None]
@@ -115,7 +116,7 @@ def save(tensor: Tensor[Any], output: int | None = None) -> Saved:
     if output is None:
         edge = edge_of(tensor) if tensor._key & TRACKED else None
     else:
-        edge = (None, output, array.shape, key) if key % ON_GPU >= FIRST_INEXACT else None
+        edge = (None, output, array.shape, key) if key % ON_GPU in INEXACT else None
     if tensor._key & DUAL:
         return array, key, version, version[0], edge, tangents_of(tensor)
     return array, key, version, version[0], edge

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorkit._autograd.nodes import (
-    FIRST_INEXACT,
+    INEXACT,
     NUMBER,
     Gradients,
     Recorded,
@@ -28,7 +28,7 @@ from tensorkit._dispatch.kinds.pointwise import Pointwise
 from tensorkit._dispatch.kinds.reduction import Reduction
 from tensorkit._dispatch.op import Op
 from tensorkit._dispatch.plans.launch import launch, number
-from tensorkit._dtypes.classes import DType, bool_, complex32
+from tensorkit._dtypes.classes import DType, bool_
 from tensorkit._errors import UnsupportedError
 from tensorkit._ops.creation.factories import tensor as make_tensor
 from tensorkit._ops.creation.factories import zeros_like
@@ -36,7 +36,7 @@ from tensorkit._ops.pointwise.complex_parts import conj_physical
 from tensorkit._ops.shape.views import expand
 
 RESULTS = ("result", "second", "third")
-_BOOL, _FIRST_COMPLEX = bool_._index, complex32._index
+_BOOL = bool_._index
 
 
 def chain_rule(grad: Tensor[Any], partial: Any, conjugates: bool = True) -> Tensor[Any]:
@@ -49,7 +49,7 @@ def chain_rule(grad: Tensor[Any], partial: Any, conjugates: bool = True) -> Tens
         )
     if partial._key % ON_GPU == _BOOL:
         return grad.where(partial, 0)  # Multiplying would let NaN through.
-    is_complex = conjugates and partial._key % ON_GPU >= _FIRST_COMPLEX
+    is_complex = conjugates and partial.dtype.is_complex
     scaled: Tensor[Any] = grad * (conj_physical(partial) if is_complex else partial)
     return scaled
 
@@ -191,7 +191,7 @@ def record(op: Op, arguments: Arguments, result: Any) -> Any:
     """Put the result of a call with tracked operands into the graph, and return it."""
     outputs = (result,) if isinstance(result, Tensor) else result
     key = outputs[0]._key if outputs else 0
-    if key % ON_GPU < FIRST_INEXACT or key & TRACKED or op.detaches:
+    if key % ON_GPU not in INEXACT or key & TRACKED or op.detaches:
         return result  # It has no gradient, or it is one of the operands.
     operands = [name for name in op.operands if _is_tracked(arguments[name])]
     derivative = derivative_of(op, arguments, operands)
@@ -204,7 +204,7 @@ def record(op: Op, arguments: Arguments, result: Any) -> Any:
     node = Recorded(derivative, edges, saved)
     node.outputs = len(outputs)
     for index, output in enumerate(outputs):
-        if output._key % ON_GPU >= FIRST_INEXACT:
+        if output._key % ON_GPU in INEXACT:
             attach(output, node, index)
     return result
 

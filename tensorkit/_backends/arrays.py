@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tensorkit._backends.interrupts import preload
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.limits import finfo
 from tensorkit._errors import DTypeError
 
 # A NumPy array, or whatever stands in for one: a CuPy array, or the NumPy scalar that arithmetic
@@ -20,13 +21,15 @@ from tensorkit._errors import DTypeError
 Array: TypeAlias = NDArray[Any] | Any
 Storage: TypeAlias = np.dtype[Any]
 
-# Half precision is only storage: kernels see it in 32 bits.
+FLOAT8 = tuple(dtype for dtype in d.STORAGE if dtype.is_floating_point)
+# Half precision and below is only storage: kernels see it in 32 bits.
 WIDENED: dict[DType, DType] = {
     d.float16: d.float32,
     d.bfloat16: d.float32,
     d.complex32: d.complex64,
+    **dict.fromkeys(FLOAT8, d.float32),
 }
-_FROM_ML_DTYPES = (d.bfloat16, d.complex32)
+_FROM_ML_DTYPES = (d.bfloat16, d.complex32, *FLOAT8)
 HOST_TYPES = (np.ndarray, np.generic)
 
 _quiet_context = contextvars.Context()
@@ -65,14 +68,17 @@ def storage_of(dtype: DType) -> Storage:
 @cache
 def dtype_of(storage: Storage) -> DType | None:
     """The dtype stored this way in either byte order, or None if there is none."""
-    return next((dtype for dtype in d.ALL if dtype._name == storage.name), None)
+    return d.BY_NAME.get(storage.name)
 
 
 @cache
-def _steps(source: Storage, target: Storage) -> tuple[Storage | None, ...]:
-    """The conversions from one storage to another. None stands for taking the real part."""
+def _steps(source: Storage, target: Storage) -> tuple[Storage | float | None, ...]:
+    """The conversions from one storage to another.
+
+    None stands for taking the real part, and a number for clamping to that size.
+    """
     start, end = dtype_of(source), dtype_of(target)
-    steps: list[Storage | None] = []
+    steps: list[Storage | float | None] = []
     # ml_dtypes and CuPy are only trusted between a half dtype and its 32-bit form.
     if start in _FROM_ML_DTYPES:
         steps.append(storage_of(WIDENED[start]))
@@ -80,7 +86,9 @@ def _steps(source: Storage, target: Storage) -> tuple[Storage | None, ...]:
         steps.append(None)
     if end in _FROM_ML_DTYPES:
         steps.append(storage_of(WIDENED[end]))
-    elif end is d.uint8 and start is not None and isinstance(start, d.Inexact):
+        if target.name == "float8_e4m3fn":  # PyTorch saturates, where ml_dtypes gives NaN.
+            steps.append(finfo(d.float8_e4m3fn).max)
+    elif target.kind == "u" and target.itemsize < 8 and start is not None and start._category > 1:
         steps.append(np.dtype(np.int64))  # So that negative values wrap on every processor.
     return (*steps, target)
 
@@ -88,6 +96,10 @@ def _steps(source: Storage, target: Storage) -> tuple[Storage | None, ...]:
 def check_gpu_storage(storage: Storage) -> None:
     if dtype_of(storage) is d.complex32:
         raise DTypeError("cannot hold complex32 on a GPU, as CuPy lacks it; use complex64")
+    if dtype_of(storage) in FLOAT8:
+        raise DTypeError(
+            f"cannot hold {storage.name} on a GPU, as CuPy lacks it; use bfloat16 or view(uint8)"
+        )
 
 
 def cast(array: Array, target: Storage) -> Array:
@@ -97,7 +109,10 @@ def cast(array: Array, target: Storage) -> Array:
     if target.kind == "c" and not on_host(array):
         check_gpu_storage(target)
     for step in _steps(array.dtype, target):
-        array = array.real if step is None else array.astype(step, copy=False)
+        if isinstance(step, float):
+            array = np.minimum(np.maximum(array, -step), step)[...]
+        else:
+            array = array.real if step is None else array.astype(step, copy=False)
     return array
 
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tensorkit._backends.arrays import Array, dtype_of, on_host, storage_of
+from tensorkit._backends.arrays import FLOAT8, Array, dtype_of, on_host, storage_of
 from tensorkit._backends.cuda import runtime as cuda
 from tensorkit._backends.layout import is_read_only
 from tensorkit._backends.registry import backend_of
@@ -23,6 +23,7 @@ _READ_ONLY, _IS_COPIED = 1, 2
 _UNSIGNED = 1
 # DLPack's type code and width in bits.
 _LABELS: dict[d.DType | None, tuple[int, int]] = {d.bfloat16: (4, 16), d.complex32: (5, 32)}
+_LABELS |= zip(FLOAT8, [(10, 8), (12, 8)], strict=True)
 
 
 class Exporter(Protocol):

@@ -43,8 +43,8 @@ def overflow(value: complex, dtype: DType) -> ScalarOverflowError:
     return ScalarOverflowError(f"cannot convert {shown} to {dtype._name} without overflow")
 
 
-def _integer_converter(dtype: d.Integer, checked: bool) -> Converter:
-    limits, make = iinfo(dtype), storage_of(dtype).type
+def _integer_converter(dtype: DType, limits: iinfo, checked: bool) -> Converter:
+    make = storage_of(dtype).type
     smallest, largest, span = limits.min, limits.max, 1 << limits.bits
     if checked:
         # PyTorch lets -1 mean 255 for uint8.
@@ -60,8 +60,8 @@ def _integer_converter(dtype: d.Integer, checked: bool) -> Converter:
     return convert
 
 
-def _inexact_converter(dtype: d.Inexact, policy: ScalarPolicy) -> Converter:
-    make, largest = storage_of(WIDENED.get(dtype, dtype)).type, finfo(dtype).max
+def _inexact_converter(dtype: DType, largest: float, policy: ScalarPolicy) -> Converter:
+    make = storage_of(WIDENED.get(dtype, dtype)).type
     checked, rounded = policy == "fit", dtype in WIDENED and policy != "wide"
 
     is_plain = isinstance(dtype, d.Floating) and not rounded
@@ -84,8 +84,10 @@ def _inexact_converter(dtype: d.Inexact, policy: ScalarPolicy) -> Converter:
 @cache
 def converter(dtype: DType, policy: ScalarPolicy) -> Converter:
     """A function from a Python scalar to the NumPy scalar that a kernel sees. Run it quietly."""
-    if isinstance(dtype, d.Integer):
-        return _integer_converter(dtype, checked=policy in ("fit", "fit integers"))
+    if isinstance(dtype, d.Integer | d.WideUnsigned):
+        return _integer_converter(dtype, iinfo(dtype), checked=policy in ("fit", "fit integers"))
     if isinstance(dtype, d.Inexact):
-        return _inexact_converter(dtype, policy)
+        return _inexact_converter(dtype, finfo(dtype).max, policy)
+    if isinstance(dtype, d.Float8):  # PyTorch rounds every scalar to it, and refuses none.
+        return _inexact_converter(dtype, finfo(dtype).max, "wrap")
     return np.bool_

@@ -16,7 +16,7 @@ from tensorkit._core.flags import JAGGED
 from tensorkit._core.methods import TensorOf
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import terms, type_functions
-from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.classes import STORAGE, AnyDType, DType
 from tensorkit._errors import ArgumentTypeError, DTypeError, MalformedShape, TensorkitError
 from tensorkit._shapes.annotations import Bindings, Pattern, parse
 from tensorkit._shapes.shape import Shape
@@ -69,6 +69,8 @@ def _admits(hint: Any, dtype: DType) -> bool:
         return any(_admits(x, dtype) for x in hint.__constraints__ or [hint.__bound__])
     if get_origin(hint) in _UNIONS:
         return any(_admits(member, dtype) for member in get_args(hint))
+    if hint is DType and dtype in STORAGE:  # To a checker they are none.
+        return False
     return hint is Any or not isinstance(hint, type) or isinstance(dtype, hint)
 
 
@@ -150,7 +152,7 @@ def _size_check(text: str) -> Check | None:
 
 def _class_of(hint: Any) -> type:
     """The class that a value must have for this member of a union to be meant."""
-    hint = _without_alias(hint)
+    hint = without_alias(hint)
     kind = get_origin(hint) or hint
     if kind is Annotated:
         return _class_of(get_args(hint)[0])
@@ -234,7 +236,7 @@ def _record_check(kind: type, seen: set[Any]) -> Check | None:
     return check if checks else None
 
 
-def _without_alias(hint: Any) -> Any:
+def without_alias(hint: Any) -> Any:
     """What a `type` statement names."""
     alias = get_origin(hint) or hint
     if not isinstance(alias, _ALIASES) or alias in _FUNCTIONS:
@@ -249,7 +251,7 @@ def check_for(hint: Any, text: str | None = None, seen: set[Any] | None = None) 
     seen = seen or set()
     kind, arguments = get_origin(hint) or hint, get_args(hint)
     if isinstance(kind, _ALIASES) and kind not in _FUNCTIONS:
-        return None if kind in seen else check_for(_without_alias(hint), text, {kind, *seen})
+        return None if kind in seen else check_for(without_alias(hint), text, {kind, *seen})
     if kind is Annotated:
         texts = [item for item in arguments[1:] if isinstance(item, str)]
         return check_for(arguments[0], texts[-1] if texts else text, seen)
@@ -259,7 +261,7 @@ def check_for(hint: Any, text: str | None = None, seen: set[Any] | None = None) 
         return check_for(arguments[0], text, seen)
     if isinstance(hint, TypeVar):
         limit = hint.__bound__ or next(iter(hint.__constraints__), None)
-        if isinstance(limit, type) and issubclass(limit, DType):
+        if isinstance(limit, type) and issubclass(limit, AnyDType):
             check_dtype = _dtype_check(hint)
             return lambda x, *rest: check_dtype(x, *rest) if isinstance(x, DType) else None
         return None if hint.__constraints__ else check_for(limit, text, seen)

@@ -210,6 +210,8 @@ def _to_bfloat16(x: Expr) -> Expr:
 def cast(x: Expr, dtype: DType) -> Expr:
     """As NumPy converts. Emitters meet half precision only to and from float32."""
     source = x.dtype
+    if source in d.STORAGE or dtype in d.STORAGE:
+        raise Inexpressible
     if source is dtype:
         return x
     if dtype.is_complex or (source is d.float64 and dtype is d.float16):

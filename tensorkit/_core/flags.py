@@ -5,18 +5,19 @@ from __future__ import annotations
 import threading
 from typing import Any
 
+STORED = 16  # The bit that the index of every storage dtype has.
 # A tensor's key is its dtype's index plus these flags.
-ON_GPU = 16
-TRACKED = 32  # It requires grad.
-BATCHED = 64  # It stands for one example of a batch, under `vmap`.
-JAGGED = 128  # Its rows differ in length.
-ON_DASK = 256  # Its array is Dask's.
-DUAL = 512  # It has a tangent, under `jvp`.
-DEFERRED = 1024  # `compile` has yet to compute it. As a mode: this thread defers its calls.
+ON_GPU = 32
+TRACKED = 64  # It requires grad.
+BATCHED = 128  # It stands for one example of a batch, under `vmap`.
+JAGGED = 256  # Its rows differ in length.
+ON_DASK = 512  # Its array is Dask's.
+DUAL = 1024  # It has a tangent, under `jvp`.
+DEFERRED = 2048  # `compile` has yet to compute it. As a mode: this thread defers its calls.
 
 # The other modes.
-TAPING = 2048  # A plan is being made of the running call.
-MAPPING = 4096  # A function is running under `vmap`.
+TAPING = 4096  # A plan is being made of the running call.
+MAPPING = 8192  # A function is running under `vmap`.
 DETECTING = 2 * MAPPING  # Nodes remember where they were made, for `detect_anomaly`.
 
 

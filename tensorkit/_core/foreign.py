@@ -17,7 +17,7 @@ from tensorkit._core.copies import ImportedVersion
 from tensorkit._core.flags import grad_mode
 from tensorkit._core.graph import TorchLeaf, attach
 from tensorkit._core.tensor import Tensor, wrap
-from tensorkit._dtypes.classes import ALL
+from tensorkit._dtypes.classes import BY_NAME
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, TensorkitError
 
 
@@ -90,5 +90,5 @@ def from_torch(value: Any) -> Any:
     if is_from_torch(value, "Tensor"):
         return from_foreign(value)
     if is_from_torch(value, "dtype"):
-        return next((dtype for dtype in ALL if f"torch.{dtype._name}" == str(value)), value)
+        return BY_NAME.get(str(value).removeprefix("torch."), value)
     return str(value)

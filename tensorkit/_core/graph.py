@@ -23,7 +23,7 @@ from tensorkit._core.record import (
     readable,
     writable,
 )
-from tensorkit._dtypes.classes import ALL
+from tensorkit._dtypes.classes import BY_INDEX
 from tensorkit._errors import DTypeError, GradientError
 
 _numbers = itertools.count()
@@ -191,7 +191,7 @@ def detach_in_place(tensor: TensorRecord) -> None:
 
 def make_leaf(tensor: TensorRecord) -> None:
     abandon_tape()
-    dtype = ALL[tensor._key % ON_GPU]
+    dtype = BY_INDEX[tensor._key % ON_GPU]
     if dtype._category < 2:
         raise DTypeError(
             f"needs a floating or complex tensor for requires_grad, got {dtype._name}; "

@@ -12,7 +12,7 @@ from tensorkit._backends.arrays import Array, quiet, span, upcast_half
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.placement import to_device, working_on
 from tensorkit._backends.registry import backend_of
-from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.classes import AnyDType
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
 
 
@@ -110,7 +110,7 @@ def _format_array(shown: Array, summarised: bool) -> str:
     )
 
 
-def describe(array: Array, dtype: DType, device: Device) -> str:
+def describe(array: Array, dtype: AnyDType, device: Device) -> str:
     if placeholder := backend_of(array).placeholder(array):
         return f"tensor({placeholder}, size={array.shape}, dtype={dtype._name})"
     summarised = array.size > _options.threshold

@@ -9,7 +9,7 @@ from typing import Any, Never, Protocol, TypeAlias, final
 from typing_extensions import TypeVar
 from numpy.typing import NDArray
 from tensorkit._core.tensor import Tensor
-from tensorkit._dtypes.classes import AnyOf, DType, Number, Real, RealNumber, Inexact, Exact, Integer, Floating, Complex, Bool, UInt8, Int8, Int16, Int32, Int64, Float16, BFloat16, Float32, Float64, Complex32, Complex64, Complex128
+from tensorkit._dtypes.classes import AnyOf, DType, Number, Real, RealNumber, Inexact, Exact, Integer, Floating, Complex, Bool, UInt8, Int8, Int16, Int32, Int64, Float16, BFloat16, Float32, Float64, Complex32, Complex64, Complex128, AnyDType, StorageDType, WideUnsigned, Float8
 from tensorkit._core.methods import TensorOf
 
 # mypy and pyrefly each take their own name for true. Only ty works out the last; others try both.
@@ -17,7 +17,7 @@ MYPY = False
 TYPE_CHECKING_WITH_PYREFLY = False
 _IS_TY = len("") == 0
 
-_Covariant = TypeVar("_Covariant", bound=DType, covariant=True)
+_Covariant = TypeVar("_Covariant", bound=AnyDType, covariant=True)
 _Contravariant = TypeVar("_Contravariant", contravariant=True)
 _Items = TypeVar("_Items", covariant=True)
 _Item = TypeVar("_Item")
@@ -53,6 +53,8 @@ class _Refused:
 
 class _NumPyBFloat16(np.generic): ...
 class _NumPyComplex32(np.generic): ...
+class _NumPyFloat8E4M3FN(np.generic): ...
+class _NumPyFloat8E5M2(np.generic): ...
 
 # Given one type to aim at, mypy bends `np.ones(2, np.int16)` into an array of Any to fit any row.
 # So each row offers two more, which no array has but which are within the usual bounds.
@@ -61,9 +63,7 @@ class _OtherDecoy(np.integer, np.floating, np.complexfloating): ...
 _Array: TypeAlias = NDArray[_NumPyItem] | NDArray[_Decoy] | NDArray[_OtherDecoy]
 # Only a dtype or a width of Any fits these.
 _NumPyUnknown: TypeAlias = np.floating[Never] | np.integer[Never] | np.complexfloating[Never, Never]
-_NumPyRefused: TypeAlias = (
-    np.uint16 | np.uint32 | np.uint64 | np.character | np.object_ | np.datetime64 | np.timedelta64
-)
+_NumPyRefused: TypeAlias = np.character | np.object_ | np.datetime64 | np.timedelta64
 _Nested: TypeAlias = _Item | Sequence[_Nested[_Item]]
 _NumPyData: TypeAlias = _Nested[_NumPyItem | _Array[_NumPyItem]]
 _Truth: TypeAlias = bool | np.bool_
@@ -84,9 +84,9 @@ _OnlyFloat: TypeAlias = _HasHex | np.floating
 _OnlyComplex: TypeAlias = _HasParts | np.complexfloating
 _ViewIndex: TypeAlias = int | np.integer | slice | EllipsisType | None
 _TruthValue: TypeAlias = _Truth | _Of[Bool]
-_WholeValue: TypeAlias = _Whole | _Of[Exact]
-_FractionValue: TypeAlias = _Fraction | _Of[Real]
-_AnyNumberValue: TypeAlias = _AnyNumber | _Of[DType]
+_WholeValue: TypeAlias = _Whole | _Of[Exact | WideUnsigned]
+_FractionValue: TypeAlias = _Fraction | _Of[Real | StorageDType]
+_AnyNumberValue: TypeAlias = _AnyNumber | _Of[AnyDType]
 
 # A list that can take one type of item, and so has such an item among those of the second type.
 class _ListWith(Protocol[_Contravariant, _Items]):
@@ -149,6 +149,11 @@ _CComplex = TypeVar("_CComplex", bound=Complex)
 _ABool = TypeVar("_ABool", bound=Bool)
 _BBool = TypeVar("_BBool", bound=Bool)
 _CBool = TypeVar("_CBool", bound=Bool)
+_AAnyDType = TypeVar("_AAnyDType", bound=AnyDType)
+_AStorageDType = TypeVar("_AStorageDType", bound=StorageDType)
+_AWideUnsigned = TypeVar("_AWideUnsigned", bound=WideUnsigned)
+_AFloat8 = TypeVar("_AFloat8", bound=Float8)
+_CAnyDType = TypeVar("_CAnyDType", bound=AnyDType)
 _Self = TypeVar("_Self", bound=TensorOf[DType])
 _SelfNumber = TypeVar("_SelfNumber", bound=TensorOf[Number])
 _SelfReal = TypeVar("_SelfReal", bound=TensorOf[Real])

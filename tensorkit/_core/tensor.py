@@ -59,7 +59,7 @@ from tensorkit._core.record import (
 from tensorkit._core.size import Size
 from tensorkit._core.storage import Storage
 from tensorkit._core.tangents import check_no_tangent, copy_tangents, tangents_of
-from tensorkit._dtypes.classes import ALL, DType, Exact, Int64, float32
+from tensorkit._dtypes.classes import BY_INDEX, AnyDType, DType, Exact, Int64, WideUnsigned, float32
 from tensorkit._errors import (
     ArgumentTypeError,
     ArgumentValueError,
@@ -73,9 +73,12 @@ from tensorkit._errors import (
 
 D = TypeVar("D", bound=DType, default=Any)
 E = TypeVar("E", bound=DType)
+# The same two, for what takes storage dtypes too.
+AnyD = TypeVar("AnyD", bound=AnyDType, default=Any)
+AnyE = TypeVar("AnyE", bound=AnyDType)
 _Subclass = TypeVar("_Subclass", bound="Tensor[Any]")
 # The keys of the tensors whose array gives its element as a Python number.
-_PLAIN_ELEMENTS = frozenset([dtype._index for dtype in ALL if dtype not in WIDENED])
+_PLAIN_ELEMENTS = frozenset([index for index, dtype in BY_INDEX.items() if dtype not in WIDENED])
 
 
 class _Packed(Protocol):
@@ -89,7 +92,7 @@ class _Packed(Protocol):
     def describe(self) -> str: ...
 
 
-class Tensor(TensorOf[D], Copyable, Storage):
+class Tensor(TensorOf[AnyD], Copyable, Storage):
     """An n-dimensional array whose dtype is part of its type, as in ``Tensor[Float32]``.
 
     Make one with :func:`tensor`, :func:`from_numpy` or a function such as :func:`zeros`. It takes
@@ -108,7 +111,7 @@ class Tensor(TensorOf[D], Copyable, Storage):
 
     if TYPE_CHECKING:  # Checkers refuse the other forms, as `Tensor[Int64]([1])` is float32.
 
-        def __new__(cls, data: Tensor[D], /, *args: Any, **kwargs: Any) -> Self: ...
+        def __new__(cls, data: Tensor[AnyD], /, *args: Any, **kwargs: Any) -> Self: ...
     else:
 
         def __new__(cls, /, *args, **kwargs):
@@ -157,13 +160,13 @@ class Tensor(TensorOf[D], Copyable, Storage):
         return leaf
 
     @property
-    def dtype(self) -> D:
+    def dtype(self) -> AnyD:
         """The dtype of the elements.
 
         >>> tk.zeros(2, 3).dtype
         tensorkit.float32
         """
-        dtype: Any = ALL[self._key % ON_GPU]  # The key is what `D` stands for.
+        dtype: Any = BY_INDEX[self._key % ON_GPU]  # The key is what `AnyD` stands for.
         return dtype  # type: ignore[no-any-return]
 
     @property
@@ -220,7 +223,7 @@ class Tensor(TensorOf[D], Copyable, Storage):
         untyped.requires_grad_(wanted)
 
     @property
-    def grad(self) -> Tensor[D] | None:
+    def grad(self) -> Tensor[AnyD] | None:
         """The sum of the gradients that :func:`backward` has found for it. It can be set.
 
         >>> tk.ones(2, requires_grad=True).grad is None
@@ -232,7 +235,7 @@ class Tensor(TensorOf[D], Copyable, Storage):
         return None if self._history is None else self._history.grad
 
     @grad.setter
-    def grad(self, grad: Tensor[D] | None) -> None:
+    def grad(self, grad: Tensor[AnyD] | None) -> None:
         if grad is None and not self._key & JAGGED:
             history_of(self).grad = None
             return
@@ -252,7 +255,7 @@ class Tensor(TensorOf[D], Copyable, Storage):
             raise GradientError("must have rows of the same lengths as the tensor", "grad")
 
     @property
-    def data(self) -> Tensor[D]:
+    def data(self) -> Tensor[AnyD]:
         """Its elements outside the graph, where a write goes unnoticed by any backward pass.
 
         Setting it gives this very tensor the memory of another, which may differ in shape and
@@ -272,7 +275,7 @@ class Tensor(TensorOf[D], Copyable, Storage):
         return alias
 
     @data.setter
-    def data(self, data: Tensor[D]) -> None:
+    def data(self, data: Tensor[AnyD]) -> None:
         if not isinstance(data, Tensor):
             raise ArgumentTypeError(f"must be a tensor, got {type(data).__name__}", "data")
         if (self._key | data._key) & (JAGGED | BATCHED | DUAL):
@@ -294,7 +297,7 @@ class Tensor(TensorOf[D], Copyable, Storage):
         packed: Any = self._data  # It stands in the array's place.
         return packed  # type: ignore[no-any-return]
 
-    def values(self) -> Tensor[D]:
+    def values(self) -> Tensor[AnyD]:
         """A view of a jagged tensor's rows, joined along the ragged dimension.
 
         >>> tk.nested.nested_tensor([[1, 2], [3]]).values()
@@ -312,18 +315,20 @@ class Tensor(TensorOf[D], Copyable, Storage):
 
     if TYPE_CHECKING:
         # `_api/build.py` takes these from the layers above, as it does the ops.
-        def register_hook(self, hook: Callable[[Tensor[D]], Tensor[D] | None]) -> RemovableHandle:
+        def register_hook(
+            self, hook: Callable[[Tensor[AnyD]], Tensor[AnyD] | None]
+        ) -> RemovableHandle:
             """Have each backward pass call ``hook`` with this tensor's gradient."""
 
         def to_padded_tensor(
             self, padding: float, output_size: Sequence[int] | None = None
-        ) -> Tensor[D]:
+        ) -> Tensor[AnyD]:
             """A dense copy of a jagged tensor, with its shorter rows padded."""
 
-        def pin_memory(self) -> Tensor[D]:
+        def pin_memory(self) -> Tensor[AnyD]:
             """A CPU tensor in page-locked memory, which a GPU reads more quickly."""
 
-        def new(self, *args: Any, device: DeviceLike | None = None) -> Tensor[D]:
+        def new(self, *args: Any, device: DeviceLike | None = None) -> Tensor[AnyD]:
             """A tensor of this dtype and device, from sizes or from data."""
 
         @overload
@@ -340,10 +345,10 @@ class Tensor(TensorOf[D], Copyable, Storage):
         def to_dask(self) -> DaskArray:
             """Its elements as a ``dask.array.Array``."""
 
-        def compute(self, **options: object) -> Tensor[D]:
+        def compute(self, **options: object) -> Tensor[AnyD]:
             """Run the tasks behind a Dask tensor, and bring all of it into this process."""
 
-        def persist(self, **options: object) -> Tensor[D]:
+        def persist(self, **options: object) -> Tensor[AnyD]:
             """Run the tasks behind a Dask tensor, and leave its blocks with the workers."""
 
     def is_pinned(self) -> bool:
@@ -377,7 +382,7 @@ class Tensor(TensorOf[D], Copyable, Storage):
             raise ArgumentTypeError("needs at least one dimension, got a 0-dim tensor", "len")
         return int(self._data.shape[0])
 
-    def __iter__(self) -> Iterator[Tensor[D]]:
+    def __iter__(self) -> Iterator[Tensor[AnyD]]:
         if self.ndim == 0:
             raise ArgumentTypeError("needs at least one dimension, got a 0-dim tensor", "iteration")
         if self._key & (TRACKED | BATCHED | DUAL):  # One node serves every row.
@@ -404,7 +409,7 @@ class Tensor(TensorOf[D], Copyable, Storage):
         return complex(only_element(self, "complex"))
 
     def __index__(self) -> int:
-        if not isinstance(self.dtype, Exact) or self._data.size != 1:
+        if not isinstance(self.dtype, Exact | WideUnsigned) or self._data.size != 1:
             raise ArgumentTypeError(
                 f"must be an integer tensor of one element, got {self.dtype._name} of shape "
                 f"{self._data.shape}",

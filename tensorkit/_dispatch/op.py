@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from tensorkit._backends.devices import CPU, Device
-from tensorkit._core.flags import JAGGED, grad_mode
+from tensorkit._core.flags import JAGGED, STORED, grad_mode
 from tensorkit._core.promotion import kinds_of, promoted_by_mode
 from tensorkit._core.record import readable
 from tensorkit._core.tangents import is_tracked_at_any_level
@@ -24,9 +24,10 @@ from tensorkit._dispatch.parameters import (
     parameters_of,
 )
 from tensorkit._dispatch.plans.calls import CallPlans
+from tensorkit._dispatch.storage import STORAGE_OPS
 from tensorkit._dispatch.writes import Destination
-from tensorkit._dtypes.classes import DType
-from tensorkit._dtypes.rule import Resolution, Rule, widest_factor, widest_fill
+from tensorkit._dtypes.classes import DType, StorageDType
+from tensorkit._dtypes.rule import Resolution, Rule, check_storage, widest_factor, widest_fill
 from tensorkit._dtypes.terms import SCALAR_KINDS, Kind
 from tensorkit._errors import ArgumentValueError, DeviceError, DTypeError
 from tensorkit._shapes.inference import Inferred, ShapeRule, infer, names_for
@@ -103,6 +104,8 @@ class Op:
         self.public = public
         self.name = public.name or declaration.__name__
         self.path = f"{public.module}.{self.name}".lstrip(".")
+        # The family of storage dtypes that it takes, if any.
+        self.storage = STORAGE_OPS.get(self.path)
         declared = parameters_of(declaration)
         if makes_tensors(declared):
             declared += (REQUIRES_GRAD,)
@@ -150,15 +153,26 @@ class Op:
     def call(self, arguments: Arguments, destination: Destination | None) -> Any:
         """Check a user's arguments, then run."""
         # Only a public call can have a jagged tensor, whose ragged size no check would pass.
-        if (keys_in(arguments) | (destination.flags() if destination else 0)) & JAGGED:
+        keys = keys_in(arguments) | (destination.flags() if destination else 0)
+        if keys & JAGGED:
+            self._check_storage(arguments, destination)
             handler = handler_of(JAGGED)
             if destination is None:
                 return handler.call(self, arguments, 0)
             return handler.call_into(self, arguments, destination, 0)
         self.check(arguments)
+        if keys & STORED or "dtype" in arguments:
+            self._check_storage(arguments, destination)
         if self.arrange is None or destination is not None:
             return self.run(arguments, destination)
         return self.arrange(arguments.copy(), self.run(arguments, None))
+
+    def _check_storage(self, arguments: Arguments, destination: Destination | None) -> None:
+        """Some ops have no rule, or skip it, so every public call is checked here."""
+        if self.storage is not StorageDType:
+            values = [*arguments.values(), destination and destination.target]
+            items = [x for v in values for x in (v if isinstance(v, tuple | list) else [v])]
+            check_storage([x.dtype if isinstance(x, Tensor) else x for x in items], self.storage)
 
     def check(self, arguments: Arguments) -> None:
         for name, check, optional in self._checks:
@@ -310,7 +324,7 @@ class Op:
         common = promoted_by_mode(operands)
         resolution = None if common else self._resolutions.get((kinds, requested))
         if resolution is None:
-            resolution = self.rule.resolve(kinds, requested, common)
+            resolution = self.rule.resolve(kinds, requested, common, self.storage)
             if common is None:
                 self._resolutions[kinds, requested] = resolution
         for parameter in self.constants:

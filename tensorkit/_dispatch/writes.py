@@ -31,7 +31,7 @@ from tensorkit._core.tensor import D, Tensor, hand_over_views, set_memory
 from tensorkit._dispatch.handlers import active, first_of, is_transformed
 from tensorkit._dispatch.parameters import as_tensor
 from tensorkit._dispatch.plans.launch import launch, launch_write
-from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.classes import STORAGE, DType
 from tensorkit._dtypes.terms import can_cast
 from tensorkit._errors import (
     ArgumentTypeError,
@@ -61,6 +61,7 @@ class Destination(NamedTuple):
     ) -> Array | None:
         """The array to write a result into, or None if `target` is empty and must be replaced."""
         place = "in place into a tensor" if self.in_place else "into an out tensor"
+        exact = exact or dtype in STORAGE or target.dtype in STORAGE
         if target.dtype is not dtype and (exact or not can_cast(dtype, target.dtype)):
             cure = "use the form that returns a new tensor" if self.in_place else "change out"
             raise DTypeError(

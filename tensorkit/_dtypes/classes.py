@@ -1,8 +1,8 @@
-"""The 13 dtypes. Each is a final class with one value, so that types can name it."""
+"""The dtypes. Each is a final class with one value, so that types can name it."""
 
 from __future__ import annotations
 
-from typing import ClassVar, Generic, Self, TypeVar, final
+from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar, final
 
 from tensorkit._errors import ArgumentTypeError
 
@@ -13,8 +13,8 @@ class AnyOf(Generic[_Contravariant]):
     """To a checker, a set of dtypes: ``AnyOf[A | B]`` is an ``AnyOf[A]``."""
 
 
-class DType:
-    """Any dtype. Subclasses group dtypes into families, for use as `TypeVar` bounds."""
+class AnyDType:
+    """Any dtype at all: a `DType`, or a `StorageDType`, which has no arithmetic."""
 
     __slots__ = ()
 
@@ -26,10 +26,6 @@ class DType:
     is_signed: ClassVar[bool] = True
     is_floating_point: ClassVar[bool] = False
     is_complex: ClassVar[bool] = False
-    # Only checkers see these. With the dtypes at or above this one (or above all of a family),
-    # one signature can say "the other operand promotes to my dtype".
-    _promotes_to: AnyOf[Complex128]
-    _itself: Self
 
     def __new__(cls) -> Self:
         if not hasattr(cls, "_name"):
@@ -45,7 +41,18 @@ class DType:
         return self._name
 
 
-_VALUES: dict[type[DType], DType] = {}
+_VALUES: dict[type[AnyDType], AnyDType] = {}
+
+
+class DType(AnyDType):
+    """Any dtype with arithmetic. Subclasses group them into families, for use as bounds."""
+
+    __slots__ = ()
+
+    # Only checkers see these. With the dtypes at or above this one (or above all of a family),
+    # one signature can say "the other operand promotes to my dtype".
+    _promotes_to: AnyOf[Complex128]
+    _itself: Self
 
 
 # These three families are private. They let every set of dtypes that an op accepts be a class.
@@ -222,6 +229,80 @@ class Complex128(Complex):
     _name, _index, itemsize = "complex128", 12, 16
 
 
+# To a checker these are no `DType`, so that code over that family may still do arithmetic. At run
+# time `isinstance(x, DType)` asks whether `x` is a dtype, and each op decides whether it takes it.
+if TYPE_CHECKING:
+    _StorageBase = AnyDType
+else:
+    _StorageBase = DType
+
+
+class StorageDType(_StorageBase):
+    """The dtypes that hold, move and convert values, and are outside the promotion lattice."""
+
+    __slots__ = ()
+    # The conversion that an error suggests.
+    _cure: ClassVar[str]
+
+
+class WideUnsigned(StorageDType):
+    """UInt16, UInt32 and UInt64."""
+
+    __slots__ = ()
+    _category, _cure = 1, "call .long()"
+    is_signed = False
+
+
+class Float8(StorageDType):
+    """Float8E4M3FN and Float8E5M2."""
+
+    __slots__ = ()
+    _category, _cure = 2, "call .float()"
+    is_floating_point = True
+
+
+# Their indices start at a power of two, so that one bit of a tensor's key tells them.
+@final
+class UInt16(WideUnsigned):
+    """An unsigned 16-bit integer."""
+
+    __slots__ = ()
+    _name, _index, itemsize = "uint16", 16, 2
+
+
+@final
+class UInt32(WideUnsigned):
+    """An unsigned 32-bit integer."""
+
+    __slots__ = ()
+    _name, _index, itemsize = "uint32", 17, 4
+
+
+@final
+class UInt64(WideUnsigned):
+    """An unsigned 64-bit integer."""
+
+    __slots__ = ()
+    _name, _index, itemsize = "uint64", 18, 8
+    _cure = "call .long(), or .double() for values from 2**63 on"
+
+
+@final
+class Float8E4M3FN(Float8):
+    """Four bits of exponent and three of fraction. It has no infinity, and saturates at 448."""
+
+    __slots__ = ()
+    _name, _index, itemsize = "float8_e4m3fn", 19, 1
+
+
+@final
+class Float8E5M2(Float8):
+    """Five bits of exponent and two of fraction."""
+
+    __slots__ = ()
+    _name, _index, itemsize = "float8_e5m2", 20, 1
+
+
 bool_ = Bool()
 uint8 = UInt8()
 int8 = Int8()
@@ -235,8 +316,18 @@ float64 = Float64()
 complex32 = Complex32()
 complex64 = Complex64()
 complex128 = Complex128()
+uint16 = UInt16()
+uint32 = UInt32()
+uint64 = UInt64()
+float8_e4m3fn = Float8E4M3FN()
+float8_e5m2 = Float8E5M2()
 
-ALL: tuple[DType, ...] = tuple(_VALUES.values())
+# Every dtype, typed as the run time sees it.
+BY_INDEX: dict[int, DType] = {x._index: x for x in _VALUES.values() if isinstance(x, DType)}
+BY_NAME = {dtype._name: dtype for dtype in BY_INDEX.values()}
+STORAGE = tuple(dtype for dtype in BY_INDEX.values() if isinstance(dtype, StorageDType))
+# Those of the lattice.
+ALL: tuple[DType, ...] = tuple(dtype for dtype in BY_INDEX.values() if dtype not in STORAGE)
 
 # Widest first.
 FAMILIES: tuple[type[DType], ...] = (

@@ -10,7 +10,9 @@ from tensorkit._dtypes.terms import COMPLEX_TO_REAL
 from tensorkit._errors import ArgumentTypeError
 
 # Stored fraction bits and the largest exponent.
-_FORMATS: dict[d.DType, tuple[int, int]] = {
+_FORMATS: dict[d.AnyDType, tuple[int, int]] = {
+    d.float8_e4m3fn: (3, 7),
+    d.float8_e5m2: (2, 15),
     d.float16: (10, 15),
     d.bfloat16: (7, 127),
     d.float32: (23, 127),
@@ -28,9 +30,9 @@ class finfo:
     65504.0
     """
 
-    def __init__(self, type: d.Inexact = d.float32) -> None:
+    def __init__(self, type: d.Inexact | d.Float8 = d.float32) -> None:
         type = from_python_type(type)
-        if not isinstance(type, d.Inexact):
+        if not isinstance(type, d.Inexact | d.Float8):
             raise ArgumentTypeError(
                 f"needs a floating or complex dtype, got {type!r}; use iinfo for integers", "finfo"
             )
@@ -40,6 +42,8 @@ class finfo:
         self.bits: int = 8 * real.itemsize
         self.eps: float = math.ldexp(1, -fraction_bits)
         self.max: float = math.ldexp(2 - self.eps, largest_exponent)
+        if type is d.float8_e4m3fn:  # Its top exponent has numbers too, and only one NaN.
+            self.max = math.ldexp(2 - 2 * self.eps, largest_exponent + 1)
         self.min: float = -self.max
         self.smallest_normal: float = math.ldexp(1, 1 - largest_exponent)
         self.tiny: float = self.smallest_normal
@@ -56,9 +60,9 @@ class iinfo:
     iinfo(min=-128, max=127, dtype=int8)
     """
 
-    def __init__(self, type: d.Integer) -> None:
+    def __init__(self, type: d.Integer | d.WideUnsigned) -> None:
         type = from_python_type(type)
-        if not isinstance(type, d.Integer):
+        if not isinstance(type, d.Integer | d.WideUnsigned):
             raise ArgumentTypeError(
                 f"needs an integer dtype, got {type!r}; use finfo for floating dtypes", "iinfo"
             )

@@ -4,10 +4,10 @@
 
 from typing import Generic
 from typing_extensions import TypeVar
-from tensorkit._dtypes.classes import DType, Number, Real, RealNumber, Inexact, Exact, Integer, Floating, Complex
+from tensorkit._dtypes.classes import DType, Number, Real, RealNumber, Inexact, Exact, Integer, Floating, Complex, AnyDType
 
-_A = TypeVar("_A", bound=DType)
-_B = TypeVar("_B", bound=DType)
+_A = TypeVar("_A", bound=AnyDType)
+_B = TypeVar("_B", bound=AnyDType)
 
 # A dtype that depends on type variables, under the family that it stays within.
 class dtype:

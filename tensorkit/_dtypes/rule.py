@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.terms import (
     SCALAR_KINDS,
+    Apply,
     Kind,
     ScalarKind,
     Term,
@@ -75,9 +76,20 @@ class Rule(NamedTuple):
         return self._replace(extra=extra)
 
     def resolve(
-        self, kinds: Sequence[Kind], requested: DType | None = None, common: DType | None = None
+        self,
+        kinds: Sequence[Kind],
+        requested: DType | None = None,
+        common: DType | None = None,
+        storage: type[d.StorageDType] | None = None,
     ) -> Resolution:
-        """Apply the rule, or raise. `common` overrides the standard promotion of `kinds`."""
+        """Apply the rule, or raise.
+
+        `common` overrides the standard promotion of `kinds`. Storage dtypes are refused, but for
+        those of the family `storage`.
+        """
+        if any(isinstance(kind, d.StorageDType) for kind in (*kinds, requested)):
+            check_storage((*kinds, requested), storage)
+            return self._resolve_stored(kinds, requested)
         common = common or common_dtype(kinds)
         for kind in kinds:
             if not isinstance(common_dtype([kind]), self.each):
@@ -91,6 +103,18 @@ class Rule(NamedTuple):
             raise self._refusal(self.common, judged, self.cure)
         results = tuple(evaluate(term, [common]) for term in (self.result, *self.extra))
         return Resolution(evaluate(self.compute or self.result, [common]), results)
+
+    def _resolve_stored(self, kinds: Sequence[Kind], requested: DType | None) -> Resolution:
+        if isinstance(self.result, Apply):  # A sum, which takes them as it does any integer.
+            check_storage([requested], None)
+            return self.resolve([d.int64], requested)
+        common = d.complex64 if complex in kinds else common_dtype(kinds)
+        if requested is not None:
+            return self._resolve_requested(common, requested)
+        if self.result == COMMON and not isinstance(common, d.StorageDType):
+            check_storage(kinds, None)  # A scalar would lift it.
+        result = evaluate(self.result, [common])
+        return Resolution(evaluate(self.compute or result, [common]), (result,))
 
     def _resolve_requested(self, common: DType, requested: DType) -> Resolution:
         accepted = self.requested or self.common
@@ -116,6 +140,15 @@ class Rule(NamedTuple):
         elif not cure:
             cure = "call .float()" if isinstance(d.float32, accepted) else "convert with .to()"
         return DTypeError(f"needs {_adjective(accepted)} tensor, got {describe(kinds)}; {cure}")
+
+
+def check_storage(values: Iterable[object], family: type[d.StorageDType] | None) -> None:
+    """Refuse any storage dtype among the values that is not of this family."""
+    for value in values:
+        if isinstance(value, d.StorageDType) and not (family and isinstance(value, family)):
+            raise DTypeError(
+                f"cannot compute with {value._name}, which only stores values; {value._cure}"
+            )
 
 
 def _mixture(kinds: Sequence[Kind]) -> DTypeError:

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
+from tensorkit._errors import DTypeError
 
 # The promotion lattice: each dtype, and those directly above it.
 LATTICE: dict[DType, tuple[DType, ...]] = {
@@ -39,6 +40,14 @@ def _at_or_above(dtype: DType) -> frozenset[DType]:
 @cache
 def promote(a: DType, b: DType) -> DType:
     """The lowest dtype of the lattice that is at or above both."""
+    if a is b:
+        return a
+    for own, other in ((a, b), (b, a)):
+        if isinstance(own, d.StorageDType):
+            raise DTypeError(
+                f"cannot mix {own._name}, which has no promotion, with {other._name}; "
+                "convert one with .to()"
+            )
     return max(_at_or_above(a) & _at_or_above(b), key=lambda dtype: len(_at_or_above(dtype)))
 
 
@@ -71,11 +80,15 @@ class TypeFunction:
 
 
 def _replacing(name: str, changes: dict[DType, DType]) -> TypeFunction:
-    return TypeFunction(name, 1, ({dtype: dtype for dtype in d.ALL} | changes).__getitem__)
+    return TypeFunction(
+        name, 1, ({dtype: dtype for dtype in d.BY_INDEX.values()} | changes).__getitem__
+    )
 
 
 PROMOTED = TypeFunction("Promoted", 2, promote)
-FLOAT_PROMOTED = _replacing("FloatPromoted", dict.fromkeys(d.members(d.Exact), d.float32))
+FLOAT_PROMOTED = _replacing(
+    "FloatPromoted", {x: d.float32 for x in d.BY_INDEX.values() if x._category < 2}
+)
 COMPLEX_TO_REAL = _replacing(
     "ComplexToReal", {d.complex32: d.float16, d.complex64: d.float32, d.complex128: d.float64}
 )

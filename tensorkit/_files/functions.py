@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import IO, Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
 from tensorkit._backends.devices import Device, DeviceLike
-from tensorkit._core.tensor import E, Tensor
+from tensorkit._core.tensor import AnyE, Tensor
 from tensorkit._dispatch.parameters import as_dtype, wrong_type
-from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.classes import AnyDType, DType
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, TensorkitError, with_subject
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.BufferedIOBase | io.RawIOBase
@@ -71,40 +71,40 @@ def load(
     f: File,
     map_location: MapLocation = None,
     *,
-    dtype: E,
+    dtype: AnyE,
     named: Literal[False],
     **options: Unpack[_Options],
-) -> Tensor[E]: ...
+) -> Tensor[AnyE]: ...
 @overload
 def load(
     f: File,
     map_location: MapLocation = None,
     *,
-    dtype: E,
+    dtype: AnyE,
     named: Literal[True],
     names: Iterable[str] | None = None,
     **options: Unpack[_Options],
-) -> dict[str, Tensor[E]]: ...
+) -> dict[str, Tensor[AnyE]]: ...
 @overload
 def load(
     f: File,
     map_location: MapLocation = None,
     *,
-    dtype: E,
+    dtype: AnyE,
     named: None = None,
     names: Iterable[str],
     **options: Unpack[_Options],
-) -> dict[str, Tensor[E]]: ...
+) -> dict[str, Tensor[AnyE]]: ...
 @overload
 def load(
     f: File,
     map_location: MapLocation = None,
     *,
-    dtype: E,
+    dtype: AnyE,
     named: None = None,
     names: None = None,
     **options: Unpack[_Options],
-) -> Tensor[E] | dict[str, Tensor[E]]: ...
+) -> Tensor[AnyE] | dict[str, Tensor[AnyE]]: ...
 @overload
 def load(
     f: File,
@@ -138,7 +138,7 @@ def load(
     f: File,
     map_location: MapLocation = None,
     *,
-    dtype: DType | None = None,
+    dtype: AnyDType | None = None,
     named: bool | None = None,
     names: Iterable[str] | None = None,
     weights_only: bool | None = None,

@@ -25,6 +25,7 @@ _DTYPES: dict[str, d.DType] = {
     "BOOL": d.bool_, "U8": d.uint8, "I8": d.int8, "I16": d.int16, "I32": d.int32, "I64": d.int64,
     "F16": d.float16, "BF16": d.bfloat16, "F32": d.float32, "F64": d.float64, "C64": d.complex64,
 }  # fmt: skip
+_DTYPES |= zip(("U16", "U32", "U64", "F8_E4M3", "F8_E5M2"), d.STORAGE, strict=True)
 _CODES: dict[d.DType | None, str] = {dtype: code for code, dtype in _DTYPES.items()}
 _METADATA = "__metadata__"
 _LONGEST_HEADER = 100_000_000  # The format's own limit.

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorkit._autograd.backward import check_like
 from tensorkit._autograd.modes import enable_grad
-from tensorkit._autograd.nodes import FIRST_INEXACT, edge_of
+from tensorkit._autograd.nodes import INEXACT, edge_of
 from tensorkit._autograd.places import Place, part_of
 from tensorkit._core.batched import levels_of, physical_of, rebatch, unbatch
 from tensorkit._core.flags import DUAL, ON_DASK, ON_GPU, TRACKED, grad_mode
@@ -28,7 +28,7 @@ from tensorkit._errors import DTypeError
 
 
 def is_inexact(tensor: Tensor[Any]) -> bool:
-    return tensor._key % ON_GPU >= FIRST_INEXACT
+    return tensor._key % ON_GPU in INEXACT
 
 
 def levels_among(tensors: Iterable[Tensor[Any]]) -> list[DualLevel]:

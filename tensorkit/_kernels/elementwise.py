@@ -116,7 +116,8 @@ def full_array(
 ) -> Array:
     """A new array that holds one scalar everywhere. Call it under `quiet`."""
     check_shape(shape, storage.itemsize)
-    if device is CPU and math.prod(shape) <= BLOCK and storage.kind in "biuf" and order is None:
+    is_plain = storage.kind in "biuf" and storage.isbuiltin == 1
+    if device is CPU and math.prod(shape) <= BLOCK and is_plain and order is None:
         return one_step(_full, tuple(shape), storage, value)
     target = empty(tuple(shape), storage, device, order)
     copy_elements(to_device(cast(np.asarray(value), storage), device), target, device)

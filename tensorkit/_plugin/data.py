@@ -18,7 +18,7 @@ from tensorkit._plugin.scalars import numpy_scalars
 from tensorkit._plugin.scope import ANYTHING, Scope
 
 _MAX_RANK = 8
-_FOREIGN = ("uint16", "uint32", "uint64", "str_", "bytes_", "object_", "datetime64", "timedelta64")
+_FOREIGN = ("str_", "bytes_", "object_", "datetime64", "timedelta64")
 
 
 def _number_kind(data: Argument, type_of: TypeOf, depth: int = 0) -> ScalarKind | None:
@@ -47,9 +47,7 @@ def _foreign_sample(scope: Scope, type_: ProperType) -> object:
     )
     item = instance_of(dtype.args[0]) if dtype and dtype.args else None
     for name, scalar in numpy_scalars(scope, _FOREIGN).items() if item else ():
-        # The unsigned integers are one class, with their widths as its argument.
-        is_of_class = item and isinstance(scalar, Instance) and item.type is scalar.type
-        if item == scalar or (is_of_class and not name.startswith("uint")):
+        if item and isinstance(scalar, Instance) and item.type is scalar.type:
             return np.zeros(1, getattr(np, name))
     return None
 

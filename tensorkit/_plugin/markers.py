@@ -24,7 +24,8 @@ from mypy.types import (
 )
 
 from tensorkit._dtypes import algebra
-from tensorkit._dtypes.classes import ALL, FAMILIES, DType, members
+from tensorkit._dtypes import classes
+from tensorkit._dtypes.classes import STORAGE, ALL, FAMILIES, DType, members
 from tensorkit._dtypes.terms import FUNCTIONS, Apply, Term, Variable
 
 Lookup: TypeAlias = Callable[[str], SymbolTableNode | None]
@@ -95,9 +96,24 @@ def domain(type_: Type) -> tuple[DType, ...]:
         parts = (
             proper.items if isinstance(proper, UnionType) else proper.values or [proper.upper_bound]
         )
+        if any(map(storage_domain, parts)):
+            return ()
         allowed = {dtype for part in parts for dtype in domain(part)}
         return tuple(dtype for dtype in ALL if dtype in allowed)
     return ALL if isinstance(proper, AnyType) else ()
+
+
+def storage_domain(type_: Type) -> list[DType]:
+    """The storage dtypes that a type allows."""
+    proper = get_proper_type(type_)
+    if isinstance(proper, TypeVarType | UnionType):
+        parts = (
+            proper.items if isinstance(proper, UnionType) else proper.values or [proper.upper_bound]
+        )
+        return [dtype for part in parts for dtype in storage_domain(part)]
+    is_ours = isinstance(proper, Instance) and proper.type.module_name == _CLASSES
+    name = proper.type.name if isinstance(proper, Instance) and is_ours else "DType"
+    return [x for x in STORAGE if name != "DType" and isinstance(x, getattr(classes, name))]
 
 
 def class_named(lookup: Lookup, fullname: str) -> TypeInfo:

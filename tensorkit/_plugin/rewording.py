@@ -16,6 +16,10 @@ from mypy.types import FunctionLike, ProperType
 
 from tensorkit._dtypes import classes
 from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.rule import check_storage
+from tensorkit._errors import DTypeError
+from tensorkit._plugin.markers import storage_domain
+from tensorkit._plugin.choices import dtype_of, members_of
 from tensorkit._plugin.calls import Call, bindings_of, calls_at, misfit
 from tensorkit._plugin.choices import possible_dtypes
 from tensorkit._plugin.counterexamples import explain_clash, is_respelling, need
@@ -74,6 +78,22 @@ def _wrong_argument(scope: Scope, call: Call) -> str | None:
     return f"{subject_of(call.entry)} needs {wanted} for {parameter.name}, got {got}{cure}"
 
 
+def _storage_refusal(call: Call) -> str | None:
+    """The stubs alone judge storage dtypes, which are in no variable's domain."""
+    types = [dtype_of(x) or x for argument in call.arguments for x in members_of(argument.type)]
+    dtypes = [dtype for type_ in types for dtype in storage_domain(type_)]
+    try:
+        check_storage(dtypes, call.entry.op.storage)
+    except DTypeError as error:
+        return f"{subject_of(call.entry)} {error}"
+    if not dtypes:
+        return None
+    return (
+        f"{subject_of(call.entry)} cannot mix {dtypes[0]._name}, which has no promotion, with these "
+        "arguments; convert with .to()"
+    )
+
+
 def _reword_op(scope: Scope, info: ErrorInfo, nodes: list[n.Node]) -> bool:
     def type_of(expression: n.Expression) -> ProperType:
         return scope.recorded(expression) or ANYTHING
@@ -86,6 +106,9 @@ def _reword_op(scope: Scope, info: ErrorInfo, nodes: list[n.Node]) -> bool:
         if verdict.is_refusal or is_reported(scope.checker, DTYPE, call.node):
             return True
     for call in calls:
+        if text := _storage_refusal(call):
+            report(scope.checker, Complaint(text, DTYPE), call.node)
+            return True
         if text := _wrong_argument(scope, call):
             report(scope.checker, Complaint(text, codes.ARG_TYPE), call.node)
             return True

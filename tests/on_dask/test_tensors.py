@@ -44,7 +44,7 @@ def test_round_trip():
         (lambda: tk.from_dask(np.ones(2)), "needs a Dask array"),
         (lambda: tk.from_dask(da.ones(2), dtype=tk.float32), "wanted float32, got float64"),
         (lambda: tk.from_dask(da.ones(2), dtype="float64"), "needs a dtype"),
-        (lambda: tk.from_dask(da.ones(2, dtype="u2")), "has no dtype for uint16"),
+        (lambda: tk.from_dask(da.ones(2, dtype="m8[s]")), "has no dtype for timedelta64"),
         (lambda: tk.from_dask(da.ones(2)[da.ones(2) > 0]), "needs blocks of known sizes"),
         (lambda: tk.from_dask(da.ma.masked_less(da.ones(2), 0)), "needs blocks of NumPy"),
         (

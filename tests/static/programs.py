@@ -9,7 +9,7 @@ import numpy as np
 
 import tensorkit as tk
 from tensorkit._dispatch.op import REGISTRY
-from tensorkit._dtypes.classes import ALL
+from tensorkit._dtypes.classes import ALL, STORAGE
 from tensorkit._dtypes.terms import promote
 from tensorkit._errors import ArgumentTypeError, DTypeError
 from tests.calls import FIRST_TENSORS, SECOND_TENSORS, calls_of, dtype_count
@@ -27,17 +27,19 @@ from numpy.typing import NDArray
 
 import tensorkit as T
 from tensorkit import Bool, DType, Size, Tensor, {", ".join(type(d).__name__ for d in ALL[1:])}
+from tensorkit import AnyDType, {", ".join(type(d).__name__ for d in STORAGE)}
 from tensorkit._core.results import *
-from tensorkit._core.stub_support import _NumPyBFloat16, _NumPyComplex32, _Of
+from tensorkit._core.stub_support import _NumPyBFloat16, _NumPyComplex32, _NumPyFloat8E5M2, _Of
 
 class Odd(DType): ...
 def only_unknown(result: Tensor[Odd]) -> None: ...
-def use(result: _Of[DType] | tuple[object, ...] | complex | NDArray[np.generic] | None) -> None: ...
+def use(r: _Of[AnyDType] | tuple[object, ...] | complex | NDArray[np.generic] | None) -> None: ...
 
 """
-_PARAMETERS = ", ".join(f"{d._name}_: Tensor[{type(d).__name__}]" for d in ALL)
+_PARAMETERS = ", ".join(f"{d._name}_: Tensor[{type(d).__name__}]" for d in (*ALL, *STORAGE))
 _PARAMETERS += ", bare: Tensor, unknown: Any"
 _NUMPY_NAMES = {"bool": "np.bool_", "bfloat16": "_NumPyBFloat16", "complex32": "_NumPyComplex32"}
+_NUMPY_NAMES["float8_e5m2"] = "_NumPyFloat8E5M2"
 
 
 def _type_of(value):
@@ -129,6 +131,21 @@ def _calls(path):
         if line_for(call, tk.float32, tk.float32, tk.float32):
             seen.setdefault(_as_types(call), call)
     return seen
+
+
+def storage_lines():
+    """Every form of every op: its first call if it must refuse, and otherwise each sort of call."""
+    lines = []
+    for path, op in REGISTRY.items():
+        calls = [call for call in calls_of(path) if dtype_count(call.source)]
+        if op.storage:
+            sorts = {_as_types(call): call for call in calls}.values()
+            lines += [line_for(call, x, x) for call in sorts for x in (tk.uint16, tk.float8_e5m2)]
+        else:
+            firsts = [call for call in calls if call.sample == calls[0].sample]
+            lines += [line_for(call, tk.uint16, tk.uint16) for call in firsts]
+    # A float8 parameter of PyTorch's may require grad, but a checker does not offer that.
+    return [line for line in lines if line and "e5m2_.requires_grad_()" not in line]
 
 
 def _returns_one_tensor(call):

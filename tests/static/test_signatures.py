@@ -46,6 +46,12 @@ def test_unknown_arguments_give_unknown_dtypes(tmp_path, checker):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("checker", ["mypy", "pyright"])
+def test_every_op_and_form_on_storage_dtypes(tmp_path, checker):
+    assert problems_in(tmp_path, checker, programs.storage_lines(), 2) == []
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("checker", ["mypy", "pyright"])
 @pytest.mark.parametrize("share", range(2))
 def test_every_op_and_form_on_every_dtype(tmp_path, checker, share):
     assert problems_in(tmp_path, checker, programs.exhaustive_lines()[share::2], 16) == []
@@ -68,6 +74,7 @@ def test_arrays_and_lists(tmp_path, checker):
 def test_cases(tmp_path, checker):
     names = (
         "gradients training jagged on_dask compiled unknown narrowing families subclasses habits"
+        " storage"
     )
     for name in [*names.split(), "modules"]:
         shutil.copy(CASES / f"{name}.py", tmp_path)

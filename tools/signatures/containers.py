@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tensorkit._api.forms import Entry
 from tensorkit._api.variants import Variant
 from tensorkit._dispatch.parameters import Role
-from tensorkit._dtypes.classes import ALL, FAMILIES, Exact, members
+from tensorkit._dtypes.classes import ALL, FAMILIES, STORAGE, Exact, members
 from tensorkit._dtypes.rule import COMMON
 from tensorkit._dtypes.terms import promote
 from tools.signatures import spelling
@@ -43,7 +43,7 @@ def data_overloads(variant: Variant) -> Iterator[Overload]:
         yield row("_Nested[Tensor[E]]", "Tensor[E]")
         yield row("_Of[E]", "Tensor[E]")
     yield row(numpy_data("_NumPyUnknown"), "Tensor[Any]")
-    for dtype in ALL:
+    for dtype in (*ALL, *STORAGE):
         yield row(numpy_data(spelling.NUMPY_SCALARS[dtype]), f"Tensor[{type(dtype).__name__}]")
     yield row(numpy_data("_NumPyRefused"), refused)
     if nested:

@@ -11,7 +11,7 @@ from tensorkit._api.forms import SPELLINGS, Entry, entries_of
 from tensorkit._core import results
 from tensorkit._core.methods import TensorOf
 from tensorkit._dispatch.op import REGISTRY
-from tensorkit._dtypes.classes import ALL, FAMILIES
+from tensorkit._dtypes.classes import ALL, FAMILIES, STORAGE, AnyDType
 from tensorkit._dtypes.terms import FUNCTIONS
 from tools.signatures import spelling, text
 
@@ -21,6 +21,8 @@ _HEADER = """\
 # mypy: ignore-errors
 """
 _CLASSES = [*(family.__name__ for family in FAMILIES), *(type(dtype).__name__ for dtype in ALL)]
+_CLASSES += ["AnyDType", *(family.__name__ for family in spelling.STORAGE_FAMILIES)]
+_CLASSES += [type(dtype).__name__ for dtype in STORAGE]
 _IMPORTS = {
     "builtins": ["bool as _bool", "complex as _complex", "float as _float", "int as _int"],
     "collections.abc": ["Iterator", "Sequence"],
@@ -39,7 +41,7 @@ _IMPORTS = {
         name for name, value in vars(results).items() if hasattr(value, "_fields")
     ],
     "tensorkit._core.size": ["Size"],
-    "tensorkit._core.tensor": ["D", "E", "Tensor"],
+    "tensorkit._core.tensor": ["AnyE", "D", "E", "Tensor"],
     "tensorkit._dtypes": ["markers as _m"],
     "tensorkit._dtypes.classes": ["AnyOf", *_CLASSES],
 }
@@ -53,7 +55,7 @@ MYPY = False
 TYPE_CHECKING_WITH_PYREFLY = False
 _IS_TY = len("") == 0
 
-_Covariant = TypeVar("_Covariant", bound=DType, covariant=True)
+_Covariant = TypeVar("_Covariant", bound=AnyDType, covariant=True)
 _Contravariant = TypeVar("_Contravariant", contravariant=True)
 _Items = TypeVar("_Items", covariant=True)
 _Item = TypeVar("_Item")
@@ -89,6 +91,8 @@ class _Refused:
 
 class _NumPyBFloat16(np.generic): ...
 class _NumPyComplex32(np.generic): ...
+class _NumPyFloat8E4M3FN(np.generic): ...
+class _NumPyFloat8E5M2(np.generic): ...
 
 # Given one type to aim at, mypy bends `np.ones(2, np.int16)` into an array of Any to fit any row.
 # So each row offers two more, which no array has but which are within the usual bounds.
@@ -97,9 +101,7 @@ class _OtherDecoy(np.integer, np.floating, np.complexfloating): ...
 _Array: TypeAlias = NDArray[_NumPyItem] | NDArray[_Decoy] | NDArray[_OtherDecoy]
 # Only a dtype or a width of Any fits these.
 _NumPyUnknown: TypeAlias = np.floating[Never] | np.integer[Never] | np.complexfloating[Never, Never]
-_NumPyRefused: TypeAlias = (
-    np.uint16 | np.uint32 | np.uint64 | np.character | np.object_ | np.datetime64 | np.timedelta64
-)
+_NumPyRefused: TypeAlias = np.character | np.object_ | np.datetime64 | np.timedelta64
 _Nested: TypeAlias = _Item | Sequence[_Nested[_Item]]
 _NumPyData: TypeAlias = _Nested[_NumPyItem | _Array[_NumPyItem]]
 _Truth: TypeAlias = bool | np.bool_
@@ -120,9 +122,9 @@ _OnlyFloat: TypeAlias = _HasHex | np.floating
 _OnlyComplex: TypeAlias = _HasParts | np.complexfloating
 _ViewIndex: TypeAlias = int | np.integer | slice | EllipsisType | None
 _TruthValue: TypeAlias = _Truth | _Of[Bool]
-_WholeValue: TypeAlias = _Whole | _Of[Exact]
-_FractionValue: TypeAlias = _Fraction | _Of[Real]
-_AnyNumberValue: TypeAlias = _AnyNumber | _Of[DType]
+_WholeValue: TypeAlias = _Whole | _Of[Exact | WideUnsigned]
+_FractionValue: TypeAlias = _Fraction | _Of[Real | StorageDType]
+_AnyNumberValue: TypeAlias = _AnyNumber | _Of[AnyDType]
 
 # A list that can take one type of item, and so has such an item among those of the second type.
 class _ListWith(Protocol[_Contravariant, _Items]):
@@ -186,6 +188,11 @@ def _support() -> list[str]:
         for side, family in spelling.FAMILY_SETS.items()
         for name in [spelling.type_variable(letter, side) for letter in "ABC"]
     ]
+    variables += [
+        f'_A{family.__name__} = TypeVar("_A{family.__name__}", bound={family.__name__})'
+        for family in (AnyDType, *spelling.STORAGE_FAMILIES)
+    ]
+    variables.append('_CAnyDType = TypeVar("_CAnyDType", bound=AnyDType)')
     # pyright does not hold `self` to a bound that is a protocol.
     variables += [
         f'_Self{name} = TypeVar("_Self{name}", bound=TensorOf[{family}])'
@@ -201,7 +208,7 @@ def _support() -> list[str]:
 
 
 def _markers() -> list[str]:
-    lines = ['_A = TypeVar("_A", bound=DType)', '_B = TypeVar("_B", bound=DType)', ""]
+    lines = ['_A = TypeVar("_A", bound=AnyDType)', '_B = TypeVar("_B", bound=AnyDType)', ""]
     lines.append("# A dtype that depends on type variables, under the family that it stays within.")
     for family in FAMILIES:
         lines.append(f"class {family.__name__.lower()}:")
@@ -231,7 +238,7 @@ def _module(body: Sequence[str], imports_support: bool = True) -> str:
 
 
 def _methods(entries: Sequence[Entry]) -> list[str]:
-    descriptors = ['D = TypeVar("D", bound=DType, covariant=True, default=Any)', ""]
+    descriptors = ['D = TypeVar("D", bound=AnyDType, covariant=True, default=Any)', ""]
     body = [f'"""{text.summary(TensorOf.__doc__)}"""', *_ATTRIBUTES.splitlines()]
     for entry in entries:
         if entry.place == "property" and entry.op.parameters[0].shown == "Tensor[Any]":

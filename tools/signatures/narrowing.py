@@ -28,9 +28,10 @@ def narrowing_overloads(op: Op) -> Iterator[Overload]:
         yield row(f"_Of[{family.__name__}]", "bool")  # A bare tensor too, which stays unchecked.
         yield row("_Known", f"TypeIs[{tensors}]")
         yield row("_Of[DType]", f"TypeGuard[Tensor[{family.__name__}]]")
+        yield row("_Of[AnyDType]", "bool")
         return
-    yield row("Tensor[_AnyDType]", "TypeGuard[Tensor[E]]")
+    yield row("Tensor[_AnyDType]", "TypeGuard[Tensor[AnyE]]", dtype="AnyE")
     for dtype in ALL:
         name = type(dtype).__name__
         yield row("_Known", f"TypeIs[Tensor[{name}]]", dtype=name)
-    yield row("_Of[DType]", "TypeGuard[Tensor[E]]")
+    yield row("_Of[AnyDType]", "TypeGuard[Tensor[AnyE]]", dtype="AnyE")

@@ -13,8 +13,8 @@ from tensorkit._api.forms import Entry
 from tensorkit._api.variants import Variant, variants_of
 from tensorkit._core import results
 from tensorkit._dispatch.parameters import REQUIRES_GRAD, Parameter, Role
-from tensorkit._dtypes.classes import ALL, Integer, float32, int64, members
-from tools.signatures import spelling
+from tensorkit._dtypes.classes import ALL, STORAGE, Integer, float32, int64, members
+from tools.signatures import spelling, storage
 from tools.signatures.boxes import contains
 from tools.signatures.containers import data_overloads, list_overloads
 from tools.signatures.narrowing import NARROWING, narrowing_overloads
@@ -313,6 +313,7 @@ def _with_requires_grad(overload: Overload) -> Iterator[Overload]:
     overload = overload._replace(variant=overload.variant._replace(parameters=parameters))
     result, types = overload.returns.removeprefix("Tensor[").removesuffix("]"), overload.types
     exact = ["Bool", *[type(dtype).__name__ for dtype in members(Integer)], "_AInteger", "_AExact"]
+    exact += [type(dtype).__name__ for dtype in STORAGE]
     if result not in (*exact, "DType", "D", "E", "_A", "_ANumber", "_AReal", "_ARealNumber"):
         yield overload
         return
@@ -365,5 +366,5 @@ def overloads_of(entry: Entry) -> list[Overload]:
         overloads.sort(key=lambda overload: overload.variant.parameters[1].name != "dtype")
     overloads.sort(key=lambda overload: not overload.condition)
     if REQUIRES_GRAD in entry.op.parameters:
-        return [each for overload in overloads for each in _with_requires_grad(overload)]
-    return overloads
+        overloads = [each for overload in overloads for each in _with_requires_grad(overload)]
+    return storage.admitting(entry, overloads)

@@ -32,6 +32,8 @@ PUBLIC_FAMILIES = (
     d.DType,
 )  # Narrowest first.
 
+STORAGE_FAMILIES = (d.StorageDType, d.WideUnsigned, d.Float8)  # Widest first.
+
 # By rank. To a checker each also means the ranks below it.
 SCALARS = ("_Truth", "_Whole", "_Fraction", "_AnyNumber")
 # The same, or a 0-dim tensor.
@@ -57,7 +59,8 @@ NEEDS: dict[Accepted, str] = {
 }
 SAME_NEED = "_OneAcceptedDTypeForAllOperands"
 
-NUMPY_SCALARS = {dtype: f"np.{dtype._name}" for dtype in ALL} | {
+NUMPY_SCALARS = {dtype: f"np.{name}" for name, dtype in d.BY_NAME.items()} | {
+    **{x: f"_NumPy{type(x).__name__}" for x in d.STORAGE if x.is_floating_point},
     d.bool_: "np.bool_",
     d.bfloat16: "_NumPyBFloat16",
     d.complex32: "_NumPyComplex32",

@@ -14,6 +14,7 @@ from tensorkit._dispatch.parameters import REQUIRED, Parameter, Role
 from tools.signatures.overload import NOT_MYPY, Overload
 from tools.signatures.overloads import overloads_of
 from tools.signatures.rows import REFUSED
+from tools.signatures.storage import ANY_TENSOR
 
 _DECLARED_TYPES = {
     "Tensor": "_Of[DType]",
@@ -61,7 +62,7 @@ def _parameter_lists(entry: Entry, overload: Overload) -> Iterator[list[str]]:
     if entry.place != "function":
         first = parameters.pop(0)
         own = overload.types.get(first.name, "_Of[Integer]" * (first.shown == "IntegerTensor"))
-        head = [f"self: {own}" if own else "self"]
+        head = ["self" if own == ANY_TENSOR else f"self: {own or 'TensorOf[DType]'}"]
     positional = [p for p in parameters if not p.keyword_only]
     keywords = [
         _field(p, overload, p.name in overload.required) for p in parameters if p.keyword_only
@@ -121,10 +122,10 @@ def _definitions(name: str, signatures: Sequence[Signature], summary: str) -> li
 
 def _keeping_class(signature: Signature) -> Signature:
     """`x += y` assigns its result to `x`, which may be declared as a subclass."""
-    row = re.fullmatch(r"\(self(?:: _Of\[(\w+)\])?(,.*) -> Tensor\[D\]", signature.text)
+    row = re.fullmatch(r"\(self: (?:_|Tensor)Of\[(\w+)\](,.*) -> Tensor\[D\]", signature.text)
     if row is None:
         return signature
-    own = f"_Self{row[1] or ''}"
+    own = f"_Self{row[1].removeprefix('DType')}"
     return signature._replace(text=f"(self: {own}{row[2]} -> {own}")
 
 

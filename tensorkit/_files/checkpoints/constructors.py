@@ -23,7 +23,7 @@ from tensorkit._files.checkpoints.unpickler import Stream, Unpickler
 from tensorkit._files.checkpoints.views import STORAGE_NAMES, Storage, View
 from tensorkit._files.loader import Loader, Unloadable
 
-_DTYPES = {f"torch.{dtype._name}": dtype for dtype in d.ALL}
+_DTYPES = {f"torch.{name}": dtype for name, dtype in d.BY_NAME.items()}
 _STORAGES = {
     f"torch.{place}{name}": dtype
     for dtype, name in STORAGE_NAMES.items()

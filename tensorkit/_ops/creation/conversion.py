@@ -193,7 +193,7 @@ def tolist(input: Tensor[Any]) -> list[Any]:
 @shape_rule(no_tensor)
 @direct(ANY, _METHOD)
 def numpy(input: Operand, *, force: bool = False) -> NumPyArray[Result]:
-    """A NumPy array over the same memory. bfloat16 and complex32 use the dtypes of ml_dtypes.
+    """A NumPy array over the same memory. bfloat16, float8 and complex32 use ml_dtypes' types.
 
     :param force: Whether to copy from a GPU, which is otherwise an error.
 

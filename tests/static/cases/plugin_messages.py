@@ -35,7 +35,10 @@ def refusals() -> None:
     f[f]  # error: indexing needs an int64, int32 or bool tensor, got float32; call .long()
     f[0] = 1j  # error: assignment cannot use a complex as value
     tk.sort(f, out=(d, i))  # error: sort cannot write a result of float32 into an out tensor
-    tk.from_numpy(np.ones(2, np.uint16))  # error: uint16
+    tk.from_numpy(np.ones(2, np.str_))  # error: no dtype for NumPy's
+    tk.from_numpy(np.ones(2, np.uint16)).sin()  # error: sin cannot compute with uint16
+    tk.ones(2, dtype=tk.float8_e5m2) * 2  # error: which only stores values; call .float()
+    tk.rand(2, dtype=tk.uint32)  # error: rand cannot compute with uint32
     tk.tensor("1")  # error: tensor
     j = i.clone()
     j += 0.5  # error: add_ cannot write a result of float32 in place into a tensor of int64
