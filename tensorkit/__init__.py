@@ -100,10 +100,10 @@ from tensorkit._dtypes.classes import int16 as int16
 from tensorkit._dtypes.classes import int32 as int32
 from tensorkit._dtypes.classes import int64 as int64
 from tensorkit._dtypes.classes import uint8 as uint8
-from tensorkit._dtypes.defaults import get_default_dtype as get_default_dtype
 from tensorkit._dtypes.classes import uint16 as uint16
 from tensorkit._dtypes.classes import uint32 as uint32
 from tensorkit._dtypes.classes import uint64 as uint64
+from tensorkit._dtypes.defaults import get_default_dtype as get_default_dtype
 from tensorkit._dtypes.limits import finfo as finfo
 from tensorkit._dtypes.limits import iinfo as iinfo
 from tensorkit._dtypes.type_functions import ComplexToReal as ComplexToReal

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import io
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import IO, Any, Literal, TypeAlias, TypedDict, Unpack, overload
+from functools import partial
+from typing import IO, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from tensorkit._backends.devices import Device, DeviceLike
 from tensorkit._core.tensor import AnyE, Tensor
@@ -13,6 +15,7 @@ from tensorkit._dispatch.parameters import as_dtype, wrong_type
 from tensorkit._dtypes.classes import AnyDType, DType
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, TensorkitError, with_subject
 
+_Schema = TypeVar("_Schema")
 File: TypeAlias = str | os.PathLike[str] | IO[bytes] | io.BufferedIOBase | io.RawIOBase
 MapLocation: TypeAlias = (
     DeviceLike
@@ -66,6 +69,15 @@ class _Options(TypedDict, total=False):
     device: DeviceLike | None
 
 
+@overload
+def load(
+    f: File,
+    map_location: MapLocation = None,
+    *,
+    into: type[_Schema],
+    strict: bool = True,
+    **options: Unpack[_Options],
+) -> _Schema: ...
 @overload
 def load(
     f: File,
@@ -141,6 +153,8 @@ def load(
     dtype: AnyDType | None = None,
     named: bool | None = None,
     names: Iterable[str] | None = None,
+    into: type[Any] | None = None,
+    strict: bool = True,
     weights_only: bool | None = None,
     mmap: bool | None = None,
     device: DeviceLike | None = None,
@@ -158,6 +172,9 @@ def load(
     :param named: Whether the file must hold a dict of tensors (true) or one tensor (false), which
         types the result.
     :param names: The keys to take from the file's dict. The other tensors are not read.
+    :param into: A ``TypedDict`` or dataclass of typed tensors and plain values, which may nest.
+        The result is one of those, with each key, type, dtype and annotated shape checked.
+    :param strict: Whether a key for which ``into`` has no field is an error, or is left unread.
     :param weights_only: If false, modules of classes that are already imported are rebuilt too.
     :param mmap: Whether to map the file, so that each page is read when it is first used. Writes
         to the tensors never reach the file.
@@ -172,7 +189,7 @@ def load(
     """
     from pathlib import Path
 
-    from tensorkit._files import formats, selection
+    from tensorkit._files import formats, schemas, selection
     from tensorkit._files.loader import Loader
     from tensorkit._files.source import Source
 
@@ -181,6 +198,10 @@ def load(
         wanted = None if dtype is None else as_dtype("dtype", dtype)
         if device is not None and map_location is not None:
             raise ArgumentValueError("takes device or map_location, and not both")
+        if into is not None and any(option is not None for option in (dtype, named, names)):
+            raise ArgumentValueError(
+                "takes into without dtype, named or names, as it says all three"
+            )
         place = map_location if device is None else device
         with Loader(place, bool(mmap), weights_only is None or bool(weights_only)) as loader:
             if _is_path(f, "read"):
@@ -189,6 +210,9 @@ def load(
                 name = getattr(f, "name", None)
                 source = Source(f, name if isinstance(name, str) else "the file", loader.maps)
             contents = formats.read(source, loader)
+            if into is not None:
+                complete, scope = partial(loader.complete, source=source), sys._getframe(1).f_locals
+                return schemas.Builder(source.name, complete, strict, scope).build(into, contents)
             if names is not None:
                 contents = selection.chosen(contents, names, source.name)
             loader.complete(contents, source)

@@ -21,7 +21,7 @@ def missing(name: str, keys: Iterable[object], file: str) -> FileError:
     if close := get_close_matches(name, known, 1):
         return FileError(f"found no {name!r} in {file}; did you mean {close[0]!r}?")
     shown = ", ".join([*map(repr, known[:5]), *["..."] * (len(known) > 5)])
-    return FileError(f"found no {name!r} in {file}, which has {shown or 'no names'}")
+    return FileError(f"found no {name!r} in {file}" + f", which has {shown}" * bool(shown))
 
 
 def chosen(contents: object, names: Iterable[str], file: str) -> dict[object, object]:

@@ -23,9 +23,8 @@ from mypy.types import (
     get_proper_type,
 )
 
-from tensorkit._dtypes import algebra
-from tensorkit._dtypes import classes
-from tensorkit._dtypes.classes import STORAGE, ALL, FAMILIES, DType, members
+from tensorkit._dtypes import algebra, classes
+from tensorkit._dtypes.classes import ALL, FAMILIES, STORAGE, DType, members
 from tensorkit._dtypes.terms import FUNCTIONS, Apply, Term, Variable
 
 Lookup: TypeAlias = Callable[[str], SymbolTableNode | None]

@@ -18,14 +18,12 @@ from tensorkit._dtypes import classes
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import check_storage
 from tensorkit._errors import DTypeError
-from tensorkit._plugin.markers import storage_domain
-from tensorkit._plugin.choices import dtype_of, members_of
 from tensorkit._plugin.calls import Call, bindings_of, calls_at, misfit
-from tensorkit._plugin.choices import possible_dtypes
+from tensorkit._plugin.choices import dtype_of, members_of, possible_dtypes
 from tensorkit._plugin.counterexamples import explain_clash, is_respelling, need
 from tensorkit._plugin.declarations import subject_of
 from tensorkit._plugin.flow import callee_name, nodes_around
-from tensorkit._plugin.markers import domain
+from tensorkit._plugin.markers import domain, storage_domain
 from tensorkit._plugin.reporting import DTYPE, MISMATCH, Complaint, is_reported, report, reword
 from tensorkit._plugin.scope import ANYTHING, Scope
 from tensorkit._plugin.transforms import DERIVATIVE, derivative_label, takes_its_primals
@@ -89,8 +87,8 @@ def _storage_refusal(call: Call) -> str | None:
     if not dtypes:
         return None
     return (
-        f"{subject_of(call.entry)} cannot mix {dtypes[0]._name}, which has no promotion, with these "
-        "arguments; convert with .to()"
+        f"{subject_of(call.entry)} cannot mix {dtypes[0]._name}, which has no promotion, with "
+        "these arguments; convert with .to()"
     )
 
 

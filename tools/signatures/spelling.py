@@ -60,11 +60,11 @@ NEEDS: dict[Accepted, str] = {
 SAME_NEED = "_OneAcceptedDTypeForAllOperands"
 
 NUMPY_SCALARS = {dtype: f"np.{name}" for name, dtype in d.BY_NAME.items()} | {
-    **{x: f"_NumPy{type(x).__name__}" for x in d.STORAGE if x.is_floating_point},
     d.bool_: "np.bool_",
     d.bfloat16: "_NumPyBFloat16",
     d.complex32: "_NumPyComplex32",
 }
+NUMPY_SCALARS |= {x: f"_NumPy{type(x).__name__}" for x in d.STORAGE if x.is_floating_point}
 
 
 def _union(side: frozenset[int]) -> str:

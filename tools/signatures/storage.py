@@ -98,7 +98,7 @@ def _row(
         return None
     (returns,) = texts
     is_lone = sum(layout) == 1 and variable not in re.findall(r"\w+", returns)
-    types = {key: "None" for key in ("dtype", "out") if key in model.types}
+    types: dict[str, str] = {key: "None" for key in ("dtype", "out") if key in model.types}
     for p, is_tensor in zip(operands, layout, strict=True):
         tensor = f"_Of[{name}]" if is_lone or p is own else f"Tensor[{variable}]"
         types[p.name] = tensor if is_tensor else spelling.SCALARS[rank]
