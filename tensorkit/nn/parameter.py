@@ -7,10 +7,10 @@ from typing import Any, Self
 from typing_extensions import TypeVar
 
 import tensorkit as tk
-from tensorkit import DType, Tensor
+from tensorkit import AnyDType, Tensor
 from tensorkit._errors import ArgumentTypeError
 
-_D = TypeVar("_D", bound=DType, default=Any)
+_D = TypeVar("_D", bound=AnyDType, default=Any)
 
 
 def _tensor_or_empty(data: object, caller: str) -> Tensor:
