@@ -76,7 +76,7 @@ def _other_public_objects():
         for name, value in vars(module).items():
             if name.startswith("_") or not (inspect.isclass(value) or inspect.isfunction(value)):
                 continue
-            if value not in ops and not (inspect.isclass(value) and issubclass(value, tk.DType)):
+            if value not in ops and not (inspect.isclass(value) and issubclass(value, tk.AnyDType)):
                 yield pytest.param(value, id=name)
 
 

@@ -44,7 +44,7 @@ def add_safe_globals(safe_globals: Iterable[Listed]) -> None:
 
 
 def get_safe_globals() -> list[Listed]:
-    """What :func:`add_safe_globals` and :func:`safe_globals` have listed.
+    """The classes and functions that are listed now.
 
     >>> tk.serialization.get_safe_globals()
     []
@@ -62,7 +62,7 @@ def clear_safe_globals() -> None:
 
 @contextmanager
 def safe_globals(safe_globals: Iterable[Listed]) -> Iterator[None]:
-    """As :func:`add_safe_globals`, for the length of a ``with`` block.
+    """As :func:`serialization.add_safe_globals`, for the length of a ``with`` block.
 
     :param safe_globals: Each is a class or a function, or a pair of one and its name in the file.
 
