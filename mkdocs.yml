@@ -17,6 +17,7 @@ nav:
   - jagged.md
   - compile.md
   - porting.md
+  - pytorch-names.md
   - files.md
   - interop.md
   - devices.md

@@ -111,6 +111,7 @@ from tensorkit._dtypes.type_functions import FloatPromoted as FloatPromoted
 from tensorkit._dtypes.type_functions import Promoted as Promoted
 from tensorkit._errors import ShapeError as ShapeError
 from tensorkit._errors import TensorkitError as TensorkitError
+from tensorkit._errors import missing_attribute as _missing_attribute
 from tensorkit._files.functions import load as load
 from tensorkit._files.functions import save as save
 from tensorkit._ops.creation import gamma as _gamma
@@ -150,7 +151,7 @@ else:  # Checkers that saw these would let every misspelt name by.
     def __getattr__(name):
         if name in _LAZY:
             return _import_module(f"tensorkit.{name}")
-        raise AttributeError(f"module 'tensorkit' has no attribute {name!r}")
+        raise _missing_attribute(__name__, name)
 
     def __dir__():
         return sorted({*globals(), *_LAZY})

@@ -8,8 +8,12 @@ the public function that the user called puts its own name in front.
 from __future__ import annotations
 
 import inspect
+import sys
 import warnings
 from typing import Self
+
+from tensorkit._pytorch.advice import advice_for
+from tensorkit._pytorch.names import is_listed
 
 
 class TensorkitError(Exception):
@@ -163,3 +167,25 @@ def warn(message: str) -> None:
     ):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, stacklevel=level)
+
+
+def explanation_of_missing(path: str) -> str:
+    """For one of PyTorch's names that we lack, such as "torch.jit"."""
+    advice = advice_for(path) or "the manual's page \"PyTorch's names\" lists what it has"
+    return f"PyTorch has {path}, but tensorkit does not: {advice}"
+
+
+def missing_attribute(module: str, name: str) -> AttributeError:
+    """For `tensorkit`, one of its public modules, or what stands for either as `torch`."""
+    path = ".".join(["torch", *module.split(".")[1:], name])
+    reason = f". {explanation_of_missing(path)}" if is_listed(path) else ""
+    return AttributeError(f"module {module!r} has no attribute {name!r}{reason}")
+
+
+def explain_missing_names(module: str) -> None:
+    """Call it in a public module. Checkers do not see the `__getattr__` that this sets."""
+
+    def refuse(name: str) -> object:
+        raise missing_attribute(module, name)
+
+    vars(sys.modules[module])["__getattr__"] = refuse

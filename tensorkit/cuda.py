@@ -6,6 +6,7 @@ from tensorkit._backends.devices import DeviceLike as _DeviceLike
 from tensorkit._backends.placement import resolve_device as _resolve_device
 from tensorkit._dispatch.generator import manual_seed as _manual_seed
 from tensorkit._errors import DeviceError as _DeviceError
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 from tensorkit._errors import with_subject as _with_subject
 
 __all__ = [
@@ -108,3 +109,5 @@ def manual_seed(seed: int) -> None:
 
 
 manual_seed_all = manual_seed
+
+_explain_missing_names(__name__)

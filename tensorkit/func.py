@@ -1,5 +1,6 @@
 """Function transforms, with the names of `torch.func`."""
 
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 from tensorkit._transforms.batching import vmap
 from tensorkit._transforms.derivatives import (
     grad,
@@ -24,3 +25,5 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+_explain_missing_names(__name__)

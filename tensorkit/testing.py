@@ -10,6 +10,7 @@ import numpy as np
 
 import tensorkit as tk
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 
 __all__ = ["assert_close"]
 
@@ -186,3 +187,6 @@ def _widened(tensor: tk.Tensor[Any]) -> Any:
         tk.complex128 if dtype.is_complex else tk.float64 if dtype.is_floating_point else tk.int64
     )
     return tensor.to(wide).numpy().ravel()
+
+
+_explain_missing_names(__name__)

@@ -21,6 +21,7 @@ import tensorkit._vmap.handler  # noqa: F401  # isort: skip
 from tensorkit._api.docstrings import docstring_of
 from tensorkit._api.forms import SPELLINGS, Entry, entries_of
 from tensorkit._api.legacy import new, type_
+from tensorkit._api.missing_methods import explain_missing_methods
 from tensorkit._api.wrappers import wrapper_for
 from tensorkit._core.methods import TensorOf
 from tensorkit._dispatch.op import REGISTRY, SUBJECTS
@@ -65,3 +66,5 @@ for _name, _method in (_METHODS | _ON_DASK).items():
             f"Tensor.{_name}",
         )
     setattr(TensorOf, _name, _method)
+
+explain_missing_methods()

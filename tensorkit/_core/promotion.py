@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ContextDecorator
 from contextvars import ContextVar
@@ -17,7 +18,13 @@ from tensorkit._errors import ArgumentValueError, DTypeError
 
 Mode: TypeAlias = Literal["standard", "torch", "strict"]
 
-_mode: ContextVar[Mode] = ContextVar("tensorkit.promotion", default="standard")
+# The environment reaches every thread and child process, which a `with` block does not.
+_first: Any = os.environ.get("TENSORKIT_PROMOTION") or "standard"
+if _first not in get_args(Mode):
+    raise ArgumentValueError(
+        f"must be one of {get_args(Mode)}, got {_first!r}", "TENSORKIT_PROMOTION"
+    )
+_mode: ContextVar[Mode] = ContextVar("tensorkit.promotion", default=_first)
 _way_back: ContextVar[Steps] = ContextVar("tensorkit.way_back", default=())
 current_mode = _mode.get
 
@@ -25,7 +32,8 @@ current_mode = _mode.get
 def promotion(mode: Mode) -> AbstractContextManager[None]:
     """Choose how tensors of different dtypes combine, within a ``with`` block.
 
-    The choice holds for the current thread or asyncio task.
+    The choice holds for the current thread or asyncio task. The environment variable
+    ``TENSORKIT_PROMOTION`` sets the mode that every thread starts in.
 
     :param mode: ``"standard"``, the default, promotes by dtype alone. ``"torch"`` lets a 0-dim
         tensor yield to a dimensioned one of its category, as PyTorch does; static types do not

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 from tensorkit.nn import functional as functional
 from tensorkit.nn import init as init
 from tensorkit.nn import modules as modules
@@ -15,3 +16,4 @@ if not TYPE_CHECKING:
     __all__ = [*modules.__all__, "Buffer", "Parameter", "functional", "init", "utils"]
 
 del TYPE_CHECKING
+_explain_missing_names(__name__)

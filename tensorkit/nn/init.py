@@ -8,6 +8,7 @@ from typing import TypeVar
 import tensorkit as tk
 from tensorkit import Generator, Tensor
 from tensorkit._errors import ArgumentValueError, warn
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 
 __all__ = [
     "calculate_gain",
@@ -282,3 +283,6 @@ def sparse_(
         tensor.normal_(0, std, generator=generator)
         tensor.masked_fill_(order < math.ceil(sparsity * len(tensor)), 0)
     return tensor
+
+
+_explain_missing_names(__name__)

@@ -1,5 +1,6 @@
 """Optimisers, and schedules for their learning rates."""
 
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 from tensorkit.optim import lr_scheduler
 from tensorkit.optim._adam import Adam, AdamW, RAdam
 from tensorkit.optim._adaptive import Adadelta, Adagrad, RMSprop
@@ -19,3 +20,5 @@ __all__ = [
     "RMSprop",
     "lr_scheduler",
 ]
+
+_explain_missing_names(__name__)

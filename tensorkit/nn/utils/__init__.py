@@ -1,5 +1,6 @@
 """Functions on a model's parameters, with the names of `torch.nn.utils`."""
 
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 from tensorkit.nn.utils import rnn
 from tensorkit.nn.utils.clip_grad import (
     clip_grad_norm_,
@@ -18,3 +19,5 @@ __all__ = [
     "rnn",
     "vector_to_parameters",
 ]
+
+_explain_missing_names(__name__)

@@ -10,6 +10,7 @@ from typing_extensions import TypeVar
 import tensorkit as tk
 from tensorkit import DType, Int64, Integer, Tensor, TensorOf
 from tensorkit._errors import ArgumentValueError
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 
 __all__ = [
     "PackedSequence",
@@ -211,3 +212,6 @@ def unpack_sequence(packed_sequences: PackedSequence[_D]) -> list[Tensor[_D]]:
     [tensor([1, 2], dtype=int64), tensor([3], dtype=int64)]
     """
     return unpad_sequence(*pad_packed_sequence(packed_sequences))
+
+
+_explain_missing_names(__name__)

@@ -1,5 +1,6 @@
 """Schedules for an optimiser's learning rates."""
 
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 from tensorkit.optim.lr_scheduler._base import LRScheduler
 from tensorkit.optim.lr_scheduler._control import LambdaLR, ReduceLROnPlateau, SequentialLR
 from tensorkit.optim.lr_scheduler._cycles import (
@@ -32,3 +33,5 @@ __all__ = [
 
 # Many programs still derive from its old name.
 _LRScheduler = LRScheduler
+
+_explain_missing_names(__name__)

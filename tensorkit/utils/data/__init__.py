@@ -1,5 +1,6 @@
 """Datasets, the order in which their items are drawn, and loaders that make batches of them."""
 
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 from tensorkit.utils.data._collate import default_collate, default_convert
 from tensorkit.utils.data._worker import WorkerInfo, get_worker_info
 from tensorkit.utils.data.dataloader import DataLoader
@@ -41,3 +42,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+_explain_missing_names(__name__)
