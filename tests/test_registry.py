@@ -72,7 +72,8 @@ def _other_public_objects():
         if (isinstance(value, property) or inspect.isfunction(value)) and name[0] != "_":
             yield pytest.param(getattr(value, "fget", value), id=f"Tensor.{name}")
     ops = {_callable_of(e, e.name) for op in REGISTRY.values() for e in entries_of(op)}
-    for module in (tk, tk.autograd, tk.cuda, tk.func, tk.nested):
+    training = tk.optim, tk.optim.lr_scheduler, tk.utils.data
+    for module in (tk, tk.autograd, tk.cuda, tk.func, tk.nested, *training):
         for name, value in vars(module).items():
             if name.startswith("_") or not (inspect.isclass(value) or inspect.isfunction(value)):
                 continue

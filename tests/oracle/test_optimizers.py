@@ -217,6 +217,30 @@ def test_schedules_match_when_chained_moved_or_restarted(source):
     assert_alike(rates(tk), rates(torch), 1e-12, 1e-16)
 
 
+@pytest.mark.parametrize(("writer", "reader"), [(tk, torch), (torch, tk)], ids=["ours", "theirs"])
+@pytest.mark.parametrize("name", ["AdamW", "LBFGS"])
+def test_each_resumes_from_the_others_file(name, writer, reader, tmp_path):
+    def made(library):
+        problem = Problem(library, name, {"lr": 0.01}, "float64")
+        return problem, library.optim.lr_scheduler.MultiStepLR(problem.optimizer, [1, 3])
+
+    def run(problem, schedule):
+        for _ in range(2):
+            problem.step()
+            schedule.step()
+        return problem.params
+
+    first, second = made(writer), made(reader)
+    state = [run(*first), first[0].optimizer.state_dict(), first[1].state_dict()]
+    writer.save(state, tmp_path / "run.pt")
+    params, of_optimizer, of_schedule = reader.load(tmp_path / "run.pt")
+    for param, value in zip(second[0].params, params, strict=True):
+        param.data.copy_(value.detach())
+    second[0].optimizer.load_state_dict(of_optimizer)
+    second[1].load_state_dict(of_schedule)
+    assert_alike(converted(run(*first), tk), converted(run(*second), torch), 1e-9)
+
+
 def language_model_run(T):
     """Tied weights, groups with and without decay, a warm-up, clipping and a loader."""
     nn, rng = T.nn, np.random.default_rng(0)

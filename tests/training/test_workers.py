@@ -230,7 +230,9 @@ def run_script(tmp_path, body):
 @pytest.mark.parametrize(
     ("method", "ending"),
     [
-        pytest.param(method, ending, marks=[pytest.mark.thorough] * (method != "fork"))
+        pytest.param(
+            method, ending, marks=[pytest.mark.thorough] * ((method, ending) != ("fork", "kill()"))
+        )
         for method in ("fork", "spawn", "forkserver")
         for ending in ("kill()", "os.killpg(0, signal.SIGINT); next(batches)", "pass")
     ],
