@@ -148,7 +148,7 @@ def stack_module_state(
         if any(each.keys() != dicts[0].keys() for each in dicts):
             raise ArgumentValueError("needs modules with the same members", "stack_module_state")
         return {
-            name: stack([each[name].detach() for each in dicts]).requires_grad_(x.requires_grad)
+            name: stack(tuple([d[name].detach() for d in dicts])).requires_grad_(x.requires_grad)
             for name, x in dicts[0].items()
         }
 

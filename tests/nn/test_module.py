@@ -182,7 +182,8 @@ def test_pickles_name_only_public_paths():
 def test_a_dropped_model_is_freed_at_once():
     gc.disable()
     try:
-        assert weakref.ref(Net().head.weight)() is None
+        weight = weakref.ref(Net().head.weight)
+        assert weight() is None
     finally:
         gc.enable()
 

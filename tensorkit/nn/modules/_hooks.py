@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import tensorkit as tk
 from tensorkit import Tensor
@@ -22,7 +23,8 @@ _Gradients: TypeAlias = tuple[Tensor | None, ...]
 _numbers = itertools.count()
 
 
-class HookWithOptions(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class HookWithOptions:
     hook: Hook
     with_kwargs: bool = False
     always_call: bool = False
@@ -55,11 +57,11 @@ def _after_forward(
 
 def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
     output: object = None
-    called: list[HookWithOptions] = []
+    called = 0
     try:
-        for hook, with_kwargs, _ in _with_options(module._forward_pre_hooks):
-            result = hook(module, args, kwargs) if with_kwargs else hook(module, args)
-            if result is not None and not with_kwargs:
+        for hook in _with_options(module._forward_pre_hooks):
+            result = hook(module, args, kwargs) if hook.with_kwargs else hook(module, args)
+            if result is not None and not hook.with_kwargs:
                 args = result if isinstance(result, tuple) else (result,)
             elif isinstance(result, tuple) and len(result) == 2:
                 args, kwargs = result
@@ -72,12 +74,12 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
         forward = tk.compile(module.forward) if module._runs_compiled else module.forward
         output = forward(*args, **kwargs)
         for entry in _with_options(module._forward_hooks):
-            called.append(entry)
+            called += 1
             output = _after_forward(entry, module, args, kwargs, output)
         return watch.outputs(output) if watch else output
     except Exception:
-        for entry in _with_options(module._forward_hooks):
-            if entry.always_call and entry not in called:
+        for entry in _with_options(module._forward_hooks)[called:]:
+            if entry.always_call:
                 try:
                     output = _after_forward(entry, module, args, kwargs, output)
                 except Exception as error:

@@ -61,6 +61,9 @@ def check_counts(module: Module, least: int = 1, **counts: object) -> None:
 
 
 def check_rank(module: Module, name: str, tensor: Tensor, *ranks: int) -> None:
+    if not isinstance(tensor, Tensor):
+        wanted = f"needs a tensor as {name}, got {type(tensor).__name__}"
+        raise ArgumentTypeError(wanted, module._get_name())
     if tensor.ndim not in ranks:
         counts = " or ".join(map(str, ranks))
         wanted = f"needs {name} of {counts} dimensions, got shape {tuple(tensor.shape)}"

@@ -87,7 +87,7 @@ class _ModuleSequence(Module, Generic[_M, _Added]):
         return cast("dict[str, _M]", self._modules)
 
     def _name_at(self, index: SupportsIndex) -> str:
-        return list(self._modules)[position(self, index)]
+        return next(itertools.islice(self._modules, position(self, index), None))
 
     def _renumber(self, modules: Iterable[object]) -> None:
         self._modules = {str(n): module for n, module in enumerate(_checked(self, modules))}

@@ -34,7 +34,7 @@ class _ConvNd(Layer[D]):
     # A tuple, or else "same" or "valid".
     padding: tuple[int, ...] | Any
     _dims: ClassVar[int]
-    _op: ClassVar[str]
+    _op: ClassVar[staticmethod[..., Tensor]]
 
     def __init__(
         self,
@@ -141,10 +141,7 @@ class _Conv(_ConvNd[D]):
         mode: Any = self.padding_mode
         if mode != "zeros":
             input, padding = F.pad(input, self._reversed_padding_repeated_twice, mode), 0
-        output: Tensor[D] = getattr(F, self._op)(
-            input, weight, bias, self.stride, padding, self.dilation, self.groups
-        )
-        return output
+        return self._op(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor[D]) -> Tensor[D]:
         return self._conv_forward(input, self.weight, self.bias)
@@ -208,8 +205,7 @@ class _ConvTransposeNd(_ConvNd[D]):
             self.output_padding if output_size is None else self._padding_for(input, output_size)
         )
         window = self.stride, self.padding, extra, self.groups, self.dilation
-        output: Tensor[D] = getattr(F, self._op)(input, self.weight, self.bias, *window)
-        return output
+        return self._op(input, self.weight, self.bias, *window)
 
 
 class Conv1d(_Conv[D]):
@@ -221,7 +217,7 @@ class Conv1d(_Conv[D]):
     tensorkit.Size([2, 8, 3])
     """
 
-    _dims, _op = 1, "conv1d"
+    _dims, _op = 1, staticmethod(F.conv1d)
 
     if TYPE_CHECKING:
 
@@ -247,7 +243,7 @@ class Conv2d(_Conv[D]):
     tensorkit.Size([2, 8, 3, 3])
     """
 
-    _dims, _op = 2, "conv2d"
+    _dims, _op = 2, staticmethod(F.conv2d)
 
     if TYPE_CHECKING:
 
@@ -273,7 +269,7 @@ class Conv3d(_Conv[D]):
     tensorkit.Size([2, 8, 3, 3, 3])
     """
 
-    _dims, _op = 3, "conv3d"
+    _dims, _op = 3, staticmethod(F.conv3d)
 
     if TYPE_CHECKING:
 
@@ -301,7 +297,7 @@ class ConvTranspose1d(_ConvTransposeNd[D]):
     tensorkit.Size([2, 8, 7])
     """
 
-    _dims, _op = 1, "conv_transpose1d"
+    _dims, _op = 1, staticmethod(F.conv_transpose1d)
 
     if TYPE_CHECKING:
 
@@ -327,7 +323,7 @@ class ConvTranspose2d(_ConvTransposeNd[D]):
     tensorkit.Size([2, 8, 7, 7])
     """
 
-    _dims, _op = 2, "conv_transpose2d"
+    _dims, _op = 2, staticmethod(F.conv_transpose2d)
 
     if TYPE_CHECKING:
 
@@ -353,7 +349,7 @@ class ConvTranspose3d(_ConvTransposeNd[D]):
     tensorkit.Size([2, 8, 7, 7, 7])
     """
 
-    _dims, _op = 3, "conv_transpose3d"
+    _dims, _op = 3, staticmethod(F.conv_transpose3d)
 
     if TYPE_CHECKING:
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar, overload
 
 import tensorkit as tk
-from tensorkit import Float32, Floating, Inexact, Tensor
+from tensorkit import Float32, Floating, Inexact, Int32, Int64, Tensor
 from tensorkit._errors import ArgumentValueError, OutOfRangeError
 from tensorkit.nn import functional as F
 from tensorkit.nn.modules._layers import add_parameters, listed, options
@@ -213,7 +213,7 @@ class EmbeddingBag(_Table[R]):
     def forward(
         self,
         input: Indices,
-        offsets: Indices | None = None,
+        offsets: Tensor[Int64] | Tensor[Int32] | None = None,
         per_sample_weights: Tensor[R] | None = None,
     ) -> Tensor[R]:
         lookup = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
