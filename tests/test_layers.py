@@ -7,6 +7,7 @@ import pytest
 import threadpoolctl
 
 import tensorkit as tk
+from tensorkit._backends import generated
 from tensorkit._kernels import attention, convolution, sliding
 
 F = tk.nn.functional
@@ -37,6 +38,7 @@ _CALLS = {
 @pytest.mark.parametrize("name", _CALLS)
 def test_blocks_give_what_the_whole_gives(name, size, monkeypatch, set_threads):
     whole, blas = _CALLS[name](), threadpoolctl.threadpool_info()
+    monkeypatch.setattr(generated, "is_enabled", False)
     monkeypatch.setattr(sliding, "BLOCK", size)
     for module, fewest in ((attention, "_FEWEST_QUERIES"), (convolution, "_FEWEST_WINDOWS")):
         monkeypatch.setattr(module, "_BUDGET", size)

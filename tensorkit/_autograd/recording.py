@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tensorkit._autograd.engine import propagate
+from tensorkit._autograd.modes import mode
 from tensorkit._autograd.nodes import (
     INEXACT,
     NUMBER,
@@ -18,12 +20,15 @@ from tensorkit._autograd.nodes import (
     save,
 )
 from tensorkit._backends.arrays import WIDENED
+from tensorkit._backends.cpu.native import can_run
 from tensorkit._backends.devices import Device
 from tensorkit._backends.scalars import converter
-from tensorkit._core.flags import ON_GPU, TRACKED
+from tensorkit._core.flags import BATCHED, DUAL, ON_GPU, TRACKED, abandon_tape, grad_mode
 from tensorkit._core.graph import attach
+from tensorkit._core.record import readable
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.handlers import Arguments
+from tensorkit._dispatch.kinds.fused import Fused
 from tensorkit._dispatch.kinds.pointwise import Pointwise
 from tensorkit._dispatch.kinds.reduction import Reduction
 from tensorkit._dispatch.op import Op
@@ -81,13 +86,17 @@ class OpDerivative:
             compute = op.resolve(arguments, None).compute
             self.working = WIDENED.get(compute, compute)
 
-    def vjp(
-        self, saved: Sequence[Tensor[Any]], grads: Gradients, wanted: Sequence[bool]
-    ) -> Gradients:
+    def _values(self, saved: Sequence[Tensor[Any]], grads: Gradients) -> Arguments:
         values = self.options.copy()
         for name, where in self.places.items():
             values[name] = tuple(saved[where]) if isinstance(where, slice) else saved[where]
         values["grad"], values["second_grad"], values["grads"] = grads[0], grads[-1], grads
+        return values
+
+    def vjp(
+        self, saved: Sequence[Tensor[Any]], grads: Gradients, wanted: Sequence[bool]
+    ) -> Gradients:
+        values = self._values(saved, grads)
         self.prepare(values, next(grad for grad in grads if grad is not None).device)
         found: list[Tensor[Any] | None] = []
         lists: dict[str, Gradients] = {}
@@ -152,9 +161,42 @@ class ReductionDerivative(OpDerivative):
         values["count"] = math.prod([self.lanes[axis] for axis in self.axes])
 
 
+class FusedDerivative(OpDerivative):
+    op: Fused
+
+    def vjp(
+        self, saved: Sequence[Tensor[Any]], grads: Gradients, wanted: Sequence[bool]
+    ) -> Gradients:
+        values = self._values(saved, grads)
+        names = [edge[0] for edge, is_wanted in zip(self.edges, wanted, strict=True) if is_wanted]
+        grad = values["grad"]
+        is_followed = grad_mode.enabled and any(x._key & TRACKED for x in (grad, *saved))
+        if is_followed or grad._key & (BATCHED | DUAL) or not can_run(readable(grad)):
+            found = self._by_definition(values, names)
+        else:
+            found = self.op.native_gradients(values, names)
+        return [found.get(edge[0]) for edge in self.edges]
+
+    def _by_definition(self, values: Arguments, names: Sequence[str]) -> Arguments:
+        abandon_tape()
+        with mode(True):
+            # Each gets a node of its own, since one tensor may be several operands.
+            starts = {
+                name: x[...] if x._key & TRACKED else x.detach().requires_grad_()
+                for name, x in zip(names, map(values.__getitem__, names), strict=True)
+            }
+            given = values | starts
+            result = self.op.declaration(*[given[p.name] for p in self.op.parameters])
+        ends, creates = list(map(edge_of, starts.values())), grad_mode.enabled
+        grads = propagate([edge_of(result)], [values["grad"]], ends, creates, creates, stops=True)
+        return dict(zip(names, grads, strict=True))
+
+
 def derivative_of(op: Op, arguments: Arguments, operands: Sequence[str]) -> OpDerivative:
     if isinstance(op, Reduction):
         return ReductionDerivative(op, arguments, operands)
+    if isinstance(op, Fused):
+        return FusedDerivative(op, arguments, operands)
     return OpDerivative(op, arguments, operands)
 
 

@@ -156,7 +156,7 @@ def fma(a: Term, b: Term, c: Term) -> Expr:
 
 
 def call(name: str, *operands: Term) -> Expr:
-    """The function of this name in C's math.h."""
+    """The function of this name in C's math.h, or on the CPU in `llvm/approximations.py`."""
     alike = _alike(*operands)
     if not alike[0].is_float:
         raise Inexpressible
@@ -180,6 +180,11 @@ def maximum(a: Expr, b: Term) -> Expr:
     """NaN wins."""
     larger = where(a < b, b, a)
     return where(is_nan(b), b, larger) if isinstance(b, Expr) and b.is_float else larger
+
+
+def larger(a: Expr, b: Expr) -> Expr:
+    """One instruction, which passes over a NaN in `b`."""
+    return where(b > a, b, a)
 
 
 def minimum(a: Expr, b: Term) -> Expr:

@@ -99,6 +99,13 @@ def _exp(x: Expr) -> Expr:
     return _times_two_to(power, _near_one(rest))
 
 
+def _exp_of_negative(x: Expr) -> Expr:
+    """For a softmax, where `x` is at most 0. A subnormal result is 0, as those are slow."""
+    least = (2 - _FORMATS[x.width].bias) * math.log(2)
+    power, rest = _reduce_range(maximum(x, least), _LN2, 2)
+    return where(x < least, 0, _near_one(rest) * _two_to(power, x.dtype))
+
+
 def _exp2(x: Expr) -> Expr:
     low, high = (limit / math.log(2) for limit in _FORMATS[x.width].exp_range)
     power, rest = _reduce_range(minimum(maximum(x, low), high), Fraction(1), 1)
@@ -171,6 +178,7 @@ def _wave(x: Expr, name: str) -> Expr:
 
 APPROXIMATIONS: dict[str, Callable[[Expr], Expr]] = {
     "exp": _exp,
+    "exp_of_negative": _exp_of_negative,
     "exp2": _exp2,
     "expm1": _expm1,
     "log": _log,

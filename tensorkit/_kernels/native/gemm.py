@@ -7,15 +7,16 @@ depends on the depth alone, so the result is the same however rows and columns a
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensorkit._backends.cpu.native import Subroutine
 from tensorkit._codegen import expressions as e
 from tensorkit._codegen.expressions import Expr, Term
-from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.classes import DType, int64
 
 if TYPE_CHECKING:
-    from tensorkit._codegen.llvm.pointers import Pointer
+    from tensorkit._codegen.llvm.pointers import Pointer, Strided
     from tensorkit._codegen.llvm.writer import Writer
 
 # A packed block has at most this depth and this many bytes, which stay in the second cache.
@@ -36,6 +37,18 @@ class Matrix(NamedTuple):
     @property
     def T(self) -> Matrix:
         return Matrix(self.start, self.along, self.down)
+
+
+def matrix_at(array: Strided, index: Sequence[Expr]) -> Matrix:
+    """One of a batch."""
+    return Matrix(array.at(*index), *array.strides[-2:])
+
+
+def either(condition: Expr, a: Matrix, b: Matrix) -> Matrix:
+    strides = [
+        e.where(condition, e.constant(x, int64), y) for x, y in zip(a[1:], b[1:], strict=True)
+    ]
+    return Matrix(a.start.where(condition, b.start), *strides)
 
 
 def panel_width(k: Writer, dtype: DType) -> int:
@@ -222,11 +235,8 @@ def _multiply(
         for front in k.range(0, depth, deep):
             steps, is_first = k.now(e.minimum(depth - front, deep)), front.eq(0)
             pack(k, steps, width, Matrix(b, b_down, b_along).at(front, left), packed)
-            added = Matrix(
-                (addend + left * addend_along).where(is_first, c + left),
-                e.where(is_first, addend_down, c_down),
-                e.where(is_first, addend_along, 1),
-            )
+            added = either(is_first, Matrix(addend, addend_down, addend_along), Matrix(c, c_down))
+            added = added.at(0, left)
             for top in k.range(0, rows, tall):
                 height = k.now(e.minimum(rows - top, tall))
                 source = Matrix(a, a_down, a_along).at(top, front)

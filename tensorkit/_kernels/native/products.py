@@ -15,7 +15,7 @@ from tensorkit._backends.layout import broadcast_view
 from tensorkit._codegen import expressions as e
 from tensorkit._codegen.expressions import Expr
 from tensorkit._kernels.native import gemm
-from tensorkit._kernels.native.gemm import Matrix
+from tensorkit._kernels.native.gemm import Matrix, matrix_at
 
 if TYPE_CHECKING:
     from tensorkit._codegen.llvm.pointers import Strided
@@ -31,10 +31,6 @@ _TINY = 4
 _SMALL_RESULT, _PART, _MOST_PARTS = 64 * 64, 2048, 256
 
 
-def _matrix(array: Strided, index: list[Expr]) -> Matrix:
-    return Matrix(array.at(*index), *array.strides[-2:])
-
-
 @NativeKernel
 def _tiny(k: Writer, a: Strided, b: Strided, c: Strided, *, sizes: tuple[int, int, int]) -> None:
     rows, columns, depth = sizes
@@ -43,7 +39,7 @@ def _tiny(k: Writer, a: Strided, b: Strided, c: Strided, *, sizes: tuple[int, in
     for task in k.tasks(math.prod(outer, start=pieces)):
         *index, piece = k.unravel(task, [*outer, pieces])
         for last in k.range(piece * 256, e.minimum(piece * 256 + 256, inner)):
-            left, right, result = (_matrix(x, [*index, last]) for x in (a, b, c))
+            left, right, result = (matrix_at(x, [*index, last]) for x in (a, b, c))
             factors = [[right.at(i, j).start[0] for i in range(depth)] for j in range(columns)]
             for i in range(rows):
                 row = [left.at(i, step).start[0] for step in range(depth)]
@@ -71,8 +67,8 @@ def _in_tiles(
             e.minimum(columns - left, wide),
             e.minimum(a.shape[-1] - front, deep),
         )
-        factors = _matrix(a, index).at(top, front), _matrix(b, index).at(front, left)
-        result = _matrix(c, [part, *index]).at(top, left)
+        factors = matrix_at(a, index).at(top, front), matrix_at(b, index).at(front, left)
+        result = matrix_at(c, [part, *index]).at(top, left)
         gemm.multiply(k, sizes, *factors, result, Matrix(bias, 0, along).at(0, left), scratch)
 
 
@@ -87,8 +83,8 @@ def _by_dots(
     along = e.cast(bias.shape[0] > 1, rows.dtype)
     for task in k.tasks(math.prod(counts[1:], start=counts[0])):
         part, *index, piece = k.unravel(task, counts)
-        front, result = part * deep, _matrix(c, [part, *index])
-        first, second = _matrix(a, index).at(0, front), _matrix(b, index).at(front)
+        front, result = part * deep, matrix_at(c, [part, *index])
+        first, second = matrix_at(a, index).at(0, front), matrix_at(b, index).at(front)
         depth = k.now(e.minimum(a.shape[-1] - front, deep))
         for left in k.range(piece * run, e.minimum(piece * run + run, columns), many):
             # Past the end, the last row or column is computed and stored again.
@@ -131,7 +127,7 @@ def _by_rows(
     for task in k.tasks(math.prod(counts[1:], start=counts[0])):
         part, *index, piece = k.unravel(task, counts)
         front, left = part * deep, piece * wide
-        first, second = _matrix(a, index).at(0, front), _matrix(b, index).at(front, left)
+        first, second = matrix_at(a, index).at(0, front), matrix_at(b, index).at(front, left)
         depth = k.now(e.minimum(a.shape[-1] - front, deep))
         length = k.now(e.minimum(columns - left, wide))
         for row in range(few):
@@ -155,7 +151,10 @@ def _by_rows(
                         for pair in zip(factors[row], vectors, strict=True):
                             total = e.fma(*pair, total)
                         (totals + row * _STRIP)[whole] = total
-        result, addend = _matrix(c, [part, *index]).at(0, left), Matrix(bias, 0, along).at(0, left)
+        result, addend = (
+            matrix_at(c, [part, *index]).at(0, left),
+            Matrix(bias, 0, along).at(0, left),
+        )
         gemm.store_sum(
             k, e.constant(few, length.dtype), length, Matrix(totals, _STRIP), addend, result
         )

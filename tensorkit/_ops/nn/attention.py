@@ -10,12 +10,14 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Of, Operand, Result
 from tensorkit._dispatch.handlers import is_transformed
 from tensorkit._dispatch.kinds.composite import composite
+from tensorkit._dispatch.kinds.fused import Kernels, fused
 from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rules import FLOATING
 from tensorkit._errors import OpError, OutOfRangeError
 from tensorkit._kernels.attention import attention_forward
+from tensorkit._kernels.native import attention as native
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
 from tensorkit._ops.nn.layers import check_probability, dropout
 from tensorkit._ops.precision import to_dtype, to_opmath
@@ -44,12 +46,25 @@ def _weights(
 def _attended(
     query: Array, key: Array, value: Array, mask: Array | None, is_causal: bool, scale: float
 ) -> Array:
-    """`_weights(...) @ value` on the CPU, without ever holding all the weights."""
+    """`_weights(...) @ value` in NumPy, without ever holding all the weights."""
     return attention_forward(query, key, value, mask, is_causal, scale)
 
 
 # Under a transform, attention goes through `_weights` instead.
 _attended.derivative(query=None, key=None, value=None, mask=None).batching(None)
+
+
+@fused(Kernels(native.forward, native.backward, needs_result=True))
+def _attention(
+    query: Operand,
+    key: Operand,
+    value: Operand,
+    mask: Of[d.Bool | d.Floating] | None,
+    is_causal: bool,
+    scale: float,
+) -> Operand:
+    """For three tensors with the whole batch shape."""
+    return _weights(query, key, mask, is_causal, scale) @ value
 
 
 def _repeat_heads(tensor: Operand, query: Operand) -> Operand:
@@ -94,8 +109,8 @@ def scaled_dot_product_attention(
 ) -> Tensor[Result]:
     r"""For each query, an average of the values, weighted by how well their keys match it.
 
-    A query that may see no key gets zeros. On the CPU, without dropout, gradients or ``vmap``,
-    only a block of the weights exists at a time.
+    A query that may see no key gets zeros. On the CPU, without dropout or ``vmap``, only a block
+    of the weights exists at a time, in the backward pass too.
 
     .. math:: y = \operatorname{softmax}(s \, Q K^\top + M) \, V
 
@@ -123,11 +138,15 @@ def scaled_dot_product_attention(
     if mask is not None and mask.dtype is not d.bool_:
         mask = to_dtype(mask, query.dtype)
     scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale
+    whole = [
+        x if x.shape[:-2] == batch else x.expand(*batch, *x.shape[-2:]) for x in (query, key, value)
+    ]
+    if not dropout_p and _attention.is_native(*whole, mask, is_causal, scale):
+        return to_dtype(_attention(*whole, mask, is_causal, scale), dtype)
     is_followed = any(is_transformed(x._key) for x in (query, key, value, mask) if x is not None)
     is_small = math.prod([*batch, query.shape[-2], key.shape[-2]]) <= _FEW_SCORES
     in_blocks = backend_on(query.device).works_in_blocks and not is_small and value.shape[-1]
     if dropout_p or is_followed or not in_blocks:
         weights = dropout(_weights(query, key, mask, is_causal, scale), dropout_p)
         return to_dtype(weights @ value, dtype)
-    query = query.expand(*batch, *query.shape[-2:])
-    return to_dtype(_attended(query, key, value, mask, is_causal, scale), dtype)
+    return to_dtype(_attended(whole[0], key, value, mask, is_causal, scale), dtype)

@@ -10,8 +10,9 @@ from tensorkit._codegen import expressions as e
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.flags import abandon_tape
 from tensorkit._core.tensor import Tensor
-from tensorkit._dispatch.annotations import Array, Of, Operand, Result
+from tensorkit._dispatch.annotations import Array, LongIndices, Of, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
+from tensorkit._dispatch.kinds.fused import Kernels, fused
 from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes import classes as d
@@ -19,6 +20,7 @@ from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Rule
 from tensorkit._dtypes.rules import FLOATING, MAGNITUDE
 from tensorkit._errors import ArgumentValueError, DTypeError, OpError, warn
+from tensorkit._kernels.native import cross_entropy as native
 from tensorkit._ops.indexing.positions import take_at
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL, logsigmoid
 from tensorkit._ops.nn.layers import check_classes, check_probability
@@ -356,6 +358,18 @@ def _class_total(values: Operand, weight: Operand | None, axis: int) -> Operand:
     return values.sum(axis)
 
 
+def _picked(logs: Operand, labels: Operand, axis: int) -> Operand:
+    return -take_per_lane(logs, labels.unsqueeze(axis), axis).squeeze(axis)
+
+
+@fused(Kernels(native.forward, native.backward))
+def _logit_losses(input: Operand, labels: LongIndices, smoothing: float) -> Operand:
+    """For each row of a matrix, whose label has been checked."""
+    logs = input.log_softmax(1)
+    losses = _picked(logs, labels, 1)
+    return (1 - smoothing) * losses - smoothing * logs.mean(1) if smoothing else losses
+
+
 def _label_loss(
     logs: Operand,
     target: Operand,
@@ -363,8 +377,9 @@ def _label_loss(
     ignore_index: int,
     reduction: str,
     smoothing: float = 0,
+    are_logits: bool = False,
 ) -> Operand:
-    """The loss of log-probabilities against class numbers."""
+    """The loss of log-probabilities, or of logits, against class numbers."""
     axis = _class_axis(logs, weight)
     classes, shape = logs.shape[axis], (*logs.shape[:axis], *logs.shape[axis + 1 :])
     if target.shape != shape and (shape or target.shape != (1,)):
@@ -375,7 +390,12 @@ def _label_loss(
     labels = to_dtype(target, d.int64).reshape(shape)
     counts = labels != ignore_index
     labels = check_classes(labels.where(counts, 0), "targets", classes)
-    losses = -take_per_lane(logs, labels.unsqueeze(axis), axis).squeeze(axis)
+    is_fusable = are_logits and logs.ndim == 2 and (weight is None or not smoothing)
+    if is_fusable and _logit_losses.is_native(logs, labels, smoothing):
+        losses, smoothing = _logit_losses(logs, labels, smoothing), 0
+    else:
+        logs = logs.log_softmax(axis) if are_logits else logs
+        losses = _picked(logs, labels, axis)
     if weight is not None:
         shares = take_at(to_opmath(weight), (labels,))
         # An ignored loss may be infinite, which would put NaN in the weight's gradient.
@@ -491,10 +511,11 @@ def cross_entropy(
     rule, operands = (_ONE_FLOATING, [weight]) if has_labels else (ALL_FLOATING, [target, weight])
     dtype, axis = resolve_dtype(rule, input, *operands).compute, _class_axis(input, weight)
     check_probability("label_smoothing", label_smoothing)
-    logs = to_opmath(input, dtype).log_softmax(axis)
+    logits = to_opmath(input, dtype)
     if has_labels:
-        loss = _label_loss(logs, target, weight, ignore_index, chosen, label_smoothing)
+        loss = _label_loss(logits, target, weight, ignore_index, chosen, label_smoothing, True)
         return to_dtype(loss, dtype)
+    logs = logits.log_softmax(axis)
     if target.shape != input.shape:
         raise ArgumentValueError(
             f"needs probabilities of shape {tuple(input.shape)}, got {tuple(target.shape)}; "

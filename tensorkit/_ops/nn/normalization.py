@@ -6,10 +6,12 @@ import math
 from collections.abc import Sequence
 
 from tensorkit._core.dims import broadcast_shape
-from tensorkit._core.flags import grad_mode
+from tensorkit._core.flags import DEFERRED, TRACKED, grad_mode
 from tensorkit._core.tensor import Tensor
-from tensorkit._dispatch.annotations import Of, Operand, Result, Shape
+from tensorkit._dispatch.annotations import Array, ArrayOrScalar, Of, Operand, Result, Shape
 from tensorkit._dispatch.kinds.composite import composite
+from tensorkit._dispatch.kinds.fused import Kernels, fused
+from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.overrides import overridable
 from tensorkit._dispatch.parameters import as_ints
@@ -20,6 +22,7 @@ from tensorkit._dtypes.rule import Rule
 from tensorkit._dtypes.rules import FLOATING, INEXACT, TO_FLOAT
 from tensorkit._dtypes.terms import COMPLEX_TO_REAL
 from tensorkit._errors import ArgumentValueError, OpError, UnsupportedError
+from tensorkit._kernels.native import norms
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
 from tensorkit._ops.nn.padding import pad
 from tensorkit._ops.nn.pooling import avg_pool2d
@@ -28,6 +31,8 @@ from tensorkit._ops.reductions.statistics import scale_and_mean, var, vector_nor
 from tensorkit._shapes.checks import along
 from tensorkit._shapes.rules import layers as layer_shapes
 
+# The kernels take vectors along the last dimensions, which must have this many elements.
+_SHORTEST_RUN = 4
 # Of a distance between vectors of any dtype.
 LENGTH = Rule(COMPLEX_TO_REAL(TO_FLOAT.result), compute=TO_FLOAT.result)
 
@@ -51,10 +56,73 @@ def in_result_order(input: Operand) -> Operand:
     return input.contiguous()
 
 
+def _is_plain(values: Operand) -> bool:
+    """Whether it is contiguous and real, on the CPU, and under no transform but autograd."""
+    is_float = values._key & ~(TRACKED | DEFERRED) in (d.float32._index, d.float64._index)
+    return is_float and values.is_contiguous()
+
+
 def _affine(input: Operand, weight: Operand | None, bias: Operand | None) -> Operand:
     if weight is not None:
         input = input * to_dtype(weight, input.dtype)
     return input if bias is None else input + to_dtype(bias, input.dtype)
+
+
+@fused(Kernels(norms.rows_forward, norms.rows_backward))
+def _row_norm(
+    input: Operand, weight: Operand | None, bias: Operand | None, eps: float, is_centred: bool
+) -> Operand:
+    """Along the last dimension."""
+    if not is_centred:
+        scale = (input.square().mean(-1, keepdim=True) + eps).rsqrt()
+        return _affine(input * scale, weight, bias)
+    scale, mean = scale_and_mean(input, (-1,), eps)
+    return _affine((input - mean) * scale, weight, bias)
+
+
+def _as_rows(
+    values: Operand, dims: tuple[int, ...], *affine: Operand | None
+) -> list[Operand | None]:
+    """The operands of `_row_norm`."""
+    length = math.prod(values.shape[dims[0] :])
+    vectors = [None if x is None else to_dtype(x, values.dtype) for x in affine]
+    vectors = [x if x is None or x.ndim == 1 else x.flatten() for x in vectors]
+    shape = math.prod(values.shape[: dims[0]]), length
+    return [values if values.shape == shape else values.reshape(shape), *vectors]
+
+
+@fused(Kernels(norms.groups_forward, norms.groups_backward))
+def _group_norm(
+    input: Operand, weight: Operand | None, bias: Operand | None, eps: float
+) -> Operand:
+    """Over the last two of four dimensions. `weight` and `bias` are constant along the last."""
+    scale, mean = scale_and_mean(input, (2, 3), eps)
+    return _affine(input - mean, _affine(scale, weight, None), bias)
+
+
+def _native_groups(
+    values: Operand,
+    shape: Shape,
+    weight: Operand | None,
+    bias: Operand | None,
+    eps: float,
+    is_turned: bool = False,
+) -> tuple[Operand, Operand] | None:
+    """`_group_norm` of a view with this shape, and its means and variances, if its kernels suit.
+
+    If it `is_turned`, the groups are the view's third dimension, and span the second.
+    """
+    if shape[-1] < _SHORTEST_RUN or not values.numel() or not _is_plain(values):
+        return None
+    view = values.view(shape).transpose(1, 2) if is_turned else values.view(shape)
+    affine = [
+        None if x is None else to_dtype(x, values.dtype).reshape(view.shape[1], -1, 1)
+        for x in (weight, bias)
+    ]
+    if not _group_norm.is_native(view, *affine, eps):
+        return None
+    result, statistics = _group_norm.several(view, *affine, eps)
+    return (result.transpose(1, 2) if is_turned else result).view(values.shape), statistics.detach()
 
 
 @shape_rule(layer_shapes.layer_norm)
@@ -80,6 +148,9 @@ def layer_norm(
     """
     dims = _trailing_dims(input, normalized_shape, weight=weight, bias=bias)
     values = to_opmath(input.contiguous())
+    if _is_plain(values):
+        rows = _row_norm(*_as_rows(values, dims, weight, bias), eps, True)
+        return to_dtype(rows.view(input.shape), input.dtype)
     scale, mean = scale_and_mean(values, dims, eps)
     return to_dtype(_affine((values - mean) * scale, weight, bias), input.dtype)
 
@@ -107,8 +178,25 @@ def rms_norm(
     dims = _trailing_dims(input, normalized_shape, weight=weight)
     values = to_opmath(in_result_order(input))
     eps = finfo(values.dtype).eps if eps is None else eps
+    if _is_plain(values) and (weight is None or weight.dtype.is_floating_point):
+        rows = _row_norm(*_as_rows(values, dims, weight, None), eps, False)
+        return to_dtype(rows.view(input.shape), input.dtype)
     scale = (values.square().mean(dims, keepdim=True) + eps).rsqrt()
     return to_dtype(_affine(values * scale, weight, None), input.dtype)
+
+
+@pointwise(FLOATING)
+def _shifted(input: Array, mean: Array, scale: Array, bias: ArrayOrScalar) -> Array:
+    return (input - mean) * scale + bias
+
+
+_shifted.expression(_shifted.declaration)
+_shifted.derivative(
+    input=lambda scale: scale,
+    mean=lambda scale: -scale,
+    scale=lambda input, mean: input - mean,
+    bias=lambda: 1,
+)
 
 
 def _check_channels(input: Operand, **vectors: Operand | None) -> None:
@@ -150,15 +238,26 @@ def _by_channel(
     def as_channels(vector: Operand) -> Operand:
         return to_dtype(vector, values.dtype).reshape(vector.numel(), *[1] * (input.ndim - 2))
 
-    if dims:
-        scale, mean = scale_and_mean(values, dims, eps)
+    (batch, channels), length = input.shape[:2], math.prod(input.shape[2:])
+    shape = (1, batch, channels, length) if 0 in dims else (batch, channels, 1, length)
+    if dims and (found := _native_groups(values, shape, weight, bias, eps, 0 in dims)):
+        result, statistics = found
     else:
-        mean, variance = map(as_channels, running)
-        scale = (variance + eps).rsqrt()
-    scale = scale if weight is None else scale * as_channels(weight)
-    result = _affine(values - mean, scale, None if bias is None else as_channels(bias))
+        if dims:
+            scale, mean = scale_and_mean(values, dims, eps)
+        else:
+            mean, variance = map(as_channels, running)
+            scale = (variance + eps).rsqrt()
+        scale = scale if weight is None else scale * as_channels(weight)
+        result = _shifted(values, mean, scale, -0.0 if bias is None else as_channels(bias))
+        statistics = None
     if dims and running and input.numel():
-        latest = [mean.detach(), var(values.detach(), dims)]
+        if statistics is None:
+            latest = [mean.detach(), var(values.detach(), dims)]
+        else:
+            count = math.prod([input.shape[dim] for dim in dims])
+            latest = [statistics[..., 0], statistics[..., 1] * (count / (count - 1))]
+            latest = [to_dtype(each, values.dtype) for each in latest]
         latest = latest if 0 in dims else [each.mean(0) for each in latest]
         updates = [_update_running(*pair, momentum) for pair in zip(running, latest, strict=True)]
         Destination(running, in_place=True).deliver(updates, exact=False)
@@ -276,7 +375,11 @@ def group_norm(
     if input.numel() == num_groups:
         raise ArgumentValueError(f"needs several values in a group, got {tuple(input.shape)}")
     groups = num_groups, input.shape[1] // num_groups
-    values = to_opmath(in_result_order(input)).unflatten(1, groups)
+    values = to_opmath(in_result_order(input))
+    shape = len(input), *groups, math.prod(input.shape[2:])
+    if found := _native_groups(values, shape, weight, bias, eps):
+        return to_dtype(found[0], input.dtype)
+    values = values.unflatten(1, groups)
     weight, bias = (
         None if x is None else x.reshape(*groups, *[1] * (input.ndim - 2)) for x in (weight, bias)
     )
