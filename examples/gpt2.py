@@ -16,7 +16,7 @@ import tensorkit.nn.functional as F
 from tensorkit import Float32, Int64, Tensor, nn
 
 # One block's keys and values for the tokens so far, or nothing at first.
-Cache = list[Annotated[Tensor[Float32], "heads _ features"]]
+Cache = list[Annotated[Tensor[Float32], "heads _ d//heads"]]
 
 
 def fetch(model: str, name: str) -> Path:

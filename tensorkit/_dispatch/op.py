@@ -209,7 +209,9 @@ class Op:
         self.scalar_form = formula_of(function)
         return self
 
-    def infer_shape(self, arguments: Mapping[str, object], in_place: bool = False) -> Inferred:
+    def infer_shape(
+        self, arguments: Mapping[str, object], in_place: bool = False, subject: str = ""
+    ) -> Inferred:
         """The shape of the result, or `ShapeError`. See `_shapes/__init__.py`."""
         if self.shape_rule is None:
             return UNKNOWN
@@ -219,7 +221,7 @@ class Op:
         }
         tensors = [values[p.name] for p in self.parameters if p.role is not Role.SIZES]
         target = values.get("input", values[self._names[0]]) if in_place else None
-        name = SUBJECTS.get(self.name, self.name) + "_" * in_place
+        name = subject or SUBJECTS.get(self.name, self.name) + "_" * in_place
         given = self.shape_arguments(values)
         return infer(
             name, self.shape_rule, given, tensors, target if isinstance(target, Shape) else None

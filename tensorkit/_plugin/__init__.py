@@ -5,6 +5,7 @@
     reporting     error codes, and the way into mypy's stream of errors
     rewording     what mypy says about dtypes, in the run time's words
     counterexamples  the dtypes for which two types differ
+    shapes        the check of shapes, which has a list of its own
     scope         the module being checked, and the types of its expressions
 
 Ops:

@@ -8,6 +8,8 @@ from functools import cache
 from tensorkit._api import functions
 from tensorkit._api.forms import Entry, entries_of
 from tensorkit._api.variants import Variant, variants_of
+from tensorkit._core import results
+from tensorkit._dispatch.kinds.composite import Composite
 from tensorkit._dispatch.op import REGISTRY
 from tensorkit._dispatch.parameters import REQUIRED, REQUIRES_GRAD, Parameter, Role
 from tensorkit._dtypes import classes
@@ -57,6 +59,31 @@ def forms_of(entry: Entry) -> list[tuple[Variant, list[Parameter]]]:
         for variant in variants_of(entry.op)
         if entry.place == "function" or entry.receiver(variant.parameters).name != "condition"
     ]
+
+
+@cache
+def gives_tensor(entry: Entry) -> bool:
+    """Whether each of its signatures gives one tensor."""
+    plain = [
+        re.fullmatch(r"Tensor\[.*\]", x.returns) and "] |" not in x.returns
+        for x in variants_of(entry.op)
+    ]
+    rule = None if isinstance(entry.op, Composite) else entry.op.rule
+    return all(plain) and not (rule and rule.extra)
+
+
+@cache
+def result_fields(entry: Entry) -> tuple[str, ...]:
+    """Those of the named tuple that it may give."""
+    names = [variant.returns.partition("[")[0] for variant in variants_of(entry.op)]
+    classes = [entry.op.result_type, *[getattr(results, name, None) for name in names]]
+    return next(filter(None, [getattr(cls, "_fields", ()) for cls in classes]), ())
+
+
+def function_at(path: str) -> Entry | None:
+    """The op at this path under `tensorkit`."""
+    module, _, name = path.rpartition(".")
+    return _entries().get((module, name))
 
 
 @cache

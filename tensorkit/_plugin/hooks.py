@@ -64,6 +64,7 @@ from tensorkit._plugin.normal_form import Normaliser, Spellings
 from tensorkit._plugin.reporting import Interceptor, report
 from tensorkit._plugin.scope import ANYTHING, Scope
 from tensorkit._plugin.settings import read_settings
+from tensorkit._plugin.shapes.bridge import MARKER, Bridge
 from tensorkit._plugin.signatures import with_markers_filled
 from tensorkit._plugin.tables import refined
 from tensorkit._plugin.verdicts import Verdict, judge
@@ -86,14 +87,21 @@ class TensorkitPlugin(Plugin):
         self._interceptor = Interceptor(
             options, lambda checker, info: rewording.replaces(self._scope(checker), info)
         )
+        managers = self._interceptor.managers
+        self._shapes = Bridge(options, managers) if self.settings.shapes else None
 
     def report_config_data(self, ctx: ReportConfigContext) -> object:
         self._interceptor.install()
+        if self._shapes and not ctx.is_check:
+            self._shapes.before_caching(ctx.id)
         return self.settings._asdict()
 
     def get_additional_deps(self, file: MypyFile) -> list[tuple[int, str, int]]:
         self._interceptor.install()
         return []
+
+    def get_additional_indirect_deps(self, file: MypyFile) -> set[str]:
+        return self._shapes.finish(file) if self._shapes else set()
 
     def set_modules(self, modules: dict[str, MypyFile]) -> None:
         super().set_modules(modules)
@@ -112,6 +120,8 @@ class TensorkitPlugin(Plugin):
         self, fullname: str
     ) -> Callable[[_SignatureContext], CallableType] | None:
         self._interceptor.install()
+        if self._shapes and fullname != MARKER:
+            self._shapes.notice()
         if not (self._is_ours(fullname) or self._claims(fullname)):
             return None
         # mypy asks once for each call, and then runs the hook on every overload.
@@ -125,6 +135,8 @@ class TensorkitPlugin(Plugin):
         return hook
 
     def get_function_hook(self, fullname: str) -> Callable[[_CallContext], Type] | None:
+        if self._shapes and fullname == MARKER:
+            return self._shapes.on_trigger
         if fullname.endswith(subclasses.CONVERSIONS) and self._is_ours(fullname):
             return self._scoped(subclasses.converted)
         if fullname.endswith(conversions.METHODS) and conversions.is_conversion(

@@ -80,16 +80,17 @@ class Interceptor:
         self._options = options
         self._takes = takes
         self._watchers: list[ErrorWatcher] | None = None
+        self.managers: list[BuildManager] = []
         self._taken: tuple[str, int] | None = None
 
     def install(self) -> None:
         """Call this often: the daemon forgets its watchers on each run."""
         if self._watchers is None:
             # Only hooks are given the errors, and a module may have an error before any hook runs.
+            owners = gc.get_referrers(self._options)
+            self.managers += [owner for owner in owners if isinstance(owner, BuildManager)]
             self._watchers = [
-                ErrorWatcher(owner.errors, filter_errors=self._drops)
-                for owner in gc.get_referrers(self._options)
-                if isinstance(owner, BuildManager)
+                ErrorWatcher(manager.errors, filter_errors=self._drops) for manager in self.managers
             ]
         for watcher in self._watchers:
             if watcher not in watcher.errors._watchers:

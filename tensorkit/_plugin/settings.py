@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 from mypy.errors import CompileError
 
-_CHOICES = {"promotion": ("standard", "strict")}
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "promotion": ("standard", "strict"),
+    "shapes": (True, False),
+}
 
 
 class Settings(NamedTuple):
     promotion: str = "standard"
+    shapes: bool = True
 
 
 def read_settings(mypy_config: str | None) -> Settings:
@@ -30,7 +34,7 @@ def read_settings(mypy_config: str | None) -> Settings:
     for key, value in table.items():
         if key not in _CHOICES:
             raise CompileError([f"{start_of_error} has no {key!r}, only {', '.join(_CHOICES)}"])
-        if value not in _CHOICES[key]:
-            wanted = " or ".join(map(repr, _CHOICES[key]))
+        if value not in _CHOICES[key] or type(value) is not type(_CHOICES[key][0]):
+            wanted = " or ".join(map(repr, _CHOICES[key])).lower()
             raise CompileError([f"{start_of_error} needs {wanted} for {key}, got {value!r}"])
     return Settings(**table)

@@ -162,7 +162,8 @@ def test_the_daemon_follows_the_strict_setting(tmp_path):
     ("setting", "message"),
     [
         ('promotion = "stirct"', "needs 'standard' or 'strict' for promotion, got 'stirct'"),
-        ("promote = true", "has no 'promote', only promotion"),
+        ("promote = true", "has no 'promote', only promotion, shapes"),
+        ('shapes = "no"', "needs true or false for shapes, got 'no'"),
     ],
 )
 def test_a_bad_setting_is_named(tmp_path, setting, message):
