@@ -129,3 +129,11 @@ X = tk.ones(3, 2, 4)
 def test_bad_input_is_named(misuse, text):
     with pytest.raises(tk.TensorkitError, match=text):
         misuse()
+
+
+def test_an_encoder_treats_padding_alike_in_evaluation():
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, 0.0, batch_first=True), 1)
+    x, padding = tk.randn(1, 3, 4), tk.tensor([[False, False, True]])
+    trained = encoder(x, src_key_padding_mask=padding)
+    with tk.no_grad():
+        assert tk.allclose(encoder.eval()(x, src_key_padding_mask=padding), trained, atol=1e-6)

@@ -149,3 +149,11 @@ def test_an_ensemble_and_its_gradients_under_vmap(make):
     for number, model in enumerate(models):
         model(x)[0].sin().sum().backward()
         assert all(tk.allclose(found[name][number], p.grad) for name, p in model.named_parameters())
+
+
+def test_only_a_batch_count_may_be_absent_and_nothing_complex_becomes_real():
+    norm = nn.BatchNorm1d(1, affine=False)
+    norm.load_state_dict({"running_mean": tk.ones(1), "running_var": tk.ones(1)})
+    with pytest.raises(RuntimeError, match="imaginary part"):
+        norm.load_state_dict({"running_mean": tk.zeros(1), "running_var": tk.tensor([1j])})
+    assert norm.running_mean.item() == 1

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 
 from tensorkit import Tensor
 from tensorkit.nn import functional as F
+from tensorkit.nn.modules._layers import check_rank
 from tensorkit.nn.modules._types import Ints, T
 from tensorkit.nn.modules.module import Stateless
 from tensorkit.nn.modules.utils import _ntuple
@@ -21,6 +22,8 @@ class _PadNd(Stateless):
         self.padding = _ntuple(2 * self._sides)(padding)
 
     def forward(self, input: Tensor[T]) -> Tensor[T]:
+        if self._mode == "circular":
+            check_rank(self, "an input", input, self._sides + 1, self._sides + 2)
         return F.pad(input, self.padding, self._mode, self.value)
 
     def extra_repr(self) -> str:

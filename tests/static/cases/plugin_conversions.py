@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar, assert_type
 import tensorkit as tk
 from tensorkit import Float16, Float32, Float64, Floating, Tensor, nn
 
+A = TypeVar("A", bound=tk.DType)
 F = TypeVar("F", bound=Floating)
 
 
@@ -34,6 +35,18 @@ class Bare(nn.Module):
 
     def forward(self, x: Tensor[F]) -> Tensor[F]:
         return x
+
+
+class Halve(nn.Module):
+    def forward(self, x: Tensor[A]) -> Tensor[tk.FloatPromoted[A]]:
+        return x / 2
+
+
+def calls(x: Tensor[F], some: Tensor[Floating]) -> None:
+    assert_type(Halve()(tk.arange(2)), Tensor[Float32])
+    assert_type(Halve()(x), Tensor[F])
+    nn.Linear(2, 2)(some)  # error
+    nn.ReLU()(some)
 
 
 def results(x: Tensor[Float64], chosen: Floating) -> None:
