@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
 
-from tensorkit._backends.arrays import Array, is_exact, on_host, one_step
+from tensorkit._backends.arrays import Array, Storage, is_exact, on_host, one_step
 from tensorkit._backends.cpu.blocks import BLOCK, Block, block_shape, cut, for_each
 from tensorkit._backends.devices import CPU
 from tensorkit._backends.placement import device_of, empty, positions
@@ -20,8 +20,10 @@ from tensorkit._kernels.zeros import has_negative_zero
 
 # Up to this many taps in all, copying them side by side is quicker than a pass for each.
 _FEW_TAPS = 2048
-# How many times longer those passes take if they also track positions.
-_SLOWER_SEARCH = 8
+# The same for the passes that also track positions, which are many times slower.
+_FEW_SEARCHED = 1 << 20
+# The most taps in a plane whose places are listed and kept.
+_LISTED_TAPS = 1 << 15
 
 
 class Windows(NamedTuple):
@@ -122,10 +124,11 @@ def _taps_in_plane(lengths: tuple[int, ...], windows: tuple[Windows, ...]) -> _T
 
 def _few_taps(array: Array, windows: Sequence[Windows], most: int) -> tuple[Array, _Taps] | None:
     """The flattened planes and their taps, if one copy of all those beats a pass for each tap."""
-    count = math.prod(array.shape[: -len(windows)])
-    count *= math.prod([each.number * each.size for each in windows])
+    per_plane = math.prod([each.number * each.size for each in windows])
+    count = math.prod(array.shape[: -len(windows)]) * per_plane
     is_near = all(max(each) <= most for each in windows)  # Or the places could overflow.
-    if not (on_host(array) and 0 < count <= most and is_near and array.size <= BLOCK):
+    is_small = 0 < count <= most and per_plane <= _LISTED_TAPS and array.size <= 2 * BLOCK
+    if not (on_host(array) and is_small and is_near):
         return None
     lengths = array.shape[-len(windows) :]
     taps = _taps_in_plane(lengths, tuple(windows))
@@ -155,15 +158,32 @@ def _summed_in_order(array: Array, windows: Sequence[Windows]) -> Array:
 
 def _first_maxima(array: Array, windows: Sequence[Windows]) -> Array:
     """The elements that `maxima_positions` finds. Of 0.0 and -0.0, `np.maximum` gives either."""
-    places, flat = maxima_positions(array, windows), (*array.shape[: -len(windows)], -1)
+    places, flat = _search_maxima(array, windows), (*array.shape[: -len(windows)], -1)
     last = math.prod(array.shape[-len(windows) :]) - 1  # A window may hold nothing but padding.
     within = np.minimum(np.maximum(places, 0), last).reshape(flat)
     return np.take_along_axis(array.reshape(flat), within, -1).reshape(places.shape)
 
 
+def _by_planes(
+    pool: Callable[[Array], Array], array: Array, windows: Sequence[Windows], storage: Storage
+) -> Array:
+    """`pool(array)`, a block of its planes at a time."""
+    leading, device = range(array.ndim - len(windows)), device_of(array)
+    if array.size <= BLOCK or device is not CPU:
+        return pool(array)
+    shape = _pooled_shape(array, windows)
+    result, plane = empty(shape, storage, device), array[(0,) * len(leading)].size
+
+    def pool_block(block: Block) -> None:
+        result[block] = pool(array[block])
+
+    extents = block_shape(shape, leading, 2 * BLOCK // plane)
+    for_each(pool_block, cut(shape, extents, leading), array.size)
+    return result
+
+
 def pool_windows(combine: np.ufunc, array: Array, windows: Sequence[Windows]) -> Array:
     """The sum or maximum of each window on the last axes. Call it under `quiet`."""
-    leading, device = range(array.ndim - len(windows)), device_of(array)
 
     def pool(part: Array) -> Array:
         if combine is np.add and math.prod([each.size for each in windows]) <= 49:
@@ -175,23 +195,13 @@ def pool_windows(combine: np.ufunc, array: Array, windows: Sequence[Windows]) ->
             )
         # A box can be pooled an axis at a time. The outer one is faster, so it goes first.
         found = part
-        for axis, each in enumerate(windows, len(leading)):
+        for axis, each in enumerate(windows, part.ndim - len(windows)):
             found = _pooled_along(combine, found, axis, each)
         if combine is np.maximum and has_negative_zero(part):
             return np.where(found == 0, _first_maxima(part, windows), found)
         return found
 
-    if array.size <= BLOCK or device is not CPU:
-        return pool(array)
-    shape = _pooled_shape(array, windows)
-    result, plane = empty(shape, array.dtype, device), array[(0,) * len(leading)].size
-
-    def pool_block(block: Block) -> None:
-        result[block] = pool(array[block])
-
-    extents = block_shape(shape, leading, 2 * BLOCK // plane)
-    for_each(pool_block, cut(shape, extents, leading), array.size)
-    return result
+    return _by_planes(pool, array, windows, array.dtype)
 
 
 def unpool_windows(array: Array, lengths: Sequence[int], windows: Sequence[Windows]) -> Array:
@@ -214,7 +224,13 @@ def _first_taps(windows: Windows, beside: Array) -> Array:
 
 def maxima_positions(array: Array, windows: Sequence[Windows]) -> Array:
     """Where in its plane, counted row by row, each window has its first maximum or its last NaN."""
-    few = _few_taps(array, windows, _FEW_TAPS * _SLOWER_SEARCH)
+    return _by_planes(
+        lambda part: _search_maxima(part, windows), array, windows, np.dtype(np.int64)
+    )
+
+
+def _search_maxima(array: Array, windows: Sequence[Windows]) -> Array:
+    few = _few_taps(array, windows, _FEW_SEARCHED)
     if few and not np.count_nonzero(array != array):
         planes, (places, _) = few
         winners = planes.take(places, 1).argmax(2) + np.arange(0, places.size, places.shape[1])

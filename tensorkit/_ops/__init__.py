@@ -67,4 +67,5 @@ from tensorkit._ops.nn import (
     losses,
     likelihood_losses,
     margin_losses,
+    alignment_loss,
 )

@@ -168,9 +168,9 @@ def hardsigmoid(input: Tensor[_AFloating], inplace: _bool = False) -> Tensor[_AF
     """A cheap likeness of `sigmoid`: a straight line from 0 at -3 to 1 at 3."""
 def hardswish(input: Tensor[_AFloating], inplace: _bool = False) -> Tensor[_AFloating]:
     """Weight each element by its own `nn.functional.hardsigmoid`."""
-def threshold(input: Tensor[_ARealNumber], threshold: _float, value: _float, inplace: _bool = False) -> Tensor[_ARealNumber]:
+def threshold(input: Tensor[_ARealNumber], threshold: _Fraction, value: _Fraction, inplace: _bool = False) -> Tensor[_ARealNumber]:
     """Replace the elements that are not above a threshold."""
-def threshold_(input: Tensor[_ARealNumber], threshold: _float, value: _float) -> Tensor[_ARealNumber]:
+def threshold_(input: Tensor[_ARealNumber], threshold: _Fraction, value: _Fraction) -> Tensor[_ARealNumber]:
     """The in-place form of `nn.functional.threshold`."""
 def hardshrink(input: Tensor[_AFloating], lambd: _float = 0.5, *, out: Tensor[_AFloating] | None = None) -> Tensor[_AFloating]:
     """Replace the elements near zero with zero."""
@@ -700,8 +700,6 @@ def gaussian_nll_loss(input: _Of[Real], target: _Of[Real], var: _Of[Floating], f
 def gaussian_nll_loss(input: _Of[Real], target: _Of[Floating], var: _Of[Real], full: _bool = False, eps: _float = 1e-06, reduction: Literal["none", "mean", "sum"] = "mean") -> Tensor[Floating]: ...
 @overload
 def gaussian_nll_loss(input: _Of[Floating], target: _Of[Real], var: _Of[Real], full: _bool = False, eps: _float = 1e-06, reduction: Literal["none", "mean", "sum"] = "mean") -> Tensor[Floating]: ...
-def ctc_loss(log_probs: Tensor[_AFloating], targets: _Of[Integer], input_lengths: IntegerTensor | Sequence[_int], target_lengths: IntegerTensor | Sequence[_int], blank: _int = 0, reduction: Literal["none", "mean", "sum"] = "mean", zero_infinity: _bool = False) -> Tensor[_AFloating]:
-    """The connectionist temporal classification loss, of labels whose timing is unknown."""
 def soft_margin_loss(input: Tensor[_AFloating], target: _Of[Real], size_average: _bool | None = None, reduce: _bool | None = None, reduction: Literal["none", "mean", "sum"] = "mean") -> Tensor[_AFloating]:
     """The logistic loss of scores against signs."""
 def hinge_embedding_loss(input: Tensor[_AFloating], target: _Of[Real], margin: _float = 1.0, size_average: _bool | None = None, reduce: _bool | None = None, reduction: Literal["none", "mean", "sum"] = "mean") -> Tensor[_AFloating]:
@@ -829,3 +827,5 @@ def triplet_margin_loss(anchor: _Of[DType], positive: _Of[Float64 | Complex128],
 def triplet_margin_loss(anchor: _Of[Float64 | Complex128], positive: _Of[DType], negative: _Of[DType], margin: _float = 1.0, p: _float = 2.0, eps: _float = 1e-06, swap: _bool = False, size_average: _bool | None = None, reduce: _bool | None = None, reduction: Literal["none", "mean", "sum"] = "mean") -> Tensor[Float64]: ...
 @overload
 def triplet_margin_loss(anchor: _Of[DType], positive: _Of[DType], negative: _Of[DType], margin: _float = 1.0, p: _float = 2.0, eps: _float = 1e-06, swap: _bool = False, size_average: _bool | None = None, reduce: _bool | None = None, reduction: Literal["none", "mean", "sum"] = "mean") -> Tensor[Floating]: ...
+def ctc_loss(log_probs: Tensor[_AFloating], targets: _Of[Integer], input_lengths: IntegerTensor | Sequence[_int], target_lengths: IntegerTensor | Sequence[_int], blank: _int = 0, reduction: Literal["none", "mean", "sum"] = "mean", zero_infinity: _bool = False) -> Tensor[_AFloating]:
+    """The connectionist temporal classification loss, of labels whose timing is unknown."""

@@ -31,6 +31,8 @@ def _slack(path, expected, unit, args, kwargs):
     sizes = [_size(arg) for arg in args]
     if path.endswith("cross"):
         return unit * (sizes[0].max() * sizes[1].max()).item()
+    if path.endswith("interpolate"):  # The sizes of the 16 cubic weights add up to at most this.
+        return unit * 1.375**2 * sizes[0].max().item()
     if path == "cdist":  # By a matrix product, this is the error of the squared distance.
         first, second = (points.square().sum(-1, keepdim=True) for points in sizes[:2])
         error = unit * (first + second.mT).numpy()
@@ -51,6 +53,7 @@ def with_slack(path, expected, args, kwargs):
     """PyTorch's answer, with that much added to its tolerance."""
     order = args[2] if len(args) > 2 else kwargs.get("p", 2)
     applies = path in SUMS_OF_PRODUCTS or (path == "cdist" and order == 2)
+    applies |= path == "nn.functional.interpolate" and kwargs.get("mode") == "bicubic"
     if not applies or not isinstance(expected, Values) or not expected.array.size:
         return expected
     dtype = getattr(torch, expected.dtype)

@@ -8,6 +8,7 @@ from tensorkit._codegen import expressions as e
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import (
     Array,
+    Constant,
     Fill,
     Operand,
     Out,
@@ -152,7 +153,7 @@ _threshold.expression(lambda input, threshold, value: e.where(input <= threshold
 @shape_rule(like_input)
 @composite(REAL_NUMBER, FUNCTIONAL)
 def threshold(
-    input: Operand, threshold: float, value: float, inplace: bool = False
+    input: Operand, threshold: Constant, value: Constant, inplace: bool = False
 ) -> Tensor[Result]:
     r"""Replace the elements that are not above a threshold.
 
@@ -169,7 +170,7 @@ def threshold(
 
 @shape_rule(like_input)
 @composite(REAL_NUMBER, FUNCTIONAL, mutates=True)
-def threshold_(input: Operand, threshold: float, value: float) -> Tensor[Result]:
+def threshold_(input: Operand, threshold: Constant, value: Constant) -> Tensor[Result]:
     """The in-place form of :func:`nn.functional.threshold`.
 
     :param threshold: The largest element that is replaced.
@@ -220,6 +221,7 @@ def softshrink(input: Operand, lambd: float = 0.5) -> Tensor[Result]:
     >>> tk.nn.functional.softshrink(tk.tensor([-2.0, 0.25, 1.0]))
     tensor([-1.5,  0.0,  0.5], dtype=float32)
     """
-    if not 0 <= lambd <= (largest := finfo(input.dtype).max):
+    largest = finfo(input.dtype).max
+    if not 0 <= lambd <= largest:
         raise ArgumentValueError(f"needs a lambd from 0 to {largest:g}, got {lambd}")
     return _softshrink(input, lambd)

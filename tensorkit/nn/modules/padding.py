@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import ClassVar, Literal
 
 from tensorkit import Tensor
+from tensorkit._errors import ArgumentValueError
 from tensorkit.nn import functional as F
 from tensorkit.nn.modules._layers import check_rank
 from tensorkit.nn.modules._types import Ints, T
@@ -28,6 +29,18 @@ class _PadNd(Stateless):
 
     def extra_repr(self) -> str:
         return str(self.padding)
+
+
+class _CircularPadNd(_PadNd):
+    _mode = "circular"
+
+    def forward(self, input: Tensor[T]) -> Tensor[T]:
+        if input.ndim - self._sides not in (1, 2):
+            ranks = f"{self._sides + 1} or {self._sides + 2}"
+            raise ArgumentValueError(
+                f"needs {ranks} dimensions, got {input.ndim}", self._get_name()
+            )
+        return super().forward(input)
 
 
 class _ConstantPadNd(_PadNd):
@@ -163,31 +176,31 @@ class ReplicationPad3d(_PadNd):
     _sides, _mode = 3, "replicate"
 
 
-class CircularPad1d(_PadNd):
+class CircularPad1d(_CircularPadNd):
     """Pads a signal by wrapping: one width, or ``(left, right)``.
 
     >>> tk.nn.CircularPad1d((1, 1))(tk.tensor([[1, 2, 3]]))
     tensor([[3, 1, 2, 3, 1]], dtype=int64)
     """
 
-    _sides, _mode = 1, "circular"
+    _sides = 1
 
 
-class CircularPad2d(_PadNd):
+class CircularPad2d(_CircularPadNd):
     """Pads an image by wrapping: one width, or ``(left, right, top, bottom)``.
 
     >>> tk.nn.CircularPad2d((1, 1, 0, 0))(tk.tensor([[[1, 2, 3]]]))
     tensor([[[3, 1, 2, 3, 1]]], dtype=int64)
     """
 
-    _sides, _mode = 2, "circular"
+    _sides = 2
 
 
-class CircularPad3d(_PadNd):
+class CircularPad3d(_CircularPadNd):
     """Pads a volume by wrapping: one width, or ``(left, right, top, bottom, front, back)``.
 
     >>> tk.nn.CircularPad3d((1, 1, 0, 0, 0, 0))(tk.tensor([[[[1, 2, 3]]]]))
     tensor([[[[3, 1, 2, 3, 1]]]], dtype=int64)
     """
 
-    _sides, _mode = 3, "circular"
+    _sides = 3

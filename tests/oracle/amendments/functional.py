@@ -88,7 +88,7 @@ def _both_masks(run, query, key, *args, **kwargs):
 @amends("round once", _paths("scaled_dot_product_attention adaptive_avg_pool2d normalize"))
 @amends("round once", _paths("mse_loss l1_loss cosine_similarity cross_entropy log_softmax"))
 @amends("round once", _paths("binary_cross_entropy_with_logits layer_norm rms_norm"))
-@amends("round once", _paths("adaptive_avg_pool1d adaptive_avg_pool3d fold embedding_bag"))
+@amends("round once", _paths("adaptive_avg_pool1d adaptive_avg_pool3d fold"))
 @amends("round once", _paths("group_norm local_response_norm interpolate grid_sample affine_grid"))
 @amends("round once", _paths("smooth_l1_loss huber_loss binary_cross_entropy kl_div"))
 @amends("round once", _paths("hinge_embedding_loss softsign tanhshrink"))
@@ -203,7 +203,9 @@ for _name, _count, _takes in [
     amends("loss dtypes", _paths(_name))(partial(_promoted_first, _count, _takes))
 
 
-@amends("loss dtypes", _paths("hinge_embedding_loss cosine_embedding_loss huber_loss"))
+@amends(
+    "loss dtypes", _paths("hinge_embedding_loss cosine_embedding_loss huber_loss smooth_l1_loss")
+)
 def _never_complex(run, *args, **kwargs):
     if any(tensor.is_complex() for tensor in _tensors(args, kwargs)):
         raise meant(RuntimeError())
@@ -225,3 +227,9 @@ def _integers_as_floats(run, input):
 @amends("missing kernel", _paths("softmin"))
 def _converted_before_negation(run, input, *args, **kwargs):
     return run(input.to(kwargs.get("dtype") or input.dtype), *args, **kwargs)
+
+
+@amends("round once", _paths("embedding_bag"))
+def _pooled_in_float32(run, *args, **kwargs):
+    dtype = run(*args, **kwargs).dtype  # This shortens the rows, which must happen only once.
+    return run(*converted(HALVES, args), **converted(HALVES, kwargs) | {"max_norm": None}).to(dtype)
