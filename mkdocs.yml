@@ -14,6 +14,7 @@ nav:
   - typing.md
   - gradients.md
   - training.md
+  - scientific.md
   - jagged.md
   - compile.md
   - porting.md

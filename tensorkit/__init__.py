@@ -138,9 +138,11 @@ newaxis = None
 _standard_gamma = _gamma.standard_gamma
 
 # These stand on the names above, and load on first use so that importing stays quick.
-_LAZY = ("serialization", "nn", "optim", "testing", "utils")
+_LAZY = ("array_api", "distributions", "serialization", "nn", "optim", "testing", "utils")
 
 if TYPE_CHECKING:
+    from tensorkit import array_api as array_api
+    from tensorkit import distributions as distributions
     from tensorkit import nn as nn
     from tensorkit import optim as optim
     from tensorkit import serialization as serialization

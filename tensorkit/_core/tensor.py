@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from builtins import type as _Class  # `Tensor.type` hides the name within the class.
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, overload
 
 import numpy as np
@@ -77,6 +79,7 @@ E = TypeVar("E", bound=DType)
 AnyD = TypeVar("AnyD", bound=AnyDType, default=Any)
 AnyE = TypeVar("AnyE", bound=AnyDType)
 _Subclass = TypeVar("_Subclass", bound="Tensor[Any]")
+_ARRAY_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 # The keys of the tensors whose array gives its element as a Python number.
 _PLAIN_ELEMENTS = frozenset([index for index, dtype in BY_INDEX.items() if dtype not in WIDENED])
 
@@ -454,6 +457,22 @@ class Tensor(TensorOf[AnyD], Copyable, Storage):
             return dlpack.to_dlpack(
                 shared_array(self, "DLPack"), stream, max_version, dl_device, copy
             )
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *_ARRAY_API_VERSIONS):
+            complaint = f"knows the versions {', '.join(_ARRAY_API_VERSIONS)}, got {api_version!r}"
+            raise ArgumentValueError(complaint, "the array API")
+        return import_module("tensorkit.array_api")  # It stands on every layer.
+
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor[D]:
+        """The array API's spelling of :func:`to` for a device.
+
+        >>> tk.ones(1).to_device("cpu")
+        tensor([1.], dtype=float32)
+        """
+        if stream is not None:
+            raise ArgumentValueError("copies on the current stream, so takes no other", "to_device")
+        return self.to(device)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.device_of(values_of(self, "DLPack"))

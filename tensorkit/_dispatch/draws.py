@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tensorkit._backends.arrays import Array, Storage, storage_of
@@ -11,8 +12,9 @@ from tensorkit._backends.placement import check_shape, to_device, working_on
 from tensorkit._backends.registry import backend_on
 from tensorkit._backends.sampling import RUN, Noise, Sampler, finish_sample, sample_in_runs
 from tensorkit._backends.streams import first_stream
+from tensorkit._core.batched import levels_of, mapping, rebatch, running, unbatch
 from tensorkit._core.exclusive import exclusively
-from tensorkit._core.flags import BATCHED, MAPPING, state
+from tensorkit._core.flags import BATCHED, MAPPING, abandon_tape, state
 from tensorkit._core.tensor import Tensor, wrap
 from tensorkit._dispatch.generator import DEFAULT, Generator
 from tensorkit._dispatch.handlers import handler_of
@@ -21,6 +23,7 @@ from tensorkit._dispatch.plans.keys import NUMBERS
 from tensorkit._dispatch.plans.launch import launch, launch_draw, number
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes.classes import DType
+from tensorkit._errors import TransformError
 
 NUMBERS.add(Generator)  # One plan serves every generator.
 
@@ -71,3 +74,17 @@ def draw_sample(
 
     result = handler_of(BATCHED).draw(shape, draw) if state.mode & MAPPING else draw(shape)
     return result if out is None else out.deliver([result], exact=True)[0]
+
+
+def for_each_example(
+    draw: Callable[[Tensor[Any]], Tensor[Any]], parameter: Tensor[Any]
+) -> Tensor[Any]:
+    """Draw for a parameter that `vmap` maps. `draw` gets it with the examples in front."""
+    abandon_tape()
+    if any(level.randomness != "different" for level in levels_of(parameter)):
+        raise TransformError('has a mapped parameter, so needs randomness="different" under vmap')
+    levels = tuple([level for level in running.levels if level.randomness == "different"])
+    whole = unbatch(parameter.detach(), levels)
+    with mapping(tuple([level for level in running.levels if level not in levels])):
+        draws = draw(whole)
+    return rebatch(draws, levels)

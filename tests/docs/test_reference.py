@@ -24,6 +24,7 @@ def public_names():
         "autograd.forward_ad.",
         "autograd.functional.",
         "cuda.",
+        "distributions.",
         "func.",
         "fft.",
         "linalg.",

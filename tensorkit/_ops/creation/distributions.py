@@ -10,10 +10,11 @@ from tensorkit._backends.arrays import on_host, storage_of, upcast_half
 from tensorkit._backends.devices import CPU, DeviceLike
 from tensorkit._backends.placement import to_device, working_on
 from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.flags import BATCHED
 from tensorkit._core.record import dense_array
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result, Shape
-from tensorkit._dispatch.draws import Wanted, draw_sample
+from tensorkit._dispatch.draws import Wanted, draw_sample, for_each_example
 from tensorkit._dispatch.generator import Generator
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.op import Form, Public, shape_rule
@@ -244,6 +245,8 @@ def poisson(input: Operand, generator: Generator | None = None) -> Tensor[Result
     >>> tk.poisson(tk.full((10000,), 3.0)).mean().round()
     tensor(3., dtype=float32)
     """
+    if input._key & BATCHED:
+        return for_each_example(lambda rates: poisson(rates, generator), input)
     return draw_sample(sampling.poisson(check_parameter(input, "rates")), _like(input), generator)
 
 
@@ -273,6 +276,13 @@ def multinomial(
         raise ArgumentValueError(f"needs at least 1 for num_samples, got {num_samples}")
     if num_samples > count and not replacement:
         raise ArgumentValueError(f"cannot draw {num_samples} of {count} without replacement")
+    if input._key & BATCHED and out is None:
+
+        def draw(whole: Operand) -> Operand:
+            found = multinomial(whole.flatten(0, -2), num_samples, replacement, generator=generator)
+            return found.view(*whole.shape[:-1], num_samples)
+
+        return for_each_example(draw, input)
     weights, largest = check_parameter(input, "weights"), input.amax(-1)
     if not ((largest > 0) & largest.isfinite()).all():
         raise ArgumentValueError("needs finite weights, and one above 0 in each row")

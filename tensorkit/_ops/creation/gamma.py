@@ -8,9 +8,10 @@ import numpy as np
 
 from tensorkit._backends import sampling
 from tensorkit._backends.routines import special
+from tensorkit._core.flags import BATCHED
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array
-from tensorkit._dispatch.draws import Wanted, draw_sample
+from tensorkit._dispatch.draws import Wanted, draw_sample, for_each_example
 from tensorkit._dispatch.generator import Generator
 from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dtypes.limits import finfo
@@ -49,7 +50,7 @@ _standard_gamma_grad.derivative(input=None, output=None)
 
 @pointwise(FLOATING)
 def _reparameterised(input: Array, draws: Array) -> Array:
-    return np.positive(draws)
+    return draws.copy()
 
 
 _reparameterised.derivative(
@@ -60,6 +61,9 @@ _reparameterised.derivative(
 def standard_gamma(input: Tensor[Any], generator: Generator | None = None) -> Tensor[Any]:
     """Draws of rate 1, one for each concentration, and never below the smallest normal number."""
     FLOATING.resolve([input.dtype])
+    if input._key & BATCHED:
+        draws = for_each_example(lambda whole: standard_gamma(whole, generator), input)
+        return _reparameterised(input, draws)
     sampler = sampling.gamma(check_parameter(input, "concentrations"), finfo(input.dtype).tiny)
     draws = draw_sample(sampler, Wanted(tuple(input.shape), input.dtype, input.device), generator)
     return _reparameterised(input, draws)

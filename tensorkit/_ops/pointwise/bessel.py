@@ -38,11 +38,6 @@ def i0(input: Array) -> Array:
     return special("i0", input)
 
 
-i0.derivative(
-    input=lambda input: i1(input),
-)
-
-
 @pointwise(REAL_TO_FLOAT, SPECIAL)
 def i1(input: Array) -> Array:
     r"""The modified Bessel function of the first kind and order one.
@@ -55,6 +50,9 @@ def i1(input: Array) -> Array:
     return special("i1", input)
 
 
+i0.derivative(
+    input=lambda input: i1(input),
+)
 i1.derivative(
     input=lambda input, result: (i0(input) - _over(result, input, 1)).where(
         ~result.isinf(), math.inf
@@ -72,11 +70,6 @@ def i0e(input: Array) -> Array:
     tensor([1.0000, 0.4658, 0.0126], dtype=float32)
     """
     return special("i0e", input)
-
-
-i0e.derivative(
-    input=lambda input: input.sgn() * slope_of("i0e", lambda x: i1e(x) - i0e(x), input.abs()),
-)
 
 
 @pointwise(REAL_TO_FLOAT, SPECIAL)
@@ -97,6 +90,9 @@ def _i1e_slope(size: Tensor[Any]) -> Tensor[Any]:
     return slope
 
 
+i0e.derivative(
+    input=lambda input: input.sgn() * slope_of("i0e", lambda x: i1e(x) - i0e(x), input.abs()),
+)
 i1e.derivative(
     input=lambda input: slope_of("i1e", _i1e_slope, input.abs()),
 )
@@ -114,11 +110,6 @@ def bessel_j0(input: Array) -> Array:
     return special("j0", input)
 
 
-bessel_j0.derivative(
-    input=lambda input: -bessel_j1(input),
-)
-
-
 @pointwise(REAL_TO_FLOAT, SPECIAL)
 def bessel_j1(input: Array) -> Array:
     r"""The Bessel function of the first kind and order one.
@@ -131,6 +122,9 @@ def bessel_j1(input: Array) -> Array:
     return special("j1", input)
 
 
+bessel_j0.derivative(
+    input=lambda input: -bessel_j1(input),
+)
 bessel_j1.derivative(
     input=lambda input, result: bessel_j0(input) - _over(result, input, -1),
 )
