@@ -83,6 +83,13 @@ def test_the_namespace():
     assert (xp.finfo(xp.complex64).dtype, xp.iinfo(xp.arange(1)).bits) == (xp.float32, 64)
 
 
+def test_storage_dtypes():
+    xp, x = array_api, array_api.asarray(np.array([1, 65535], np.uint16))
+    assert xp.isdtype(x.dtype, "unsigned integer") and xp.iinfo(x).max == 65535
+    assert xp.astype(x, xp.int32).tolist() == [1, 65535] and xp.sum(x) == 65536
+    assert xp.result_type(x, x) is xp.uint16 and xp.result_type(x, 1.0) is xp.float32
+
+
 def test_copies():
     xp, buffer, x = array_api, array.array("d", [1, 2]), tk.zeros(2, 2)
     xp.asarray(buffer, copy=False)[0] = 5

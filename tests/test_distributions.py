@@ -31,7 +31,7 @@ from tensorkit.distributions import (
     register_kl,
 )
 from tensorkit.distributions.utils import broadcast_all
-from tools.docs.reference import OBJECTS
+from tools.docs.reference import items
 
 COUNT = 4000
 SPREAD = [[2.0, 0.6], [0.6, 1.0]]
@@ -234,7 +234,7 @@ def test_checks_name_the_cause_and_can_be_turned_off(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "path", [x for x in OBJECTS if x.startswith(("distributions", "array_api"))]
+    "path", [x.path for x in items() if x.path.startswith(("distributions", "array_api"))]
 )
 def test_the_example(path):
     docstring = attrgetter(path)(tk).__doc__

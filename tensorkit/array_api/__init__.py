@@ -17,7 +17,7 @@ from tensorkit import (
     e, empty_like, exp, float32, float64, floor, full_like, imag, inf, int16, int32, int64, int8,
     isfinite, isin, isinf, log, log10, log1p, log2, logical_not, multiply, nan, negative,
     ones_like, pi, positive, pow, real, reciprocal, signbit, sin, sinh, sqrt, square, subtract,
-    tan, tanh, trunc, uint8, where, zeros_like,
+    tan, tanh, trunc, uint16, uint32, uint64, uint8, where, zeros_like,
 )
 from tensorkit import bitwise_not as bitwise_invert, conj_physical as conj
 from tensorkit.array_api import fft, linalg, special
@@ -197,6 +197,9 @@ __all__ = [
     "triu",
     "trunc",
     "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
     "unique_all",
     "unique_counts",
     "unique_inverse",

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
+from types import ModuleType
 from typing import NamedTuple
 
 import tensorkit
@@ -17,6 +18,7 @@ from tensorkit._dispatch.op import REGISTRY, Op
 from tensorkit._dispatch.parameters import REQUIRED, Parameter
 from tools.docs.dtype_tables import dtype_table, rule_form
 from tools.docs.pandoc import ConversionError, to_markdown
+from tools.signatures.text import summary
 
 # What is public without being an op. The dtypes have a page of the manual.
 OBJECTS = (
@@ -51,6 +53,8 @@ OBJECTS = (
     *("Size", "device", "finfo", "iinfo", "promotion", "get_num_threads", "set_num_threads"),
     *("clear_caches", "Generator", "manual_seed", "linalg.LinAlgError", "save", "load"),
     *[f"serialization.{name}" for name in tensorkit.serialization.__all__],
+    *("array_api", "array_api.linalg", "array_api.fft", "array_api.special", "Tensor.to_device"),
+    "distributions.constraints",
     *("from_dask", "Tensor.to_dask", "Tensor.compute", "Tensor.persist"),
     *("cuda.is_available", "cuda.device_count", "cuda.synchronize", "TensorkitError", "ShapeError"),
 )
@@ -63,6 +67,8 @@ PACKAGES = {
     "optim": "optimisers",
     "optim.lr_scheduler": "schedulers",
     "utils.data": "datasets_and_loaders",
+    "distributions": "probability_distributions",
+    "distributions.utils": "probability_distributions",
 }
 _NO_FORWARD = tensorkit.nn.Module.forward
 _TYPES = [
@@ -169,8 +175,8 @@ def _op_item(op: Op) -> Item:
 
 def _parameters_of(function: Callable[..., object]) -> str:
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    shown = ", ".join(str(p.replace(annotation=p.empty)) for p in parameters)
-    return "(" + re.sub(r"<function (\S+) at \w+>", r"\1", shown) + ")"
+    shown = str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
+    return re.sub(r"<function (\S+) at \w+>", r"\1", shown)
 
 
 def _object_item(path: str) -> Item:
@@ -178,9 +184,20 @@ def _object_item(path: str) -> Item:
     signature = path.replace("Tensor.", "x.") if path.startswith("Tensor.") else f"tk.{path}"
     if inspect.isfunction(thing) or path in ("device", "finfo", "iinfo", "Generator"):
         signature += _parameters_of(thing)
-    return Item(
-        "objects", path, path, inspect.getdoc(thing) or "", signature, OTHER_NAMES.get(path, ())
-    )
+    facts = _members_list(thing) if inspect.ismodule(thing) else ""
+    docstring, aliases = inspect.getdoc(thing) or "", OTHER_NAMES.get(path, ())
+    return Item("objects", path, path, docstring, signature, aliases, facts)
+
+
+def _members_list(module: ModuleType) -> str:
+    """A line for each name of a module that is one entry."""
+    lines = []
+    for name in module.__all__:
+        member = getattr(module, name)
+        text = summary(member.__doc__) if inspect.isfunction(member) else ""
+        call = name + (_parameters_of(member) if inspect.isfunction(member) else "")
+        lines.append(f"- `{call}`{': ' * bool(text)}{text}")
+    return "\n".join(lines)
 
 
 def _methods_table(cls: type) -> str:
@@ -201,7 +218,7 @@ def _package_items(package: str) -> Iterator[Item]:
                 make = thing.__new__ if "__new__" in vars(thing) else thing.__init__
                 shown = _parameters_of(make).replace("(cls, ", "(") * inspect.isfunction(make)
                 item = item._replace(signature=item.signature + shown)
-            if thing is tensorkit.nn.Module:
+            if thing in (tensorkit.nn.Module, tensorkit.distributions.Distribution):
                 item = item._replace(facts=_methods_table(thing))
             elif getattr(thing, "forward", _NO_FORWARD) is not _NO_FORWARD:
                 call = f"# forward{_parameters_of(thing.forward)}"

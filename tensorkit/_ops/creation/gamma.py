@@ -30,9 +30,10 @@ def _standard_gamma_grad(input: Array, output: Array) -> Array:
     shape, draw = input.astype(np.float64), output.astype(np.float64)
     excess = draw - shape
     by_expansion = 1 + (excess - (np.square(excess) / shape - 1) / 3) / (2 * shape)
-    is_large, is_upper = shape > _NEARLY_NORMAL, excess > 0
+    is_large, is_upper = shape > _NEARLY_NORMAL, excess > 3 * np.sqrt(shape)
     shape, draw = np.where(is_large, 1.0, shape), np.where(is_large, 1.0, draw)
-    # Each draw goes by its own tail. The other is given the end at which it is 0, and quick.
+    # Only a draw far above the mean needs the upper tail, which is slow. The tail that a draw does
+    # not use is taken at the end where it is 0.
     lower, upper = np.where(is_upper, 0.0, draw), np.where(is_upper, draw, np.inf)
 
     def log_tail(at: Array) -> Array:
