@@ -66,9 +66,13 @@ def result_type(*arrays_and_dtypes: AnyTensor | DType | complex) -> DType:
     # A number yields to any dtype of its kind, so the numbers come last.
     numbers: list[Any] = [x for x in arrays_and_dtypes if not isinstance(x, Tensor | DType)]
     dtypes = [_dtype_of(x, "") for x in arrays_and_dtypes if isinstance(x, Tensor | DType)]
-    found: DType = reduce(tk.promote_types, dtypes) if dtypes else tk.bool
+    found: DType = reduce(tk.promote_types, dict.fromkeys(dtypes)) if dtypes else tk.bool
     for number in numbers:
-        found = tk.result_type(tk.empty(0, dtype=found), number)
+        # The wide unsigned dtypes have no arithmetic, so int64 answers for them.
+        stand_in = tk.int64 if _kind_of(found) == "unsigned integer" else found
+        promoted: DType = tk.result_type(tk.empty(0, dtype=stand_in), number)
+        if promoted is not stand_in:
+            found = promoted
     return found
 
 
