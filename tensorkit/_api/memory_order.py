@@ -80,7 +80,8 @@ def _arranges(paths: str, choose: Callable[[Arguments, Tensor[Any]], Order | Non
         ):
             state.tape.depends_on_shapes = True  # A plan for any shape knows nothing of strides.
         if isinstance(result, tuple):
-            return tuple([arrange(arguments, each) for each in result])
+            each = [arrange(arguments, item) for item in result]
+            return type(result)(*each) if hasattr(result, "_fields") else tuple(each)
         order = None if any(result is x for x in given) else choose(arguments, result)
         return result if order is None else with_order(result, order)
 
@@ -120,14 +121,18 @@ def _order_of_query(arguments: Arguments, result: Tensor[Any]) -> Order | None:
     return tuple(memory_order(query._data))
 
 
-def _functional(names: str) -> str:
-    return " ".join([f"nn.functional.{name}" for name in names.split()])
+def _format_by_mode(arguments: Arguments, result: Tensor[Any]) -> Order | None:
+    loses_it = arguments["mode"] == "circular" or (arguments["mode"], result.ndim) == ("area", 5)
+    return (_row_major if loses_it else _format_of_images)(arguments, result)
 
 
-_arranges("masked_fill mvlgamma " + _functional("logsigmoid nll_loss"), _row_major)
+_IMAGE_OPS = """
+    adaptive_avg_pool2d adaptive_max_pool2d avg_pool2d batch_norm conv2d conv3d conv_transpose2d
+    group_norm max_pool2d max_pool3d pixel_shuffle pixel_unshuffle
+"""
+_arranges("masked_fill mvlgamma ldexp unique unique_consecutive linalg.lstsq", _row_major)
+_arranges("nn.functional.logsigmoid nn.functional.nll_loss", _row_major)
 _arranges("pow float_power", _row_major_for_scalar)
-_arranges(_functional("scaled_dot_product_attention"), _order_of_query)
-_arranges(
-    _functional("conv2d conv_transpose2d batch_norm max_pool2d avg_pool2d adaptive_avg_pool2d pad"),
-    _format_of_images,
-)
+_arranges("nn.functional.scaled_dot_product_attention", _order_of_query)
+_arranges("nn.functional.pad nn.functional.interpolate", _format_by_mode)
+_arranges(" ".join([f"nn.functional.{name}" for name in _IMAGE_OPS.split()]), _format_of_images)

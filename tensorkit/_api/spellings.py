@@ -1,6 +1,6 @@
 """The keywords that PyTorch's functions take besides those that an op declares.
 
-A wrapper has them as keyword-only parameters that default to None, and they reach no op or plan:
+A wrapper has them as last parameters that default to None, and they reach no op or plan:
 `axis` and `keepdims` become `dim` and `keepdim`, and the storage options are applied to the result.
 """
 
@@ -73,7 +73,9 @@ def default_device_condition(op: Op) -> str | None:
 
 
 def both_names(subject: str, name: str) -> ArgumentTypeError:
-    return ArgumentTypeError(f"got both {name} and {NUMPY_NAMES[name]}", subject)
+    return ArgumentTypeError(
+        f"got too many arguments, or both {name} and {NUMPY_NAMES[name]}", subject
+    )
 
 
 def missing_argument(subject: str, name: str) -> ArgumentTypeError:

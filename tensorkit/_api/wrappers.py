@@ -205,7 +205,7 @@ def _sources(entry: Entry, parameters: Sequence[Parameter], scope: dict[str, Any
     op, local = entry.op, _local_names(entry, parameters)
     values = {p.name: local.get(p.name, f"_default_{p.name}") for p in op.parameters}
     positional, spread, keywords = _header(entry, parameters)
-    keywords += _extra_keywords(entry)
+    (keywords if spread or keywords else positional).extend(_extra_keywords(entry))
     star = f"*{spread[0]}" if spread else "*" if keywords else ""
     varying = op.variations()
     # By the wrapper's own name: the op's name for it, and how it finds the plan.
@@ -296,14 +296,19 @@ def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
 
     def placeholder(extra: list[str], missing: list[str]) -> Any:
         names = (*positional, *keywords, *extra, *spread)
-        code = _placeholder(names, len(positional), len(keywords) + len(extra))
+        # Python calls a function more quickly if no parameter is keyword-only.
+        trailing = 0 if spread or keywords else len(extra)
+        code = _placeholder(names, len(positional) + trailing, len(keywords + extra) - trailing)
         made = FunctionType(code, scope, entry.name)
         defaults = [(p, spellings.MISSING if p.name in missing else p.default) for p in parameters]
         defaults = [(p, default) for p, default in defaults if default is not REQUIRED]
         made.__defaults__ = tuple([default for p, default in defaults if not p.keyword_only])
+        made.__defaults__ += (None,) * trailing
         made.__kwdefaults__ = {p.name: default for p, default in defaults if p.keyword_only}
         sizes = [p.name for p in parameters if p.role is Role.SIZES]
-        made.__kwdefaults__.update(dict.fromkeys(sizes + ["out"] * entry.takes_out + extra))
+        made.__kwdefaults__.update(
+            dict.fromkeys(sizes + ["out"] * entry.takes_out + extra[trailing:])
+        )
         made.__annotations__ = {p.name: p.shown for p in parameters}
         return made
 

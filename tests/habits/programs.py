@@ -20,6 +20,10 @@ x.to(complex).dtype == T.complex128 and x.to("cpu", int).dtype == T.int64
 T.tensor([1], dtype=float).dtype == T.as_tensor([1], dtype=float).dtype == T.float64
 x.sum(dtype=float).dtype == T.arange(2, dtype=float).dtype == x.long().view(float).dtype
 T.finfo(float).bits == T.iinfo(int).bits == 64 and T.promote_types(int, bool) == T.int64
+T.nn.Linear(1, 1, dtype=float).weight.dtype == T.nn.Linear(1, 1).to(float).weight.dtype == T.float64
+T.nn.Linear(1, 1).type(T.DoubleTensor).weight.dtype == F.softmax(x, 0, dtype=float).dtype
+T.nn.Conv2d(3, 2, 2).to(memory_format=T.channels_last)(last).is_contiguous(memory_format=T.channels_last)
+p = T.nn.Parameter(T.Tensor(2, 3)); p.shape == (2, 3) and isinstance(p, T.FloatTensor)
 T.get_default_dtype() == T.float32 and x[T.newaxis].shape == (1, 2, 3)
 
 T.equal(T.Tensor([1, 2]), T.tensor([1.0, 2.0])) and T.Tensor((1, 2)).dtype == T.float32
@@ -75,7 +79,8 @@ all(y.masked_fill(y > 1, 0).is_contiguous() for y in [x[:, :2]] * 20 + [x.T, ima
 (2**x.T).is_contiguous() and F.logsigmoid(x.T).is_contiguous() and not (x.T**2).is_contiguous()
 F.conv2d(last, T.ones(2, 3, 1, 1)).is_contiguous(memory_format=T.channels_last)
 F.max_pool2d(last, 2).is_contiguous(memory_format=T.channels_last)
-T.einsum("bij,jk->kbi", image[0], T.ones(5, 2)).view(2, 12).shape == (2, 12)
+T.einsum("bij,jk->kib", image[0], T.ones(5, 2)).is_contiguous()
+T.einsum("ij,j,kj->ki", x, x[0], x).is_contiguous()
 
 s = x.shape; [(s + (3,)).numel(), ((4,) + s).numel(), (s * 2).numel()] == [18, 24, 36]
 """

@@ -64,7 +64,8 @@ def test_signatures_show_only_the_first_spelling():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("x.sum(0, axis=1)", "^sum got both dim and axis"),
+        ("x.sum(0, axis=1)", "^sum got too many arguments, or both dim and axis"),
+        ("x.unsqueeze(0, 1)", "^unsqueeze got too many arguments"),
         ("x.softmax()", "^softmax needs the argument dim"),
         ("x.gather(axis=0)", "^gather needs the argument index"),
         ("x.unsqueeze()", "^unsqueeze needs the argument dim"),

@@ -60,13 +60,20 @@ class _Term(NamedTuple):
         return _Term(total, tuple([label for label in self.labels if label in needed]))
 
 
-def _contract(left: _Term, right: _Term, needed: Collection[Label]) -> _Term:
-    """Their product, summed over every label that is not needed."""
+def _contract(left: _Term, right: _Term, needed: Collection[Label], order: Labels) -> _Term:
+    """Their product, summed over every label that is not needed.
+
+    It lies in memory as its batch, rows and columns, and as in PyTorch each follows `order`.
+    """
     left, right = left.summed_to({*needed, *right.labels}), right.summed_to({*needed, *left.labels})
     batch = [label for label in left.labels if label in right.labels and label in needed]
     inner = [label for label in left.labels if label not in needed]
     rows = [label for label in left.labels if label not in right.labels]
     columns = [label for label in right.labels if label not in left.labels]
+    if order:
+        batch, rows, columns = (sorted(group, key=order.index) for group in (batch, rows, columns))
+        if rows and columns and order.index(columns[-1]) < order.index(rows[0]):
+            left, right, rows, columns = right, left, columns, rows
     # Batch dimensions stay apart, as merging them could need a copy.
     each = [[label] for label in batch]
     factors = left.grouped(*each, rows, inner), right.grouped(*each, inner, columns)
@@ -103,13 +110,16 @@ def _evaluate(given: Sequence[_Term], output: Labels) -> Operand:
         _Term(squeeze(widen(t.tensor)), tuple([k for k, size in t.sizes.items() if size != 1]))
         for t in given
     ]
+    is_product = len(terms) == 2 and not set(terms[0].labels) & set(terms[1].labels) <= set(output)
     while len(terms) > 1:
         first, second = _cheapest_pair(terms, output)
         right, left = terms.pop(second), terms.pop(first)
         needed = {*output, *[label for term in terms for label in term.labels]}
-        terms.insert(first, _contract(left, right, needed))
+        terms.insert(first, _contract(left, right, needed, () if terms else output))
     groups = [[label] * (label in sizes) for label in output]
-    return to(terms[0].summed_to(output).grouped(*groups), given[0].tensor.dtype)
+    result = to(terms[0].summed_to(output).grouped(*groups), given[0].tensor.dtype)
+    # PyTorch's order is known only for one matrix product. Row-major allows every view that it may.
+    return result if is_product else result.contiguous()
 
 
 def _split(subscripts: str) -> tuple[str, bool, str]:
