@@ -144,6 +144,8 @@ def test_imported_memory():
 
 def test_only_the_saved_elements_are_written():
     secret = tk.full((100, 100), 7, dtype=tk.uint8)
+    windows = tk.arange(10**6).unfold(0, 5 * 10**5, 1)
+    assert loaded(saved(windows))[-1, -1] == 10**6 - 1
     assert len(members_of(saved(secret[5]))["archive/data/0"]) == 100
     assert members_of(saved(secret[:, 0]))["archive/data/0"].count(7) == 100
 
@@ -319,6 +321,7 @@ def test_no_code_runs(tmp_path, monkeypatch, weights_only):
 
 
 DOUBLING = b")" + b"q\x00h\x00\x86" * 100
+DEFAULTDICT = b"ccollections\ndefaultdict\nq\x000"
 COLLIDING = b"".join(body(n * (2**61 - 1)) + b"N" for n in range(1, 400))
 
 
@@ -343,6 +346,8 @@ COLLIDING = b"".join(body(n * (2**61 - 1)) + b"N" for n in range(1, 400))
         (b"X\xff\xff\xff\xffa", "ends early"),
         (b"]" * 5000 + b"a" * 4999, "nested over 200"),
         (b"})" + b"\x85" * 5000 + b"Ns", "key nested over 200"),
+        (DEFAULTDICT + b"h\x00)RN" * 300 + b"N" + b"s" * 300, "defaultdicts"),
+        (DEFAULTDICT + b"h\x00)RNh\x00)Rq\x01sh\x01Nh\x00)Rs", "defaultdicts"),
         (b"}" + DOUBLING + b"Ns", "repeats its contents"),
         (b"}(" + COLLIDING + b"u", "collide"),
         (

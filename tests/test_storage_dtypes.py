@@ -141,6 +141,25 @@ def test_rounding_and_overflow(count):
     assert tk.tensor([-1.5, 70_000]).repeat(count).to(tk.uint16)[:2].tolist() == [65535, 4464]
 
 
+@every_dtype
+def test_large_conversions_give_the_bits_of_small_ones(dtype):
+    def in_parts(x, target):
+        return tk.cat([part.to(target) for part in x.split(2**14)])
+
+    noise = tk.randint(256, (2**18,), dtype=tk.uint8, generator=tk.Generator().manual_seed(0))
+    halves = tk.arange(-(2**15), 2**15).short().view(tk.float16)
+    for source, target in (
+        (halves, dtype),
+        (noise.view(tk.float32), dtype),
+        (noise.view(tk.int64), dtype),
+        *[(noise.view(dtype), other) for other in (tk.float32, tk.bfloat16, tk.int64)],
+    ):
+        large, small = source.to(target), in_parts(source, target)
+        assert large.view(tk.uint8).equal(small.view(tk.uint8)) or (
+            repr(large.double().tolist()) == repr(small.double().tolist())  # NaNs have many forms.
+        )
+
+
 def test_equality_and_sums():
     x = tk.tensor([2**64 - 1, 2**64 - 2], dtype=tk.uint64)
     assert (x == x.flip(0)).tolist() == [False, False] and (x != 2**64 - 1).tolist() == [

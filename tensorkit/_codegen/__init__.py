@@ -1,6 +1,7 @@
 """Turns scalar expressions into loops, as text. It touches no array and loads no compiler.
 
 expressions     the language that ops are declared in
+storage         conversions of the storage dtypes, in that language
 planning        cuts an expression over whole arrays into kernels
 nests           the loops of one kernel over arrays of given strides
 programs        one kernel's work, with no sizes in it: the key to its machine code

@@ -18,7 +18,7 @@ from tensorkit._core.size import Size
 from tensorkit._core.tensor import AnyE, Tensor
 from tensorkit._dtypes import markers as _m
 from tensorkit._dtypes.classes import DType, Number, Real, RealNumber, Inexact, Exact, Integer, Floating, Complex, Bool, UInt8, Int8, Int16, Int32, Int64, Float16, BFloat16, Float32, Float64, Complex32, Complex64, Complex128, AnyDType, StorageDType, WideUnsigned, Float8, UInt16, UInt32, UInt64, Float8E4M3FN, Float8E5M2
-from tensorkit._core.stub_support import MYPY, _IS_TY, _Of, _Below, _Refused, _NumPyBFloat16, _NumPyComplex32, _NumPyFloat8E4M3FN, _NumPyFloat8E5M2, _Truth, _Whole, _Fraction, _AnyNumber, _OnlyFloat, _ViewIndex, _WholeValue, _FractionValue, _AnyNumberValue, _UpToInt16, _UpToInt32, _UpToFloat32, _UpToComplex32, _UpToComplex64, _A, _ANumber, _AReal, _ARealNumber, _AInexact, _AExact, _AInteger, _AFloating, _AComplex, _AAnyDType, _Self, _SelfNumber, _SelfRealNumber, _SelfInexact, _SelfExact, _SelfInteger, _SelfFloating, _SelfComplex, _AnyDType, _NotBool, _NotComplex, _IntegerOrFloating, _FloatingOrComplex, _BoolOrInteger, _AnIntegerDType, _AFloatingDType, _AComplexDType, _OneAcceptedDTypeForAllOperands
+from tensorkit._core.stub_support import MYPY, _IS_TY, _Of, _Below, _Refused, _NumPyBFloat16, _NumPyComplex32, _NumPyFloat8E4M3FN, _NumPyFloat8E5M2, _Truth, _Whole, _Fraction, _AnyNumber, _OnlyFloat, _ViewIndex, _WholeValue, _FractionValue, _AnyNumberValue, _UpToInt16, _UpToInt32, _UpToFloat32, _UpToComplex32, _UpToComplex64, _A, _ANumber, _AReal, _ARealNumber, _AInexact, _AExact, _AInteger, _AFloating, _AComplex, _AAnyDType, _AStorageDType, _Self, _SelfNumber, _SelfRealNumber, _SelfInexact, _SelfExact, _SelfInteger, _SelfFloating, _SelfComplex, _AnyDType, _NotBool, _NotComplex, _IntegerOrFloating, _FloatingOrComplex, _BoolOrInteger, _AnIntegerDType, _AFloatingDType, _AComplexDType, _OneAcceptedDTypeForAllOperands
 
 D = TypeVar("D", bound=AnyDType, covariant=True, default=Any)
 
@@ -41,7 +41,7 @@ class _RealAttribute:
     @overload
     def __get__(self, tensor: Tensor[_A], owner: type, /) -> Tensor[_m.real.ComplexToReal[_A]]: ...
     @overload
-    def __get__(self, tensor: _Of[StorageDType], owner: type, /) -> Tensor[Int64]: ...
+    def __get__(self, tensor: Tensor[_AStorageDType], owner: type, /) -> Tensor[_AStorageDType]: ...
 
 class _ImagAttribute:
     @overload

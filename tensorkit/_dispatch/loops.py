@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 from tensorkit._backends import generated
-from tensorkit._backends.arrays import Array, dtype_of
+from tensorkit._backends.arrays import FLOAT8, Array, dtype_of, storage_of
 from tensorkit._backends.cpu.blocks import BLOCK
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.generated import Routine, can_run_on
@@ -21,10 +21,11 @@ from tensorkit._codegen.expressions import (
     Shape,
     cast,
 )
+from tensorkit._codegen.storage import carrier_of, converted
 from tensorkit._dispatch.lowering import Element, fit_to_shape, lower_call, wide
 from tensorkit._dispatch.op import Arguments, Op
 from tensorkit._dispatch.plans.cache import memoize
-from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.classes import STORAGE, DType
 from tensorkit._dtypes.rule import Resolution
 
 # From this many elements, a loop repays the few microseconds that it takes to start one.
@@ -124,18 +125,23 @@ def loop_for(
 
 def converted_by_loop(array: Array, dtype: DType, device: Device) -> Array | None:
     """A copy of `array` as another dtype, in the same layout."""
+    source = dtype_of(array.dtype)
+    assert source is not None
+    # Which integer stands for a float out of range depends on the instruction.
+    if source.is_complex or (source.is_floating_point and not dtype.is_floating_point):
+        return None
+    if not can_run_on(device) or (device is not CPU and dtype in FLOAT8):
+        return None
+    carried = array.view(storage_of(carrier_of(source))) if source in STORAGE else array
 
     def build() -> Routine:
         from tensorkit._codegen.planning import Allocation
 
-        source = leaf(array, 0)
-        # Which integer stands for a float out of range depends on the instruction.
-        if source.dtype.is_complex or (source.is_float and not dtype.is_floating_point):
-            raise Inexpressible
-        home = Allocation(array.shape, dtype, tuple(memory_order(array)))
-        return Routine([(cast(source, dtype), home)], 1, device)
+        home = Allocation(array.shape, carrier_of(dtype), tuple(memory_order(array)))
+        return Routine([(converted(leaf(carried, 0), source, dtype), home)], 1, device)
 
-    if not can_run_on(device):
-        return None
     routine = _routine((dtype, device.index, array.dtype, array.shape, array.strides), build)
-    return routine and routine([array], ())[0]
+    if routine is None:
+        return None
+    result = routine([carried], ())[0]
+    return result.view(storage_of(dtype)) if dtype in STORAGE else result

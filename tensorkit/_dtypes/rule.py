@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple, TypeAlias
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.terms import (
+    PROMOTED,
     SCALAR_KINDS,
-    Apply,
     Kind,
     ScalarKind,
     Term,
@@ -105,7 +105,7 @@ class Rule(NamedTuple):
         return Resolution(evaluate(self.compute or self.result, [common]), results)
 
     def _resolve_stored(self, kinds: Sequence[Kind], requested: DType | None) -> Resolution:
-        if isinstance(self.result, Apply):  # A sum, which takes them as it does any integer.
+        if self.result == PROMOTED(COMMON, d.int64):  # A sum takes them as any integer.
             check_storage([requested], None)
             return self.resolve([d.int64], requested)
         common = d.complex64 if complex in kinds else common_dtype(kinds)

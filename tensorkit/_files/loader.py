@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tensorkit._backends.arrays import Array
-from tensorkit._backends.devices import Device
+from tensorkit._backends.devices import Device, DeviceLike
 from tensorkit._backends.placement import resolve_device, to_device
 from tensorkit._core.foreign import from_torch
 from tensorkit._core.record import take_over, values_of
 from tensorkit._core.tensor import Tensor, wrap
-from tensorkit._dispatch.parameters import as_tensor
+from tensorkit._dispatch.parameters import as_tensor, wrong_type
 from tensorkit._errors import DeviceError, FileError
 from tensorkit._files.source import Source
 
@@ -48,10 +48,12 @@ class Loader(ExitStack):
     def __init__(self, map_location: Any, maps: bool, weights_only: bool) -> None:
         super().__init__()
         self.maps, self.weights_only = maps, weights_only
-        if isinstance(map_location, dict):
+        if isinstance(map_location, Mapping):
             map_location = {str(saved): wanted for saved, wanted in map_location.items()}
         elif map_location is not None and not callable(map_location):
-            map_location = resolve_device(from_torch(map_location))
+            if not isinstance(named := from_torch(map_location), DeviceLike):
+                raise wrong_type("map_location", "a device, a dict or a function", named)
+            map_location = resolve_device(named)
         self._map_location = map_location
         # These are by identity, and hold each object so that no other takes its address.
         self._promises: dict[int, tuple[Tensor[Any], Maker, bool]] = {}

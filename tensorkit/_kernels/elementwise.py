@@ -127,7 +127,8 @@ def full_array(
 def copy_as(source: Array, storage: Storage, device: Device) -> Array:
     """A new array of `storage` with the layout of `source`. Call it under `quiet`."""
     if device is CPU and source.size <= BLOCK and source.flags.c_contiguous:
-        is_plain = source.dtype.kind in "biuf" and storage.kind in "bifc" and storage.isbuiltin == 1
+        is_plain = source.dtype.kind in "biuf" and storage.kind in "bifc"
+        is_plain = is_plain and source.dtype.isbuiltin == storage.isbuiltin == 1
         if is_plain or source.dtype == storage:
             return source.astype(storage, "C")
     target = empty(source.shape, storage, device, memory_order(source))

@@ -41,7 +41,7 @@ def public_names():
         owner = eval(f"tk.{prefix}".rstrip("."))
         for name in dir(owner):
             thing = getattr(owner, name)
-            is_dtype = isinstance(thing, tk.DType) or tk.DType in getattr(thing, "__mro__", ())
+            is_dtype = isinstance(thing, tk.DType) or tk.AnyDType in getattr(thing, "__mro__", ())
             if (
                 not name.startswith("_")
                 and not is_dtype

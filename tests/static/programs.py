@@ -28,6 +28,7 @@ from numpy.typing import NDArray
 import tensorkit as T
 from tensorkit import Bool, DType, Size, Tensor, {", ".join(type(d).__name__ for d in ALL[1:])}
 from tensorkit import AnyDType, {", ".join(type(d).__name__ for d in STORAGE)}
+from tensorkit._core.graph import GradFn
 from tensorkit._core.results import *
 from tensorkit._core.stub_support import _NumPyBFloat16, _NumPyComplex32, _NumPyFloat8E5M2, _Of
 

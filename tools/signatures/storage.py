@@ -63,7 +63,8 @@ def _holds(entry: Entry, overload: Overload) -> bool:
     tensors = [text for text in texts if not text.startswith((*spelling.SCALARS, "None"))]
     if types.get("dtype") == "_A":  # The result is what was asked for.
         return all(text in ("", "_Of[DType]") for text in tensors)
-    if types.get("out", "None") not in ("None", "Tensor[_A] | None") or overload.condition:
+    is_plain = not overload.condition and "_m." not in overload.returns
+    if types.get("out", "None") not in ("None", "Tensor[_A] | None") or not is_plain:
         return False
     shared = r"|(Sequence\[)?Tensor\[(_A|D)\]\]?( \| None)?"
     if rule.result == COMMON and "Result" in variant.returns:

@@ -98,6 +98,8 @@ class Group:
         memory = np.zeros(self.size, np.uint8)
         for entry in self._entries:
             array, start = distinct(entry.array), entry.bounds[0] - self.low
+            if array.size > (length := (entry.bounds[1] - entry.bounds[0]) // array.itemsize):
+                array = as_strided(array, (length,), (array.itemsize,))  # Overlapping windows.
             first = memory[start : start + array.itemsize].view(array.dtype)
             with working_on(device_of(array)):
                 as_strided(first, array.shape, array.strides)[...] = to_device(array, CPU)

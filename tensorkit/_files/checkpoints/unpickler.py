@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
@@ -58,6 +58,8 @@ class Unpickler:
         # How many keys of each hash a container has got. It is held, so no other takes its id.
         self._hashes: Counter[tuple[int, int]] = Counter()
         self._containers: dict[int, object] = {}
+        self._heights: Counter[int] = Counter()
+        self._enclosed: set[int] = set()
         # Equal strings are one object, so that comparing two keys never takes their length.
         self._texts: dict[str | bytes, str | bytes] = {}
 
@@ -100,11 +102,22 @@ class Unpickler:
         if self._hashes[slot] > _MOST_COLLISIONS:
             raise ValueError("its keys are chosen to collide")
 
+    def _check_chain(self, outer: object, inner: object) -> None:
+        """Before 3.14, freeing a long chain of these overflows the C stack, so none may be made."""
+        height = max(self._heights[id(outer)], self._heights[id(inner)] + 1)
+        if id(outer) in self._enclosed or height > MAX_DEPTH:
+            raise ValueError(f"its defaultdicts form a cycle, or are nested over {MAX_DEPTH} deep")
+        self._heights[id(outer)] = height
+        self._enclosed.add(id(inner))
+        self._containers |= {id(outer): outer, id(inner): inner}
+
     def set_items(self, target: Any, items: Iterable[Sequence[object]]) -> Any:
         if not isinstance(target, dict):
             raise TypeError(f"it sets an item of a {type(target).__name__}")
         for key, value in items:
             self._check_key(key, target)
+            if isinstance(value, defaultdict) and isinstance(target, defaultdict):
+                self._check_chain(target, value)
             target[key] = value
         return target
 
@@ -164,8 +177,9 @@ class Unpickler:
                 self._use_marked(code, items, stack)
             else:
                 self._step(code, stack)
-        (result,) = stack
-        return result
+        if marks or len(stack) != 1:
+            raise ValueError("its pickle does not end with one value")
+        return stack[0]
 
     def _use_marked(self, code: bytes, items: list[Any], stack: list[Any]) -> None:
         match code:
