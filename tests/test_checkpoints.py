@@ -349,6 +349,7 @@ COLLIDING = b"".join(body(n * (2**61 - 1)) + b"N" for n in range(1, 400))
         (DEFAULTDICT + b"h\x00)RN" * 300 + b"N" + b"s" * 300, "defaultdicts"),
         (DEFAULTDICT + b"h\x00)RNh\x00)Rq\x01sh\x01Nh\x00)Rs", "defaultdicts"),
         (b"}" + DOUBLING + b"Ns", "repeats its contents"),
+        (b"}%b)\x81](%beb" % (body(Settings), DOUBLING) + b"Ns", "repeats its contents"),
         (b"}(" + COLLIDING + b"u", "collide"),
         (
             b"(ctorch\nSize\nq\x01(%bt\x85q\x02%bt" % (b"K\x01" * 999, b"h\x01h\x02R" * 999),

@@ -238,6 +238,7 @@ def test_a_module_holds_them():
     model.codes.zero_()
     model.load_state_dict(tk.load(io.BytesIO(file.getvalue())))
     assert (model.float().weight.dtype, model.codes.tolist()) == (tk.float32, [1, 1])
+    assert model.to(tk.float8_e5m2).weight.dtype is tk.float8_e5m2
 
 
 def test_limits():

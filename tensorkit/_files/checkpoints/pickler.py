@@ -221,7 +221,11 @@ class Pickler:
             self._remember(value)
         elif isinstance(value, DType):
             write(_global("torch", value._name))
-        elif isinstance(value, np.generic) and value.dtype.kind not in "mM" and type(item := value.item()) in (*_ATOMS, str):
+        elif (
+            isinstance(value, np.generic)
+            and value.dtype.kind not in "mM"
+            and type(item := value.item()) in (*_ATOMS, str)
+        ):
             self.add(item)
         elif (ours := from_torch(value)) is not value:
             self.add(ours)

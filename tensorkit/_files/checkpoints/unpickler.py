@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import pickle
 import struct
 from collections import Counter, defaultdict
@@ -42,6 +43,10 @@ _MARKED = {pickle.TUPLE, pickle.APPENDS, pickle.SETITEMS, pickle.ADDITEMS, pickl
 _MARKED.add(pickle.POP_MARK)
 _LONGEST_NAME = 1000
 _MOST_COLLISIONS = 300
+
+
+def _fields(record: Any) -> tuple[object, ...]:
+    return tuple([getattr(record, field.name, None) for field in dataclasses.fields(record)])
 
 
 class Stream(Protocol):
@@ -91,6 +96,7 @@ class Unpickler:
         level = [key]
         for _ in range(MAX_DEPTH):
             nested = [part for part in level if isinstance(part, tuple | frozenset)]
+            nested += [_fields(part) for part in level if dataclasses.is_dataclass(type(part))]
             self.charge(sum(map(len, nested)))
             if not (level := [item for part in nested for item in part]):
                 break

@@ -322,7 +322,7 @@ class Module(ModuleTree):
         # Only a dtype among the arguments brings both probes to the same one.
         real, whole = [tk.empty(0, dtype=d).to(*args, **kwargs) for d in (tk.float32, tk.int64)]
         dtype = real.dtype if real.dtype == whole.dtype else None
-        if not isinstance(dtype, Inexact | None):
+        if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
             raise DTypeError(f"needs a floating or complex dtype for a module, got {dtype}", "to")
         places = [x for x in (*args[:1], kwargs.get("device")) if not isinstance(x, DType | None)]
         device = real.device if places else None
