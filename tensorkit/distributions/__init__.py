@@ -1,5 +1,6 @@
 """Probability distributions, with the names of `torch.distributions`."""
 
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 from tensorkit.distributions import constraints, utils
 from tensorkit.distributions.bernoulli import Bernoulli
 from tensorkit.distributions.beta import Beta
@@ -35,3 +36,5 @@ __all__ = [
     "register_kl",
     "utils",
 ]
+
+_explain_missing_names(__name__)

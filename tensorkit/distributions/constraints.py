@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import tensorkit as tk
 from tensorkit import Bool, Tensor
 from tensorkit._errors import ArgumentValueError, UnsupportedError
+from tensorkit._errors import explain_missing_names as _explain_missing_names
 
 __all__ = [
     "Constraint",
@@ -280,3 +281,5 @@ positive_definite: Constraint = _PositiveDefinite()
 positive_semidefinite: Constraint = _PositiveSemidefinite()
 lower_triangular: Constraint = _LowerTriangular()
 lower_cholesky: Constraint = _LowerCholesky()
+
+_explain_missing_names(__name__)
