@@ -20,6 +20,7 @@ class Lanes:
             self.mask = self.numbers(d.int32) < e.cast(
                 e.minimum(e.maximum(count, 0), width), d.int32
             )
+            scope.name_of(self.mask, width)  # Before any loop that uses it.
 
     def numbers(self, dtype: DType = d.int64) -> Expr:
         """0, 1, 2 and so on, as a vector of integers."""
@@ -56,6 +57,14 @@ class Pointer:
         choice = f"select {self.scope.typed(condition, 0)}, ptr {self.address}"
         address = self.scope.function.let(f"{choice}, ptr {otherwise.address}")
         return Pointer(self.scope, address, self.dtype)
+
+    def since(self, start: Pointer) -> Expr:
+        """How many elements it is after another."""
+        let = self.scope.function.let
+        ends = [
+            self.scope.held(let(f"ptrtoint ptr {x.address} to i64"), d.int64) for x in (self, start)
+        ]
+        return (ends[0] - ends[1]) >> self.dtype.itemsize.bit_length() - 1
 
     def prefetch(self) -> None:
         """Any address will do, even one past the end."""

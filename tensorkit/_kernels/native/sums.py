@@ -47,5 +47,5 @@ def dot(k: Writer, a: Pointer, b: Pointer, length: Expr) -> Expr:
 
 def with_contiguous_rows(array: Array) -> Array:
     """Itself if its last dimension has no gaps, and otherwise a copy."""
-    is_fit = (array.strides[-1] == array.itemsize or array.shape[-1] == 1) and array.flags.aligned
+    is_fit = array.strides[-1] == array.itemsize and array.flags.aligned
     return array if is_fit else np.array(array, order="C")

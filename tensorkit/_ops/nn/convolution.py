@@ -14,6 +14,8 @@ from tensorkit._dispatch.op import shape_rule
 from tensorkit._errors import ArgumentValueError, OpError
 from tensorkit._kernels.convolution import conv_backward_input, conv_backward_weight, conv_forward
 from tensorkit._kernels.elementwise import full_array
+from tensorkit._kernels.native import convolution as native
+from tensorkit._kernels.native import correlation
 from tensorkit._kernels.sliding import Windows
 from tensorkit._ops.linalg.products import PRODUCT
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
@@ -29,6 +31,8 @@ def _convolved(
     input: Array, weight: Array, bias: Array | None, windows: _Sides, groups: int
 ) -> Array:
     """Its transpose in `input` is `_spread`."""
+    if input.size and native.suits(input.shape[2:], windows, input, weight, bias):
+        return native.forward(input, weight, bias, windows, groups)
     if input.size:
         return conv_forward(input, weight, bias, windows, groups)
     shape = (input.shape[0], weight.shape[0], *[each.number for each in windows])
@@ -41,6 +45,8 @@ def _spread(
     input: Array, weight: Array, size: tuple[int, ...], windows: _Sides, groups: int
 ) -> Array:
     """Its transpose in `input` is `_convolved`."""
+    if input.size and weight.size and native.suits(size, windows, input, weight):
+        return native.backward_input(input, weight, size, windows, groups)
     if input.size and weight.size:
         return conv_backward_input(input, weight, size, windows, groups)
     return full_array(
@@ -51,6 +57,8 @@ def _spread(
 @structural()
 def _correlated(input: Array, factors: Array, windows: _Sides, groups: int) -> Array:
     """The transpose of `_convolved` in `weight`. The three are one another's derivatives."""
+    if input.size and factors.size and native.suits(input.shape[2:], windows, input, factors):
+        return correlation.backward_weight(input, factors, windows, groups)
     if input.size and factors.size:
         return conv_backward_weight(input, factors, windows, groups)
     shape = (factors.shape[1], input.shape[1] // max(groups, 1), *[each.size for each in windows])

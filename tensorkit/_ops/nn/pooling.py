@@ -17,6 +17,7 @@ from tensorkit._dispatch.parameters import as_ints
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rules import REAL_NUMBER
 from tensorkit._errors import ArgumentValueError, OpError
+from tensorkit._kernels.native import pooling as native
 from tensorkit._kernels.sliding import (
     Windows,
     maxima_positions,
@@ -24,20 +25,29 @@ from tensorkit._kernels.sliding import (
     unpool_windows,
 )
 from tensorkit._ops.creation.ranges import arange
+from tensorkit._ops.indexing.gathering import are_ordinary
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL, FUNCTIONAL_WITH_OUT
 from tensorkit._ops.nn.window_options import check_rank, per_side
 from tensorkit._ops.precision import to_dtype, to_opmath
 from tensorkit._shapes.rules import windows as window_shapes
 
 
+def _is_native(input: Array, windows: Sequence[Windows]) -> bool:
+    return native.suits(input, input.shape[-len(windows) :], windows)
+
+
 @structural()
 def _sums(input: Array, windows: Sequence[Windows]) -> Array:
+    if _is_native(input, windows):
+        return native.pool(input, windows, "add")
     return pool_windows(np.add, input, windows)
 
 
 @structural()
 def _unpooled(input: Array, lengths: Sequence[int], windows: Sequence[Windows]) -> Array:
     """The transpose of `_sums`, whose input has last axes of these lengths."""
+    if native.suits(input, lengths, windows):
+        return native.unpool(input, lengths, windows)
     return unpool_windows(input, lengths, windows)
 
 
@@ -53,16 +63,31 @@ _unpooled.linear()
 
 @structural()
 def _maxima(input: Array, windows: Sequence[Windows]) -> Array:
+    if _is_native(input, windows):
+        return native.pool(input, windows, "max")
     return pool_windows(np.maximum, input, windows)
 
 
 @structural()
 def _maxima_positions(input: Array, windows: Sequence[Windows]) -> Array:
+    if _is_native(input, windows):
+        return native.pool(input, windows, "where")
     return maxima_positions(input, windows)
+
+
+@structural()
+def _routed(grad: Array, input: Array, windows: Sequence[Windows]) -> Array:
+    """`_to_winners` in one pass, for tensors that no transform follows."""
+    return native.pool(input, windows, "where", grad)
+
+
+_routed.derivative(grad=None, input=None)
 
 
 def _to_winners(grad: Operand, input: Operand, windows: Sequence[Windows]) -> Operand:
     """As in PyTorch, a window's whole gradient goes to its first maximum."""
+    if are_ordinary(grad, input) and _is_native(input._data, windows):
+        return _routed(grad, input, windows)
     winners, first = _maxima_positions(input, windows), -len(windows)
     if any(each.dilation > 1 and each.before for each in windows):
         # Such a window can straddle the input, and then has no winner.
