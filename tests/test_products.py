@@ -82,6 +82,16 @@ def test_a_large_linear_layer_and_its_gradients():
     assert all(map(tk.equal, found[1](found[0].sign()), expected[1](found[0].sign())))
 
 
+@pytest.mark.parametrize(
+    ("left", "right"), [((9, 8), (5, 8, 2)), ((3, 1, 9, 8), (4, 8, 2)), ((4, 3, 2, 8), (3, 8, 9))]
+)
+def test_a_broadcast_factor_gets_no_gradient_for_each_example(left, right, products_made):
+    a, b = (tk.tensor(_whole_numbers(*x)).float().requires_grad_() for x in (left, right))
+    expected = tk.autograd.grad((a[..., None] * b[..., None, :, :]).sum(-2).square().sum(), (a, b))
+    assert all(map(tk.equal, tk.autograd.grad((a @ b).square().sum(), (a, b)), expected))
+    assert max(map(np.prod, products_made)) <= max(a.numel(), b.numel(), (a @ b).numel())
+
+
 def test_integers_beyond_float64_stay_exact():
     a = _whole_numbers(70, 70, limit=2**28)
     np.testing.assert_array_equal((tk.tensor(a) @ tk.tensor(a)).numpy(), a @ a)

@@ -64,6 +64,10 @@ class _Block(NamedTuple):
                     line[k.lanes(start, width)] = 0
 
 
+def _mask_at(mask: Strided | None, head: list[Expr]) -> Matrix | None:
+    return None if mask is None else matrix_at(mask, head)
+
+
 def _blocks(
     k: Writer, top: Expr, rows: Expr, keys: Expr, mask: Matrix | None, scale: Expr, is_causal: bool
 ) -> Iterator[_Block]:
@@ -100,7 +104,7 @@ def _forward(
         kept = statistics.at(*head, top)  # For each query, the largest score and the total.
         for row in k.range(rows):
             kept[2 * row], kept[2 * row + 1] = -math.inf, 0
-        for block in _blocks(k, top, rows, keys, mask and matrix_at(mask, head), scale, is_causal):
+        for block in _blocks(k, top, rows, keys, _mask_at(mask, head), scale, is_causal):
             weights, is_first = Matrix(scores, block.pitch), block.left.eq(0)
             keyed = matrix_at(key, head).at(block.left).T
             gemm.multiply(k, (rows, block.columns, depth), asking, keyed, weights, zero, scratch)
@@ -131,9 +135,9 @@ def _forward(
                 k, (rows, features, block.columns), weights, valued, target, added, scratch
             )
         for row in k.range(rows):
-            total, line = kept[2 * row + 1], target.at(row).start
+            weighed, line = kept[2 * row + 1], target.at(row).start
             kept[2 * row] = _shift_for(kept[2 * row])
-            kept[2 * row + 1] = share = k.now(e.where(total.eq(0), 0, 1 / total))
+            kept[2 * row + 1] = share = k.now(e.where(weighed.eq(0), 0, 1 / weighed))
             for lanes in k.vectors(features, width):
                 line[lanes] *= share
 
@@ -179,9 +183,7 @@ def _backward(
             )
             for row in k.range(rows):
                 averages[row] = dot(k, seeds.at(row).start, given.at(row).start, features)
-            for block in _blocks(
-                k, top, rows, keys, mask and matrix_at(mask, head), scale, is_causal
-            ):
+            for block in _blocks(k, top, rows, keys, _mask_at(mask, head), scale, is_causal):
                 weights = Matrix(scores, block.pitch)
                 slopes, columns = weights.at(rows), block.columns
                 keyed, valued, of_key, of_value = (

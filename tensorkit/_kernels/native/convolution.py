@@ -122,8 +122,8 @@ def _pack_windows(
         with k.when(found.value > 2):
             for row in k.range(depth):
                 tap = taps[row]
-                for place in k.range(found.value):
-                    start, column, lanes = piece(place)
+                for turn in k.range(found.value):
+                    start, column, lanes = piece(turn)
                     (target + row * panel)[k.lanes(column, panel)] = (start + tap)[lanes]
 
 

@@ -110,7 +110,7 @@ def _rows_backward(
                 weight,
                 by_x.at(row),
                 length,
-                partials and (partials.at(task, 0), partials.at(task, 1)),
+                None if partials is None else (partials.at(task, 0), partials.at(task, 1)),
                 is_centred,
             )
 

@@ -57,15 +57,37 @@ def _batch_of_products(input: Operand, other: Operand, narrow: bool) -> Operand:
     return _product(*[x[(slice(None), *[None] * (rank - x.ndim))] for x in (input, other)])
 
 
-def _by_other(grad: Operand, input: Operand, strides: dict[str, tuple[int, ...]]) -> Operand:
+def _summed_product(left: Operand, right: Operand, shape: Sequence[int]) -> Operand:
+    """The product, summed over the batch dimensions along which `shape` was broadcast.
+
+    They join the contracted dimension, so that there is never a matrix for each example.
+    """
+    batch = broadcast_shape([tuple(left.shape[:-2]), tuple(right.shape[:-2])])
+    kept = (*[1] * (len(batch) + 2 - len(shape)), *shape[:-2])
+    summed = [axis for axis, size in enumerate(batch) if size != kept[axis]]
+    (rows, depth), columns = left.shape[-2:], right.shape[-1]
+    if not summed or rows * columns <= (rows + columns) * depth:  # The copies would be larger.
+        return _product(left, right)
+    order = [axis for axis in range(len(batch)) if axis not in summed] + [len(batch), *summed]
+    depth *= math.prod([batch[axis] for axis in summed])
+    first, second = (
+        x.expand(*batch, *x.shape[-2:]).permute(*order, -1).reshape(*kept, x.shape[-2], depth)
+        for x in (left, right.mT)
+    )
+    return _product(first, second.mT)
+
+
+def _by_other(
+    grad: Operand, input: Operand, input_shape: Sequence[int], strides: dict[str, tuple[int, ...]]
+) -> Operand:
     # A layer passes its weight transposed. A gradient laid out alike needs no slow copy later.
     if strides["other"][-2] < strides["other"][-1]:
-        return _product(grad.mT, input.conj()).mT
-    return _product(input.mH, grad)
+        return _summed_product(grad.mT, input.conj(), input_shape).mT
+    return _summed_product(input.mH, grad, input_shape)
 
 
 _product.derivative(
-    input=lambda grad, other: _product(grad, other.mH),
+    input=lambda grad, other, input_shape: _summed_product(grad, other.mH, input_shape),
     other=_by_other,
 ).batching(_batch_of_products)
 _product.tangent(
