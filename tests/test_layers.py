@@ -99,6 +99,12 @@ def test_half_precision_layers_mix_no_dtypes_under_strict_promotion():
             F.avg_pool2d(x[None], 2, ceil_mode=True),
             F.embedding(labels, x.clone(), max_norm=1.0),
             F.scaled_dot_product_attention(x, x, x, x > 0, 0.5),
+            F.embedding_bag(labels[None], x, mode="mean"),
+            F.group_norm(x, 1, tk.ones(2)),
+            F.interpolate(x[None, None], 3, mode="bicubic"),
+            F.grid_sample(x[None, None], x[None, None], padding_mode="reflection"),
+            F.ctc_loss(x, labels[1:], [2], [1]),
+            F.gumbel_softmax(x, hard=True),
         ]
     assert {result.dtype for result in results} == {tk.float16}
 
@@ -144,3 +150,54 @@ def test_a_norm_is_right_where_the_variance_overflows_float32(name, rows, size, 
 @pytest.mark.parametrize("rows", [2, 1100])
 def test_a_norm_is_nan_where_the_variance_overflows_float64(name, rows):
     assert _NORMS[name](_normal(rows, 64) * 1e200).isnan().all()
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "sides"),
+    [
+        ("dropout1d", (40, 50, 3), 1), ("dropout1d", (2000, 3), 1),
+        ("dropout2d", (40, 50, 2, 3), 2), ("dropout3d", (40, 50, 2, 1, 3), 3),
+        ("dropout3d", (2000, 2, 1, 3), 3),
+    ],
+)  # fmt: skip
+def test_dropout_by_channels_keeps_or_drops_each_whole(name, shape, sides):
+    tk.manual_seed(0)
+    x = tk.ones(shape, requires_grad=True)
+    y = getattr(F, name)(x, 0.75)
+    channels = y.detach().flatten(-sides)
+    assert channels.amin(-1).equal(channels.amax(-1))
+    assert channels.unique().tolist() == [0, 4]
+    assert (channels == 0).float().mean().item() == pytest.approx(0.75, abs=0.04)
+    assert tk.autograd.grad(y.sum(), x)[0].equal(y)
+
+
+def test_gumbel_softmax_draws_classes_by_their_probabilities():
+    chances, found = tk.tensor([0.0, 0.1, 0.3, 0.6]), []
+    logits = chances.log().expand(5000, 4).clone().requires_grad_()
+    for hard in (True, False):
+        tk.manual_seed(0)
+        draws = F.gumbel_softmax(logits, 0.5, hard)
+        found.append((draws.detach(), tk.autograd.grad(draws[:, 1].sum(), logits)[0]))
+    (one_hot, through_hard), (soft, through_soft) = found
+    assert one_hot.equal(F.one_hot(soft.argmax(1), 4).float())
+    assert one_hot.mean(0).allclose(chances, atol=0.025)
+    assert through_hard.equal(through_soft)
+    assert through_soft.any()
+
+
+def test_the_gradient_of_ctc_has_derivatives_at_uneven_lengths():
+    def loss(scores):
+        return F.ctc_loss(scores.log_softmax(2), tk.tensor([[1, 1], [2, 0]]), [5, 3], [2, 1])
+
+    scores = _normal(5, 2, 3).double().requires_grad_()
+    assert tk.autograd.gradcheck(tk.func.grad(loss), (scores,))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+def test_a_batch_is_resized_and_sampled_as_each_image_is(mode):
+    """One small image takes the kernel for few terms, and the batch takes SciPy's."""
+    images, grids = _normal(300, 2, 3, 4).double(), _normal(300, 2, 3, 2).double()
+    resized, sampled = F.interpolate(images, (5, 7), mode=mode), F.grid_sample(images, grids, mode)
+    for one in (slice(1), slice(299, None)):
+        assert resized[one].allclose(F.interpolate(images[one], (5, 7), mode=mode), 0, 1e-13)
+        assert sampled[one].allclose(F.grid_sample(images[one], grids[one], mode), 0, 1e-13)

@@ -12,6 +12,7 @@ from tensorkit._ops.creation import basics, conversion, factories
 from tensorkit._ops.indexing import brackets
 from tensorkit._ops.linalg import contractions, products
 from tensorkit._ops.nn import (
+    classification_losses,
     hard_activation,
     layer_activation,
     layers,
@@ -80,8 +81,9 @@ _COMPOSITES = ops_of(
     layers.linear,
     normalization.layer_norm, normalization.rms_norm, normalization.normalize,
     normalization.cosine_similarity, normalization.pairwise_distance, normalization.group_norm,
-    losses.mse_loss, losses.l1_loss, losses.binary_cross_entropy_with_logits,
-    losses.binary_cross_entropy, losses.smooth_l1_loss, losses.huber_loss,
+    losses.mse_loss, losses.l1_loss, losses.smooth_l1_loss, losses.huber_loss,
+    classification_losses.binary_cross_entropy,
+    classification_losses.binary_cross_entropy_with_logits,
     likelihood_losses.kl_div, likelihood_losses.poisson_nll_loss,
     likelihood_losses.gaussian_nll_loss,
     margin_losses.soft_margin_loss, margin_losses.hinge_embedding_loss,

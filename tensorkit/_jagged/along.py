@@ -109,7 +109,8 @@ def _extreme(op: Op, arguments: Arguments) -> Any:
 @rule(
     scan.cumsum, scan.cumprod, scan.cummax, scan.cummin, scan.logcumsumexp, scan.softmax,
     scan.log_softmax, sorting.sort, sorting.argsort, rearranging.flip, rearranging.roll,
-    layer_activation.softmax, layer_activation.log_softmax, normalization.normalize,
+    layer_activation.softmax, layer_activation.log_softmax, layer_activation.softmin,
+    normalization.normalize,
 )  # fmt: skip
 def _lane_by_lane(op: Op, arguments: Arguments) -> Any:
     _, packed = only_first(op, arguments)

@@ -22,6 +22,7 @@ from tensorkit._jagged.rules import (
 from tensorkit._jagged.widening import widen_for_loss, widen_for_pointwise
 from tensorkit._ops.creation import basics, conversion, distributions, factories, random
 from tensorkit._ops.nn import (
+    classification_losses,
     hard_activation,
     layer_activation,
     layers,
@@ -134,8 +135,9 @@ def elementwise(op: Op, arguments: Arguments, destination: Destination | None = 
 
 
 @rule(
-    losses.mse_loss, losses.l1_loss, losses.binary_cross_entropy_with_logits,
-    losses.binary_cross_entropy, losses.smooth_l1_loss, losses.huber_loss,
+    losses.mse_loss, losses.l1_loss, losses.smooth_l1_loss, losses.huber_loss,
+    classification_losses.binary_cross_entropy,
+    classification_losses.binary_cross_entropy_with_logits,
     likelihood_losses.poisson_nll_loss, margin_losses.soft_margin_loss,
     margin_losses.hinge_embedding_loss,
 )  # fmt: skip

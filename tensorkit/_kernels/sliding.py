@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorkit._backends.arrays import Array, Storage, is_exact, on_host, one_step
+from tensorkit._backends.arrays import Array, Storage, is_exact, on_host, one_step, span
 from tensorkit._backends.cpu.blocks import BLOCK, Block, block_shape, cut, for_each
 from tensorkit._backends.devices import CPU
 from tensorkit._backends.placement import device_of, empty, positions
@@ -41,8 +41,8 @@ class Windows(NamedTuple):
         """The length that one window spans."""
         return self.dilation * (self.size - 1) + 1
 
-    def part(self, span: slice) -> Windows:
-        start, stop, _ = span.indices(self.number)
+    def part(self, run: slice) -> Windows:
+        start, stop, _ = run.indices(self.number)
         return self._replace(before=self.before - start * self.stride, number=stop - start)
 
     def taps(self, length: int) -> Iterator[tuple[int, slice, slice]]:
@@ -242,7 +242,9 @@ def _search_maxima(array: Array, windows: Sequence[Windows]) -> Array:
         each, inner = windows[axis - array.ndim], (slice(None),) * (array.ndim - axis - 1)
         # A window of nothing but the lowest value keeps the place of its first tap.
         first = _first_taps(each, array) * math.prod(lengths[len(lengths) - len(inner) :])
-        starts = starts[..., :1, *inner] + first.reshape(-1, *[1] * len(inner))
+        starts = span(starts, len(lengths) - len(inner) - 1, 0, 1) + first.reshape(
+            -1, *[1] * len(inner)
+        )
         best, outer = _start(np.maximum, array, axis, each.number), (slice(None),) * axis
         found = np.broadcast_to(starts, best.shape).copy(order="C")
         for _, targets, sources in each.taps(array.shape[axis]):

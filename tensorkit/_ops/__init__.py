@@ -65,6 +65,7 @@ from tensorkit._ops.nn import (
     resampling,
     attention,
     losses,
+    classification_losses,
     likelihood_losses,
     margin_losses,
     alignment_loss,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tensorkit._backends.arrays import WIDENED
 from tensorkit._core.promotion import common_of, kinds_of, promoted_by_mode
-from tensorkit._dispatch.annotations import Operand
+from tensorkit._dispatch.annotations import Operand, Scalar
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution, Rule
 from tensorkit._ops.creation.conversion import to
@@ -15,7 +15,7 @@ def common_in_mode(*tensors: Operand) -> DType:
     return promoted_by_mode(tensors) or common_of(tensors)
 
 
-def resolve_dtype(rule: Rule, *operands: Operand | complex | None) -> Resolution:
+def resolve_dtype(rule: Rule, *operands: Operand | Scalar | None) -> Resolution:
     """What a rule makes of these operands in the current promotion mode."""
     given = [operand for operand in operands if operand is not None]
     return rule.resolve(kinds_of(given), None, promoted_by_mode(given))

@@ -63,7 +63,8 @@ LAYERS = [
     "F.linear(n, matrix, vector)", "F.linear(cube, matrix)", "n @ matrix", "n @ vector",
     "F.layer_norm(n, (4,), vector, vector)", "F.layer_norm(cube, (2, 4))", "F.rms_norm(n, (4,))",
     "F.embedding((flat * 4).long(), matrix, padding_idx=1)", "F.one_hot((flat * 4).long(), 4)",
-    "F.dropout(n, training=False)", "cube @ twin.mT",
+    "F.dropout(n, training=False)", "cube @ twin.mT", "F.softmin(n, 1)",
+    "F.smooth_l1_loss(n, m, reduction='none')", "F.binary_cross_entropy(n, m, reduction='none')",
 ]  # fmt: skip
 PER_ROW_PRODUCTS = [
     "n @ matrices", "n.bmm(matrices)", "n.mT @ m", "matrix @ n.mT",
@@ -294,6 +295,14 @@ def test_no_rows_at_all(device):
     assert nested.unbind() == () and nested.to_padded_tensor(0).shape == (0, 0, 4)
     (nested * tk.ones(0, 1, 4, device=device.name)).softmax(1).sum().backward()
     assert values.grad.shape == (0, 4)
+
+
+@pytest.mark.parametrize("mode", ["sum", "max"])
+def test_each_row_is_a_bag(mode):
+    table, bags = tk.arange(8.0).reshape(4, 2), from_rows(tk.tensor([3, 0, 1]), [2, 0, 1])
+    shares = from_rows(tk.tensor([1.0, 2.0, 3.0]), [2, 0, 1]) if mode == "sum" else None
+    expected = {"sum": [[6, 9], [0, 0], [6, 9]], "max": [[6, 7], [0, 0], [2, 3]]}[mode]
+    assert F.embedding_bag(bags, table, mode=mode, per_sample_weights=shares).tolist() == expected
 
 
 def test_dropout_scales_what_it_keeps(device):

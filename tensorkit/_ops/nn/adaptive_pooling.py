@@ -21,7 +21,7 @@ from tensorkit._ops.creation.factories import positions
 from tensorkit._ops.indexing.positions import take_at
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
 from tensorkit._ops.nn.pooling import window_maxima
-from tensorkit._ops.nn.window_options import check_rank, per_side
+from tensorkit._ops.nn.window_options import check_rank, corner_of, per_side
 from tensorkit._ops.precision import to_dtype, to_opmath
 from tensorkit._ops.shape.joining import cat
 from tensorkit._shapes.rules import windows as window_shapes
@@ -50,8 +50,7 @@ def _output_sizes(input: Operand, output_size: object, sides: int) -> tuple[int,
 
 def _nothing_pooled(input: Operand, sizes: Sequence[int]) -> Operand:
     """An empty result that, unlike new zeros, stays in the graph."""
-    corner = input[..., *[slice(1)] * len(sizes)]
-    return corner.expand(*input.shape[: -len(sizes)], *sizes).clone()
+    return corner_of(input, len(sizes)).expand(*input.shape[: -len(sizes)], *sizes).clone()
 
 
 def _taps(input: Operand, length: int, number: int) -> tuple[Operand, Operand]:

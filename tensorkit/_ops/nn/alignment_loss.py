@@ -203,6 +203,6 @@ def ctc_loss(
         mass = logs.masked_fill(is_over, -math.inf).exp().sum((0, 2)).double()
         losses = losses + (mass - mass.detach()).nan_to_num()
     losses = losses.masked_fill(is_dropped, 0)
-    losses = losses / lengths.clamp_min(1) if reduction == "mean" else losses
+    losses = losses / lengths.clamp_min(1).double() if reduction == "mean" else losses
     losses = losses if log_probs.ndim == 3 else losses[0]
     return apply_reduction(losses, None, reduction, log_probs.dtype)

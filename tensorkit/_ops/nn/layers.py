@@ -26,7 +26,7 @@ from tensorkit._ops.creation.random import rand_like
 from tensorkit._ops.indexing.positions import take_at
 from tensorkit._ops.linalg.products import PRODUCT, affine, matmul
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL, FUNCTIONAL_WITH_OUT
-from tensorkit._ops.nn.window_options import check_rank
+from tensorkit._ops.nn.window_options import check_rank, corner_of
 from tensorkit._ops.precision import to_dtype, to_opmath
 from tensorkit._ops.reductions.statistics import vector_norm
 from tensorkit._shapes.checks import along, like_input
@@ -306,7 +306,7 @@ def _dropped(input: Operand, p: float, training: bool, inplace: bool, shared: in
     if p == 1:
         result = values * 0  # Nothing is drawn, so `vmap` needs no choice of randomness.
     else:
-        model = values[..., *[slice(1)] * shared] if shared else values
+        model = corner_of(values, shared) if shared else values
         kept = to_dtype(rand_like(model, dtype=values.dtype) >= p, values.dtype)
         result = values * (kept / (1 - p))
     return input.copy_(result) if inplace else to_dtype(result, input.dtype)

@@ -27,3 +27,8 @@ def check_rank(input: Operand, sides: int) -> None:
             f"needs an input of shape ([batch,] channels, {_SIDES[sides]}), got "
             f"{tuple(input.shape)}"
         )
+
+
+def corner_of(input: Operand, sides: int) -> Operand:
+    """A view of the first element on each of the last sides."""
+    return input[(slice(None),) * (input.ndim - sides) + (slice(1),) * sides]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from tensorkit._shapes.checks import Dims, agree, expect, last, listed, of_rank, require
 from tensorkit._shapes.rules.windows import image, per_side, slide
@@ -69,9 +70,7 @@ def interpolate(
     if size is not None:
         sizes = list(per_side(size, sides))
     else:
-        factors = (
-            scale_factor if isinstance(scale_factor, Sequence) else [scale_factor or 0] * sides
-        )
+        factors: Any = scale_factor if isinstance(scale_factor, Sequence) else [given] * sides
         sizes = list(map(_scaled, lengths, factors))
     least = 1 if isinstance(mode, str) and mode != "area" else 0
     require(not any(less(side, least) for side in sizes), f"cannot make sides of {Shape(*sizes)}")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from tensorkit.nn.modules._types import Paired
 from tensorkit.nn.modules.module import Stateless
 
 
-class WithOptions(Stateless):
+class WithOptions(Stateless[Paired]):
     """Shows the attributes that `_shown` lists. As in PyTorch, `inplace` shows only if true."""
 
     _shown: ClassVar[str] = ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from typing_extensions import TypeVar
 
@@ -16,6 +16,8 @@ R = TypeVar("R", bound=Floating, default=Any)
 # The dtype of one call.
 T = TypeVar("T", bound=DType)
 N = TypeVar("N", bound=Integer | Floating)
+# Whether a pooling layer gives indices too.
+Paired = TypeVar("Paired", Literal[False], Literal[True], bool, default=Literal[False])
 
 Device: TypeAlias = tk.device | str | int | None
 Ints: TypeAlias = int | Sequence[int]

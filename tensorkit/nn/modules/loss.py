@@ -21,6 +21,11 @@ _Lengths: TypeAlias = TensorOf[Integer] | Sequence[int]
 _Weight_co = TypeVar("_Weight_co", bound=TensorOf[Floating] | None, default=None, covariant=True)
 
 
+def _as_floating(target: Tensor[R] | TensorOf[Exact]) -> Tensor[R]:
+    """For checkers, which do not see that an exact target promotes to any floating input."""
+    return cast("Tensor[R]", target)
+
+
 class _Loss(Module):
     # Users' losses, and `KLDivLoss`, have other reductions. Each function checks its own.
     reduction: Any
@@ -71,7 +76,7 @@ class L1Loss(_Loss):
     """
 
     def forward(self, input: Tensor[R], target: Tensor[R] | TensorOf[Exact]) -> Tensor[R]:
-        return F.l1_loss(input, target, reduction=self.reduction)
+        return F.l1_loss(input, _as_floating(target), reduction=self.reduction)
 
 
 class MSELoss(_Loss):
@@ -82,7 +87,7 @@ class MSELoss(_Loss):
     """
 
     def forward(self, input: Tensor[R], target: Tensor[R] | TensorOf[Exact]) -> Tensor[R]:
-        return F.mse_loss(input, target, reduction=self.reduction)
+        return F.mse_loss(input, _as_floating(target), reduction=self.reduction)
 
 
 class SmoothL1Loss(_Loss):
@@ -103,7 +108,9 @@ class SmoothL1Loss(_Loss):
         self.beta = beta
 
     def forward(self, input: Tensor[R], target: Tensor[R] | TensorOf[Exact]) -> Tensor[R]:
-        return F.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+        return F.smooth_l1_loss(
+            input, _as_floating(target), reduction=self.reduction, beta=self.beta
+        )
 
 
 class HuberLoss(_Loss):
@@ -164,6 +171,8 @@ class CrossEntropyLoss(_WeightedLoss, Generic[_Weight_co]):
 
     @overload
     def forward(self, input: Tensor[R], target: _Labels) -> Tensor[R]: ...
+    @overload
+    def forward(self: CrossEntropyLoss[None], input: Tensor[R], target: Tensor[R]) -> Tensor[R]: ...
     @overload
     def forward(
         self: CrossEntropyLoss[Tensor[R] | None], input: Tensor[R], target: Tensor[R]
@@ -256,7 +265,12 @@ class PoissonNLLLoss(_Loss):
 
     def forward(self, log_input: Tensor[R], target: Tensor[R] | TensorOf[Exact]) -> Tensor[R]:
         return F.poisson_nll_loss(
-            log_input, target, self.log_input, self.full, eps=self.eps, reduction=self.reduction
+            log_input,
+            _as_floating(target),
+            self.log_input,
+            self.full,
+            eps=self.eps,
+            reduction=self.reduction,
         )
 
 
@@ -349,7 +363,9 @@ class MarginRankingLoss(_MarginLoss):
     def forward(
         self, input1: Tensor[R], input2: Tensor[R], target: Tensor[R] | TensorOf[Integer]
     ) -> Tensor[R]:
-        return F.margin_ranking_loss(input1, input2, target, self.margin, reduction=self.reduction)
+        return F.margin_ranking_loss(
+            input1, input2, _as_floating(target), self.margin, reduction=self.reduction
+        )
 
 
 class CosineEmbeddingLoss(_MarginLoss):

@@ -17,7 +17,7 @@ from tensorkit.nn.modules._hooks import Hook, Hooks
 from tensorkit.nn.modules._loading import IncompatibleKeys
 from tensorkit.nn.modules._registry import REGISTRIES, put, replace
 from tensorkit.nn.modules._tree import ModuleTree
-from tensorkit.nn.modules._types import D, Device
+from tensorkit.nn.modules._types import D, Device, Paired
 from tensorkit.nn.parameter import Parameter
 
 _Forward_co = TypeVar("_Forward_co", covariant=True)
@@ -403,5 +403,8 @@ class Layer(Module, Generic[D]):
         def forward(self, input: Tensor[D], /) -> Tensor[D]: ...
 
 
-class Stateless(Module):
-    """A built-in module from one tensor to another of the same dtype, whichever that is."""
+class Stateless(Module, Generic[Paired]):
+    """A built-in module from one tensor to another of the same dtype, whichever that is.
+
+    One that also gives indices has another type argument, so that `Sequential` can tell.
+    """

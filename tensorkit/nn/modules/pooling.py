@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Generic, Literal, TypeAlias, overload
-
-from typing_extensions import TypeVar
+from typing import ClassVar, Literal, TypeAlias, overload
 
 from tensorkit import Int64, Tensor
 from tensorkit.nn import functional as F
 from tensorkit.nn.modules._options import WithOptions
-from tensorkit.nn.modules._types import Ints, N, R
+from tensorkit.nn.modules._types import Ints, N, Paired, R
 from tensorkit.nn.modules.utils import _single
 
-# The value of `return_indices`, which decides what a call gives.
-_Flag = TypeVar("_Flag", Literal[False], Literal[True], bool, default=Literal[False])
 _Size: TypeAlias = int | Sequence[int | None]
 
 
-class _MaxPool(WithOptions, Generic[_Flag]):
+class _MaxPool(WithOptions[Paired]):
     return_indices: bool
 
     @overload
@@ -38,7 +34,7 @@ class _MaxPool(WithOptions, Generic[_Flag]):
         raise NotImplementedError
 
 
-class _MaxPoolNd(_MaxPool[_Flag]):
+class _MaxPoolNd(_MaxPool[Paired]):
     _shown = "kernel_size stride padding dilation ceil_mode"
     _function: ClassVar[Callable[..., Tensor | tuple[Tensor, Tensor[Int64]]]]
 
@@ -48,7 +44,7 @@ class _MaxPoolNd(_MaxPool[_Flag]):
         stride: Ints | None = None,
         padding: Ints = 0,
         dilation: Ints = 1,
-        return_indices: _Flag = False,  # type: ignore[assignment]  # It is the variable's default.
+        return_indices: Paired = False,  # type: ignore[assignment]  # It is the variable's default.
         ceil_mode: bool = False,
     ) -> None:
         super().__init__()
@@ -61,14 +57,14 @@ class _MaxPoolNd(_MaxPool[_Flag]):
         return type(self)._function(input, *window, self.ceil_mode, self.return_indices)
 
 
-class _AdaptiveMaxPoolNd(_MaxPool[_Flag]):
+class _AdaptiveMaxPoolNd(_MaxPool[Paired]):
     _shown = "output_size"
     _function: ClassVar[Callable[..., Tensor | tuple[Tensor, Tensor[Int64]]]]
 
     def __init__(
         self,
         output_size: _Size,
-        return_indices: _Flag = False,  # type: ignore[assignment]  # It is the variable's default.
+        return_indices: Paired = False,  # type: ignore[assignment]  # It is the variable's default.
     ) -> None:
         super().__init__()
         self.output_size, self.return_indices = output_size, return_indices
@@ -106,7 +102,7 @@ class _AdaptiveAvgPoolNd(WithOptions):
         self.output_size = output_size
 
 
-class MaxPool1d(_MaxPoolNd[_Flag]):
+class MaxPool1d(_MaxPoolNd[Paired]):
     """:func:`nn.functional.max_pool1d` as a layer.
 
     >>> tk.nn.MaxPool1d(2)(tk.arange(4.0).view(1, 4))
@@ -116,7 +112,7 @@ class MaxPool1d(_MaxPoolNd[_Flag]):
     _function = F.max_pool1d
 
 
-class MaxPool2d(_MaxPoolNd[_Flag]):
+class MaxPool2d(_MaxPoolNd[Paired]):
     """:func:`nn.functional.max_pool2d` as a layer.
 
     >>> tk.nn.MaxPool2d(2)(tk.arange(4.0).view(1, 2, 2))
@@ -126,7 +122,7 @@ class MaxPool2d(_MaxPoolNd[_Flag]):
     _function = F.max_pool2d
 
 
-class MaxPool3d(_MaxPoolNd[_Flag]):
+class MaxPool3d(_MaxPoolNd[Paired]):
     """:func:`nn.functional.max_pool3d` as a layer.
 
     >>> tk.nn.MaxPool3d(2)(tk.arange(8.0).view(1, 2, 2, 2))
@@ -136,7 +132,7 @@ class MaxPool3d(_MaxPoolNd[_Flag]):
     _function = F.max_pool3d
 
 
-class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd[_Flag]):
+class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd[Paired]):
     """:func:`nn.functional.adaptive_max_pool1d` as a layer.
 
     >>> tk.nn.AdaptiveMaxPool1d(1)(tk.arange(4.0).view(1, 4))
@@ -146,7 +142,7 @@ class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd[_Flag]):
     _function = F.adaptive_max_pool1d
 
 
-class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd[_Flag]):
+class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd[Paired]):
     """:func:`nn.functional.adaptive_max_pool2d` as a layer.
 
     >>> tk.nn.AdaptiveMaxPool2d(1)(tk.arange(4.0).view(1, 2, 2))
@@ -156,7 +152,7 @@ class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd[_Flag]):
     _function = F.adaptive_max_pool2d
 
 
-class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd[_Flag]):
+class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd[Paired]):
     """:func:`nn.functional.adaptive_max_pool3d` as a layer.
 
     >>> tk.nn.AdaptiveMaxPool3d(1)(tk.arange(8.0).view(1, 2, 2, 2))
