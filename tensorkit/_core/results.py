@@ -6,83 +6,83 @@ from typing import Any, Generic, NamedTuple
 
 from typing_extensions import TypeVar
 
-from tensorkit._core.tensor import D, Tensor
-from tensorkit._dtypes.classes import DType, Int32, Int64
+from tensorkit._core.tensor import AnyD, Tensor
+from tensorkit._dtypes.classes import AnyDType, Int32, Int64
 
-_Vector = TypeVar("_Vector", bound=DType, default=Any)
-_Part = TypeVar("_Part", bound=DType, default=Any)
+_Vector = TypeVar("_Vector", bound=AnyDType, default=Any)
+_Part = TypeVar("_Part", bound=AnyDType, default=Any)
 
 
-class ValuesAndIndices(NamedTuple, Generic[D]):
-    values: Tensor[D]
+class ValuesAndIndices(NamedTuple, Generic[AnyD]):
+    values: Tensor[AnyD]
     indices: Tensor[Int64]
 
 
-class MinAndMax(NamedTuple, Generic[D]):
-    min: Tensor[D]
-    max: Tensor[D]
+class MinAndMax(NamedTuple, Generic[AnyD]):
+    min: Tensor[AnyD]
+    max: Tensor[AnyD]
 
 
-class MantissaAndExponent(NamedTuple, Generic[D]):
-    mantissa: Tensor[D]
+class MantissaAndExponent(NamedTuple, Generic[AnyD]):
+    mantissa: Tensor[AnyD]
     exponent: Tensor[Int32]
 
 
-class SignAndLog(NamedTuple, Generic[D, _Part]):
-    sign: Tensor[D]
+class SignAndLog(NamedTuple, Generic[AnyD, _Part]):
+    sign: Tensor[AnyD]
     logabsdet: Tensor[_Part]
 
 
-class FactorAndInfo(NamedTuple, Generic[D]):
-    L: Tensor[D]
+class FactorAndInfo(NamedTuple, Generic[AnyD]):
+    L: Tensor[AnyD]
     info: Tensor[Int32]
 
 
-class InverseAndInfo(NamedTuple, Generic[D]):
-    inverse: Tensor[D]
+class InverseAndInfo(NamedTuple, Generic[AnyD]):
+    inverse: Tensor[AnyD]
     info: Tensor[Int32]
 
 
-class QR(NamedTuple, Generic[D]):
-    Q: Tensor[D]
-    R: Tensor[D]
+class QR(NamedTuple, Generic[AnyD]):
+    Q: Tensor[AnyD]
+    R: Tensor[AnyD]
 
 
-class PLU(NamedTuple, Generic[D]):
-    P: Tensor[D]
-    L: Tensor[D]
-    U: Tensor[D]
+class PLU(NamedTuple, Generic[AnyD]):
+    P: Tensor[AnyD]
+    L: Tensor[AnyD]
+    U: Tensor[AnyD]
 
 
-class LUAndPivots(NamedTuple, Generic[D]):
-    LU: Tensor[D]
+class LUAndPivots(NamedTuple, Generic[AnyD]):
+    LU: Tensor[AnyD]
     pivots: Tensor[Int32]
 
 
-class Eigenpairs(NamedTuple, Generic[D, _Vector]):
-    eigenvalues: Tensor[D]
+class Eigenpairs(NamedTuple, Generic[AnyD, _Vector]):
+    eigenvalues: Tensor[AnyD]
     eigenvectors: Tensor[_Vector]
 
 
-class SVD(NamedTuple, Generic[D, _Part]):
-    U: Tensor[D]
+class SVD(NamedTuple, Generic[AnyD, _Part]):
+    U: Tensor[AnyD]
     S: Tensor[_Part]
-    Vh: Tensor[D]
+    Vh: Tensor[AnyD]
 
 
-class USV(NamedTuple, Generic[D, _Part]):
-    U: Tensor[D]
+class USV(NamedTuple, Generic[AnyD, _Part]):
+    U: Tensor[AnyD]
     S: Tensor[_Part]
-    V: Tensor[D]
+    V: Tensor[AnyD]
 
 
-class LeastSquares(NamedTuple, Generic[D, _Part]):
-    solution: Tensor[D]
+class LeastSquares(NamedTuple, Generic[AnyD, _Part]):
+    solution: Tensor[AnyD]
     residuals: Tensor[_Part]
     rank: Tensor[Int64]
     singular_values: Tensor[_Part]
 
 
-class Histogram(NamedTuple, Generic[D]):
-    hist: Tensor[D]
-    bin_edges: Tensor[D]
+class Histogram(NamedTuple, Generic[AnyD]):
+    hist: Tensor[AnyD]
+    bin_edges: Tensor[AnyD]

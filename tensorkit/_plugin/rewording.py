@@ -18,7 +18,7 @@ from tensorkit._dtypes import classes
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import check_storage
 from tensorkit._errors import DTypeError
-from tensorkit._plugin.calls import Call, bindings_of, calls_at, misfit
+from tensorkit._plugin.calls import Call, TypeOf, bindings_of, calls_at, items_of, misfit
 from tensorkit._plugin.choices import dtype_of, members_of, possible_dtypes
 from tensorkit._plugin.counterexamples import explain_clash, is_respelling, need
 from tensorkit._plugin.declarations import subject_of
@@ -76,27 +76,34 @@ def _wrong_argument(scope: Scope, call: Call) -> str | None:
     return f"{subject_of(call.entry)} needs {wanted} for {parameter.name}, got {got}{cure}"
 
 
-def _storage_refusal(call: Call) -> str | None:
-    """The stubs alone judge storage dtypes, which are in no variable's domain."""
-    types = [dtype_of(x) or x for argument in call.arguments for x in members_of(argument.type)]
-    dtypes = [dtype for type_ in types for dtype in storage_domain(type_)]
+def _storage_refusal(call: Call, type_of: TypeOf) -> str | None:
+    """The stubs alone judge storage dtypes, which are in no variable's domain. This says why."""
+    op, subject = call.entry.op, subject_of(call.entry)
+    items = [x for argument in call.arguments for x in items_of(argument, type_of) or [argument]]
+    types = [member for item in items for member in members_of(item.type)]
+    stored = [dtype for type_ in types for dtype in storage_domain(dtype_of(type_) or type_)]
     try:
-        check_storage(dtypes, call.entry.op.storage)
+        check_storage(stored, op.storage)
     except DTypeError as error:
-        return f"{subject_of(call.entry)} {error}"
-    if not dtypes:
-        return None
-    return (
-        f"{subject_of(call.entry)} cannot mix {dtypes[0]._name}, which has no promotion, with "
-        "these arguments; convert with .to()"
-    )
+        return f"{subject} {error}"
+    promotes = len(op.operands) > 1 or any(parameter.is_list for parameter in op.parameters)
+    tensors = {dtype_of(x) for x in types} - {None}
+    if stored and promotes and not op.selectors and len(tensors) > 1:
+        text = f"cannot mix {stored[0]._name}, which has no promotion, with another dtype"
+        return f"{subject} {text}; convert one with .to()"
+    return None
 
 
 def _reword_op(scope: Scope, info: ErrorInfo, nodes: list[n.Node]) -> bool:
     def type_of(expression: n.Expression) -> ProperType:
         return scope.recorded(expression) or ANYTHING
 
-    calls = [call for node in nodes for call in calls_at(node, type_of) if _is_about(info, call)]
+    around = [call for node in nodes for call in calls_at(node, type_of)]
+    for call in around:  # mypy may blame an argument, and name no op.
+        if text := _storage_refusal(call, type_of):
+            report(scope.checker, Complaint(text, DTYPE), call.node)
+            return True
+    calls = [call for call in around if _is_about(info, call)]
     for call in calls:
         verdict = judge(scope, call, type_of)
         if verdict.is_refusal:
@@ -104,9 +111,6 @@ def _reword_op(scope: Scope, info: ErrorInfo, nodes: list[n.Node]) -> bool:
         if verdict.is_refusal or is_reported(scope.checker, DTYPE, call.node):
             return True
     for call in calls:
-        if text := _storage_refusal(call):
-            report(scope.checker, Complaint(text, DTYPE), call.node)
-            return True
         if text := _wrong_argument(scope, call):
             report(scope.checker, Complaint(text, codes.ARG_TYPE), call.node)
             return True

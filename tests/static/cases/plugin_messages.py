@@ -38,6 +38,8 @@ def refusals() -> None:
     tk.from_numpy(np.ones(2, np.str_))  # error: no dtype for NumPy's
     tk.from_numpy(np.ones(2, np.uint16)).sin()  # error: sin cannot compute with uint16
     tk.ones(2, dtype=tk.float8_e5m2) * 2  # error: which only stores values; call .float()
+    tk.ones(2) * tk.ones(2).to(tk.uint16)  # error: mul cannot compute with uint16
+    tk.cat([tk.ones(2), tk.ones(2, dtype=tk.uint64)])  # error: cat cannot mix uint64
     tk.rand(2, dtype=tk.uint32)  # error: rand cannot compute with uint32
     tk.tensor("1")  # error: tensor
     j = i.clone()
