@@ -24,6 +24,7 @@ Users' signatures:
     markers, normal_form, signatures    `Promoted` and its kin as type functions
     generics      generic functions on dtypes chosen at run time
     transforms    `vmap`, `grad` and the rest on generic or overloaded functions
+    members       the attributes that `register_buffer` and its kin make
     conversions   `module.half()` and its kin, which can make a name's type false
 
 Values:

@@ -30,7 +30,7 @@ from tensorkit._plugin.markers import domain, dtype_class
 from tensorkit._plugin.reporting import CONVERSION, Complaint, report
 from tensorkit._plugin.scope import ANYTHING, Scope
 
-_MODULE = "tensorkit.nn.modules.module.Module"
+MODULE = "tensorkit.nn.modules.module.Module"
 _TARGETS = {"half": d.float16, "bfloat16": d.bfloat16, "float": d.float32, "double": d.float64}
 # The dtypes that each method converts.
 _FAMILIES: dict[str, type[d.DType]] = dict.fromkeys(_TARGETS, d.Floating)
@@ -39,18 +39,18 @@ METHODS = tuple(f".{name}" for name in _FAMILIES)
 
 
 def is_conversion(node: n.SymbolNode | None) -> bool:
-    return node is not None and node.fullname.rpartition(".")[0] == _MODULE
+    return node is not None and node.fullname.rpartition(".")[0] == MODULE
 
 
 def _is_module(type_: Type) -> bool:
     instance = instance_of(type_)
-    return instance is not None and instance.type.has_base(_MODULE)
+    return instance is not None and instance.type.has_base(MODULE)
 
 
 def _members(module: Instance) -> Iterator[Type]:
     """The types of the attributes and of `forward`, in the user's own classes."""
     for cls in module.type.mro:
-        if cls.fullname.startswith("tensorkit.") or not cls.has_base(_MODULE):
+        if cls.fullname.startswith("tensorkit.") or not cls.has_base(MODULE):
             continue
         owner = map_instance_to_supertype(module, cls)
         for name, symbol in cls.names.items():

@@ -25,6 +25,7 @@ from mypy.plugin import (
     AnalyzeTypeContext,
     AttributeContext,
     CheckerPluginInterface,
+    ClassDefContext,
     FunctionContext,
     FunctionSigContext,
     MethodContext,
@@ -48,7 +49,15 @@ from mypy.types import (
 )
 
 from tensorkit._dtypes.terms import FUNCTIONS, TypeFunction
-from tensorkit._plugin import conversions, generics, rewording, scalars, subclasses, transforms
+from tensorkit._plugin import (
+    conversions,
+    generics,
+    members,
+    rewording,
+    scalars,
+    subclasses,
+    transforms,
+)
 from tensorkit._plugin.calls import (
     Argument,
     Call,
@@ -154,6 +163,13 @@ class TensorkitPlugin(Plugin):
     get_method_signature_hook = get_function_signature_hook
     get_method_hook = get_function_hook
 
+    def get_base_class_hook(self, fullname: str) -> Callable[[ClassDefContext], None] | None:
+        return members.declare if self._is_module(fullname) else None
+
+    def _is_module(self, cls: str) -> bool:
+        node = self._node(cls) if "." in cls else None
+        return isinstance(node, TypeInfo) and node.has_base(conversions.MODULE)
+
     def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
         # Our own attributes are aliases of methods, and descriptors. Their calls are claimed.
         if fullname.startswith("tensorkit.") or not self._claims(fullname):
@@ -203,6 +219,9 @@ class TensorkitPlugin(Plugin):
             return True
         if fullname == _COMPILED_CALL:
             return True  # Its signature is that of a user's function.
+        owner, _, name = fullname.rpartition(".")
+        if name == "__call__" and self._is_module(owner):
+            return self._claims(f"{owner}.forward")
         node = self._node(fullname)
         if isinstance(node, TypeInfo):
             return self._claims(f"{fullname}.__init__") or self._claims(f"{fullname}.__new__")

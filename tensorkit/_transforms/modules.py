@@ -11,7 +11,7 @@ from tensorkit._ops.shape.joining import stack
 
 _Tensors: TypeAlias = Mapping[str, Tensor[Any]]
 # A module, the dict that lists one of its tensors, and that tensor's name.
-_Place: TypeAlias = tuple[Any, dict[str, Any], str]
+_Place: TypeAlias = tuple[object, dict[str, Any], str]
 
 
 class AnyModule(Protocol):

@@ -254,6 +254,7 @@ def test_arguments_are_pytorchs(name):
                 (p.name, getattr(p.default, "__name__", p.default))
                 for p in inspect.signature(getattr(getattr(T, name), method)).parameters.values()
                 if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+                and p.name not in ("min_value", "max_value")  # Hardtanh's deprecated ones.
             ]
             for T in (nn, torch.nn)
         )

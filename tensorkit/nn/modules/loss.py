@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, Generic, Literal, TypeAlias, cast, overload
 
 from typing_extensions import TypeVar
 
 from tensorkit import Exact, Floating, Int64, Integer, Tensor, TensorOf, UInt8
-from tensorkit._errors import ArgumentValueError
+from tensorkit._errors import ArgumentTypeError, ArgumentValueError
 from tensorkit.nn import functional as F
 from tensorkit.nn.modules._types import MaybeNone, R
 from tensorkit.nn.modules.module import Module
@@ -122,7 +123,9 @@ class HuberLoss(_Loss):
 
     def __init__(self, reduction: _Reduction = "mean", delta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
-        self.delta = delta
+        if not isinstance(delta, float | Real):
+            raise ArgumentTypeError(f"needs a real number for delta, got {delta!r}", "HuberLoss")
+        self.delta: float = delta
 
     def forward(self, input: Tensor[R], target: _Real) -> Tensor[R]:
         return F.huber_loss(input, target, self.reduction, self.delta)

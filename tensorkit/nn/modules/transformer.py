@@ -367,8 +367,8 @@ class Transformer(Module, Generic[R]):
         if decoder is None:
             decoder_layer = TransformerDecoderLayer(*sizes, *flags, dtype=own)
             decoder = TransformerDecoder(decoder_layer, num_decoder_layers, norm)
-        self.encoder: TransformerEncoder[R] = encoder
-        self.decoder: TransformerDecoder[R] = decoder
+        self.encoder: Any = encoder  # A custom one may be of any class.
+        self.decoder: Any = decoder
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
         self._reset_parameters()
 
@@ -394,7 +394,7 @@ class Transformer(Module, Generic[R]):
         memory = self.encoder(
             src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
         )
-        return self.decoder(
+        output: Tensor[R] = self.decoder(
             tgt,
             memory,
             tgt_mask=tgt_mask,
@@ -404,6 +404,7 @@ class Transformer(Module, Generic[R]):
             tgt_is_causal=tgt_is_causal,
             memory_is_causal=memory_is_causal,
         )
+        return output
 
     @overload
     @staticmethod

@@ -46,9 +46,9 @@ class Unannotated(nn.Module):
         return x.half()
 
 
-class Wide(nn.Linear):
+class Square(nn.Linear):
     def __init__(self, width: int) -> None:
-        super().__init__(width, 4 * width, bias=False)
+        super().__init__(width, width, bias=False)
 
 
 class Stack(nn.Sequential):
@@ -63,12 +63,12 @@ class Plain(nn.Module):
         super().__init__()
         layers: list[nn.Module] = [nn.Linear(4, 4), nn.ReLU()]
         self.first = nn.Sequential(*layers)
-        self.second = nn.Sequential(Unannotated(), Wide(4), Stack(), nn.Linear(4, 4))
+        self.second = nn.Sequential(Unannotated(), Square(4), Stack(), nn.Linear(4, 4))
         self.third = nn.Sequential()
         self.third.append(nn.Linear(4, 4)).append(nn.ReLU()).append(Swish())
         self.blocks = nn.ModuleList()
         self.blocks.append(nn.Linear(4, 4))
-        self.parts = nn.ModuleDict({"head": nn.Linear(4, 4), "rest": nn.ModuleList([Wide(4)])})
+        self.parts = nn.ModuleDict({"head": nn.Linear(4, 4), "rest": nn.ModuleList([Square(4)])})
         self.parts.head.weight = self.second[-1].weight
         self.rnn = nn.LSTM(4, 4)
         self.apply(self.start)
@@ -98,7 +98,7 @@ def calls(model: Typed, any_module: nn.Module) -> None:
     assert_type(Block(4, tk.float64)(d), Tensor[Float64])
     Block(4, tk.float64)(x)  # error
     assert_type(any_module(1, a=2), Any)
-    assert_type(Wide(4), Wide)
+    assert_type(Square(4), Square)
 
 
 def layers(unknown: Any) -> None:
@@ -117,7 +117,7 @@ def layers(unknown: Any) -> None:
     packed = nn.utils.rnn.pack_sequence([d])
     assert_type(nn.LSTM(4, 2, dtype=tk.float64)(packed)[0].data, Tensor[Float64])
     nn.LSTM(4, 2)(packed)  # error
-    assert_type(nn.MultiheadAttention(4, 2)(x, x, x, attn_mask=x > 0)[0], Tensor[Float32])
+    assert_type(nn.MultiheadAttention(4, 2)(x, x, x, attn_mask=x @ x.T > 0)[0], Tensor[Float32])
     assert_type(nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2), 2)(x), Tensor[Float32])
     assert_type(nn.ModuleList(Block(4, tk.float64) for _ in "ab")[0](d), Tensor[Float64])
 
@@ -130,7 +130,7 @@ def chains() -> None:
     wider = nn.Linear(4, 4, dtype=tk.float64)
     net.append(wider)  # error
     nn.Sequential(nn.Linear(4, 4), nn.ReLU(), wider)(x)  # error
-    nn.Sequential(Wide(4), nn.ReLU(), wider)(d).sum()
+    nn.Sequential(Square(4), nn.ReLU(), wider)(d).sum()
     mixed = [nn.Linear(4, 4), nn.ReLU(), nn.BatchNorm1d(4)]
     nn.Sequential(*mixed)(x).sum()
     _declared: nn.Sequential[Float32] = net

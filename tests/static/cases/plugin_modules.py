@@ -1,4 +1,4 @@
-"""A module's conversions work in place, so the plugin follows what they do to types."""
+"""What the plugin adds for modules: conversions, registered members and type functions."""
 
 import copy
 from typing import Any, Generic, TypeVar, assert_type
@@ -40,6 +40,24 @@ class Bare(nn.Module):
 class Halve(nn.Module):
     def forward(self, x: Tensor[A]) -> Tensor[tk.FloatPromoted[A]]:
         return x / 2
+
+
+class Registering(nn.Module):
+    count: Tensor[tk.Int64]
+
+    def __init__(self) -> None:
+        super().__init__()
+        mask = tk.ones(2).bool()
+        self.register_buffer("mask", mask)
+        self.register_buffer("count", tk.tensor(0))
+        self.register_parameter("bias", None)
+        self.add_module("head", nn.ReLU())
+
+    def forward(self, x: Tensor) -> Tensor:
+        assert_type(self.mask, Tensor[Any])
+        assert_type(self.count, Tensor[tk.Int64])
+        print(self.bias, self.head)
+        return x * self.msak  # type: ignore[attr-defined, no-any-return]
 
 
 def calls(x: Tensor[F], some: Tensor[Floating]) -> None:
