@@ -15,6 +15,7 @@ nav:
   - gradients.md
   - training.md
   - scientific.md
+  - science.md
   - jagged.md
   - compile.md
   - porting.md

@@ -69,6 +69,10 @@ DIFFERENCES = {
         "T.pow(2, 3)",
         "T.tensor(8)",
     ),
+    "no pivots": Difference(
+        "T.linalg.lu_factor(T.eye(2), pivot=False).LU",
+        "T.eye(2)",
+    ),
     "prod dims": Difference(
         "T.full((2, 2), 2).prod((0, 1))",
         "T.tensor(16)",
@@ -178,6 +182,10 @@ DIFFERENCES = {
     "unread triangle": Difference(
         "L = T.eye(2, requires_grad=True); T.autograd.grad(L.cholesky_inverse().sum(), L)[0]",
         "T.tensor([[-2.0, 0.0], [-2.0, -2.0]])",
+    ),
+    "exact sums": Difference(
+        "T.trapezoid(T.tensor([200, 200], dtype=T.uint8))",
+        "T.tensor(200.0)",
     ),
     "NaN distance": Difference(
         "T.cdist(T.tensor([[nan, 1.0]]), T.ones(1, 2), inf)",

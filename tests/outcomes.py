@@ -91,7 +91,8 @@ def described(result):
 def refusal(error):
     """An error that refuses nothing, such as a NameError or a fault in PyTorch, is raised again."""
     kinds = tuple(kind.__name__ for kind in _BUILT_INS if isinstance(error, kind))
-    if not kinds or any(sign in str(error) for sign in _FAILURES):
+    lacks_dtype = "Unrecognized ScalarType" in str(error)  # `renorm` refuses complex32 like this.
+    if not kinds or (any(sign in str(error) for sign in _FAILURES) and not lacks_dtype):
         raise error
     return Refusal(kinds, str(error).partition("\n")[0])
 

@@ -55,6 +55,7 @@ given("eq ne lt le gt ge fmod copysign clamp_min clamp_max", *BINARY, *SCALAR_SE
 given("atan2 complex fmax fmin gcd heaviside hypot igamma igammac lcm ldexp logaddexp", *BINARY)
 given("logaddexp2 logical_and logical_or logical_xor maximum minimum nextafter polar", *BINARY)
 given("add sub", "x, y, alpha=2", "x, y, alpha=0.5", "x, 2, alpha=3")
+given("rsub", *BINARY, *SCALAR_SECOND, "x, y, alpha=2")
 given("div", "x, y, rounding_mode='floor'", "x, y, rounding_mode='trunc'")
 given("isclose allclose", "x, y", "x, x", "x, y, rtol=0.5, atol=1.0, equal_nan=True")
 
@@ -87,6 +88,11 @@ given("matmul bmm", "cube, y.T.expand(2, 4, 3)")
 given("dot vdot outer", "x[1], row")
 given("addmm", "x, y[:, 1:], z", "point, y, z.T, beta=0, alpha=2", "x, y[:, 1:], z, beta=0.5")
 given("baddbmm", "cube, y[:, 1:].expand(2, 3, 3), z.expand(2, 3, 4), beta=2, alpha=3")
+given("addbmm", "x, y[:, 1:].expand(2, 3, 3), z.expand(2, 3, 4), beta=2, alpha=3")
+given("addmv", "point, y, row", "point, y, row, beta=0, alpha=2")
+given("addr", "x, y[0, 1:], row", "point, row, x[1], beta=0, alpha=2")
+given("inner", "cube, y", "point, row")
+given("renorm", "x, 2, 0, 4.0", "cube, math.inf, -1, 0.5")
 given("einsum", "'ij,kj', x, y", "'...j,j,kj->k...', [cube, row, z]", "'ii->i', x[:, 1:]")
 given("tensordot", "cube, y", "x, y, ([0], [0])")
 given("trace", "x[1:]", "hollow")
@@ -147,6 +153,8 @@ seeded("bernoulli bernoulli_", "cube, 0.25")
 seeded("bernoulli_", "cube", "x, row.new_ones(4)")
 RANDOM.add("pca_lowrank")
 given("pca_lowrank", "wave", "matrix[:, 1:], 1, False, 0")
+seeded("exponential_ log_normal_ random_", "x", "x, 2")
+seeded("log_normal_ random_", "x, 1, 2")
 seeded("multinomial", "x, 1", "x.new_ones(3), 2", "x.new_ones(2, 3), 4, True")
 
 given("tensor as_tensor", "[True]", "[[1, 2]]", "[1, 2.5]", "1j", "[]", "x", "[1, 0], dtype=first")
@@ -219,6 +227,43 @@ given("fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2", "wave, norm='ortho'", "wave, (2
 given("fft.fftn fft.ifftn", "wave, norm='ortho'", "wave, (4, -1), norm='forward'")
 given("fft.rfftn fft.irfftn", "wave, norm='ortho'", "wave, (4, 2), (2, 0)")
 given("fft.hfft fft.ihfft", "wave, 4", "wave, dim=1, norm='forward'")
+given("stft", "wave[0], 4, onesided=False, return_complex=True")
+given(
+    "stft",
+    "wave.flatten(), 4, 3, 3, y.new_ones(3), normalized=True, onesided=True, return_complex=True",
+)
+given("stft", "wave[1], 3, 1, 2, center=False, onesided=False, return_complex=False")
+given(
+    "istft",
+    "wave, 4",
+    "wave[0], 3, 2, None, y.new_ones(3), False, True, False, 8, return_complex=True",
+)
+given("bartlett_window blackman_window kaiser_window", "5", "1", "4, False, dtype=first")
+given("kaiser_window", "3, True, 2.5")
+given("as_strided as_strided_", "x.contiguous(), (2, 3), (3, 2)", "x.contiguous(), [2], [0], 5")
+given("block_diag", "x, row", "point, hollow, x")
+given("cartesian_prod", "x[0], row", "x[1]")
+given("combinations", "x[1]", "x[1], 3, True", "x[1], 0")
+given("kron", "x, row", "point, x")
+given("diagflat", "x", "point, -1")
+given("diagonal_scatter", "x, row[1:]", "cube, y[:, 2:], 1, 0, 2")
+given("fill_diagonal_", "x, 2", "x.T, 0.5", "cube.flatten(0, 1), 1, True")
+given("fliplr flipud rot90 ravel", "cube", "x[0]")
+given("rot90", "cube, 2", "cube, -1, (2, 0)", "x, 0")
+given("tril_indices triu_indices", "3, 4", "4, 3, -1, dtype=first", "2, 5, 2")
+given("unravel_index", "x, (2, 3)", "index, 2")
+given("cov corrcoef", "wave[0]", "wave[1, 0]")
+given("cov", "wave[0], correction=0, fweights=index[0], aweights=y.new_ones(4)")
+given("trapezoid cumulative_trapezoid", "wave", "wave, dx=0.5, dim=1", "hollow, dim=0")
+given("trapezoid cumulative_trapezoid", "wave, picks.to(second), dim=1", "wave, wave[1]")
+given("gradient", "wave", "wave, spacing=[2, 0.5], dim=(2, 1), edge_order=2")
+given("histc", "wave, 4", "x, 5, -1, 3", "hollow, 2")
+given(
+    "histogram",
+    "wave, 3",
+    "x, 4, range=(-1, 3), weight=y",
+    "x, picks.add(1).cumsum(0).sub(4).to(second), density=True",
+)
 given("fft.fftshift fft.ifftshift", "cube", "x, 0")
 given("fft.fftfreq fft.rfftfreq", "5", "4, 0.1, dtype=first")
 given("hamming_window hann_window", "5", "1", "4, False, dtype=first")

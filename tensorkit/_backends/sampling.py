@@ -144,6 +144,17 @@ def normal(mean: Array | complex, std: Array | float) -> Sampler:
     return Sampler(partial(_noise_by, "standard_normal"), finish, parameters)
 
 
+def log_normal(mean: float, std: float) -> Sampler:
+    return Sampler(partial(_noise_by, "standard_normal"), lambda noise: np.exp(noise * std + mean))
+
+
+def exponential(rate: float) -> Sampler:
+    # Drawn in float32, one in 2**23 would be 0, whose logarithm or reciprocal users then take.
+    return Sampler(
+        lambda shape, _: methodcaller("standard_exponential", shape), lambda noise: noise / rate
+    )
+
+
 def integers(low: int, high: int, least: int, most: int) -> Sampler:
     """From `low` up to but not including `high`, and then clipped to `least` and `most`."""
     return Sampler(

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 from tensorkit._backends.layout import bounds
-from tensorkit._backends.ownership import owner_of
+from tensorkit._backends.ownership import is_shared, owner_of
 from tensorkit._backends.placement import device_of
 from tensorkit._backends.registry import backend_of
 from tensorkit._core.flags import JAGGED, ON_GPU
 from tensorkit._core.graph import is_leaf
-from tensorkit._core.record import TensorRecord, values_of
+from tensorkit._core.record import TensorRecord, mirror_of, readable, values_of
+
+
+def storage_bounds(tensor: TensorRecord, of_base: bool = False) -> tuple[int, int]:
+    """The addresses between which the memory of a tensor that is not empty lies.
+
+    That is a whole allocation, unless another library has it too: then only what the base spans.
+    """
+    is_own = tensor._base is None or mirror_of(tensor) is not mirror_of(tensor._base)
+    array = tensor._data if is_own else readable(tensor._base)
+    return bounds(array if of_base or mirror_of(tensor) or is_shared(array) else owner_of(array))
 
 
 class Storage(TensorRecord):
@@ -57,10 +67,9 @@ class Storage(TensorRecord):
         3
         """
         array = values_of(self, "storage_offset")
-        whole = owner_of(array)
-        if not (array.size and whole.size):
+        if not array.size:
             return 0
-        return (backend_of(array).address_of(array) - bounds(whole)[0]) // array.itemsize
+        return (backend_of(array).address_of(array) - storage_bounds(self)[0]) // array.itemsize
 
     def data_ptr(self) -> int:
         """The address of the first element, for telling whether tensors share memory.

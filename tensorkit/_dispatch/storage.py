@@ -21,13 +21,13 @@ _VIEWS = """
     swapaxes t T mT expand expand_as broadcast_to squeeze_ unsqueeze_ transpose_ swapaxes_ t_ select
     narrow unfold unbind split split_with_sizes chunk tensor_split vsplit hsplit dsplit diagonal
     unsafe_chunk unsafe_split unsafe_split_with_sizes atleast_1d atleast_2d atleast_3d
-    broadcast_tensors conj real adjoint mH H
+    broadcast_tensors conj real adjoint mH H ravel as_strided as_strided_ linalg.diagonal _strided
 """
 _COPIES = """
     __getitem__ __setitem__ gather take take_along_dim index_select masked_select masked_fill
     index_fill index_copy masked_scatter select_scatter slice_scatter where cat stack vstack hstack
     dstack column_stack flip roll repeat tile repeat_interleave conj_physical
-    tril triu diag diag_embed _masked_fill _choose _conjugate
+    fliplr flipud rot90 diagflat diagonal_scatter tril triu diag diag_embed _masked_fill _choose _conjugate
 """
 _EQUALITY = "eq ne equal _all_equal"
 

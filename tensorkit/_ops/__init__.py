@@ -13,6 +13,7 @@ from tensorkit._ops.creation import (
     random,
     distributions,
     windows,
+    coordinates,
 )
 from tensorkit._ops.shape import (
     views,
@@ -22,6 +23,8 @@ from tensorkit._ops.shape import (
     splitting,
     rearranging,
     diagonals,
+    combining,
+    strides,
 )
 from tensorkit._ops.indexing import brackets, gathering, scattering, sorting, searching
 from tensorkit._ops.pointwise import (
@@ -38,7 +41,16 @@ from tensorkit._ops.pointwise import (
     logical,
     selection,
 )
-from tensorkit._ops.reductions import sums, extrema, statistics, order_statistics, scan
+from tensorkit._ops.reductions import (
+    sums,
+    extrema,
+    statistics,
+    order_statistics,
+    scan,
+    covariance,
+    histograms,
+    calculus,
+)
 from tensorkit._ops.linalg import (
     products,
     contractions,
@@ -50,6 +62,7 @@ from tensorkit._ops.linalg import (
     powers,
     geometry,
     fourier,
+    spectrograms,
 )
 from tensorkit._ops.nn import (
     layers,

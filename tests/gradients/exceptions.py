@@ -9,12 +9,17 @@ NOT_FUNCTIONS = """
 # `test_transforms.py` has these under `vmap`.
 RANDOM = """
     bernoulli bernoulli_ multinomial normal normal_ pca_lowrank poisson rand_like randint_like
-    randn_like uniform_ nn.functional.gumbel_softmax
+    randn_like uniform_ nn.functional.gumbel_softmax exponential_ log_normal_ random_
 """.split()  # noqa: SIM905
 
 # These two give the text that marks the samples concerned. `test_layers.py` has the gradient that
-# `padding_idx` withholds, which finite differences would find. `view(dtype)` detaches.
-WITHHOLDS_GRADIENT = {"nn.functional.embedding": "x, 0, 3.0", "view": "first|second"}
+# `padding_idx` withholds, which finite differences would find. `view(dtype)` detaches, and so
+# do the edges that `histogram` takes from its input.
+WITHHOLDS_GRADIENT = {
+    "nn.functional.embedding": "x, 0, 3.0",
+    "view": "first|second",
+    "histogram": "wave, 3",
+}
 # They update `x`, as an in-place op does.
 WRITES = {"nn.functional.batch_norm": "True, 0.25"}
 

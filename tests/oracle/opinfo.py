@@ -11,6 +11,8 @@ from tests.outcomes import array_of, name_of
 _RENAMED = {"fill": "fill_"}
 _LOOK_UPS = ("nn.functional.embedding", "nn.functional.embedding_bag")
 INFOS = [info for info in op_db if _RENAMED.get(info.name, info.name) in REGISTRY]
+# These reach into the memory around a view, which `ours` does not carry over. See the edge cases.
+INFOS = [info for info in INFOS if info.full_name != "as_strided.partial_views"]
 
 # The difference "storage options". Neither library is given these.
 _STORAGE_OPTIONS = ("memory_format", "layout", "pin_memory", "requires_grad")
@@ -31,7 +33,7 @@ def arguments_of(info, sample):
     args = (sample.input, *sample.args)
     if info.name == "polygamma" and len(args) == 1:
         args += (int(info.variant_test_name[-1]),)
-    if info.name in ("add", "sub", "pow", "float_power", "logaddexp"):
+    if info.name in ("add", "sub", "rsub", "pow", "float_power", "logaddexp"):
         args = tuple(map(_without_complex_infinities, args))
     if info.full_name == "linalg.pinv.singular":  # It gives the factors of a matrix of low rank.
         product = (args[0] @ args[1].mT).detach()
@@ -40,7 +42,12 @@ def arguments_of(info, sample):
         info.name == "where" and args[1].dtype is torch.bool
     ):
         args = (args[1], args[0], *args[2:])  # The database puts the input first.
-    return args, {k: v for k, v in sample.kwargs.items() if k not in _STORAGE_OPTIONS}
+    kwargs = {k: v for k, v in sample.kwargs.items() if k not in _STORAGE_OPTIONS}
+    if kwargs.get("aweights") is not None and args[0].dtype in (torch.float64, torch.complex128):
+        weights = kwargs["aweights"]  # The difference "exact sums".
+        if weights.is_floating_point():
+            kwargs["aweights"] = weights.detach().double().requires_grad_(weights.requires_grad)
+    return args, kwargs
 
 
 def ours(value):

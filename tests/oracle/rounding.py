@@ -12,6 +12,7 @@ from tests.outcomes import Values
 _UNITS = 4
 SUMS_OF_PRODUCTS = {
     *("matmul", "mm", "bmm", "mv", "dot", "vdot", "addmm", "baddbmm", "einsum", "tensordot"),
+    *("addbmm", "addmv", "addr", "inner"),
     *("trace", "cross", "linalg.cross", "linalg.multi_dot", "linalg.vecdot"),
     *(f"nn.functional.conv{kind}{sides}d" for kind in ("", "_transpose") for sides in (1, 2, 3)),
     *("nn.functional.linear", "nn.functional.bilinear"),

@@ -119,7 +119,9 @@ def test_gradients(info):
 
 
 # PyTorch's tangent of `logcumsumexp` is off from the sixth digit, and NaN for large complex values.
-_FORWARD = [x for x in _DIFFERENTIABLE if x.supports_forward_ad and x.name != "logcumsumexp"]
+# That of `cholesky_inverse` disagrees with its own gradient from the fifth.
+_INEXACT_TANGENTS = ("logcumsumexp", "cholesky_inverse")
+_FORWARD = [x for x in _DIFFERENTIABLE if x.supports_forward_ad and x.name not in _INEXACT_TANGENTS]
 
 
 @pytest.mark.parametrize("info", _FORWARD, ids=lambda info: info.full_name)

@@ -75,6 +75,8 @@ def test_opinfo(info):
         tensors = [arg for arg in args if isinstance(arg, torch.Tensor)]
         if any(tensor.numel() > _MAX_ELEMENTS or tensor.ndim > 64 for tensor in tensors):
             continue  # A tensor of 65 dimensions cannot be made to pass in.
+        if "device='meta'" in str(kwargs.get("spacing")):
+            continue  # An error sample of `gradient`, on a device that holds no values.
         our_args, our_kwargs = ours(args), ours(kwargs)
         expected = with_slack(path, outcome(partial(theirs, *args, **kwargs)), args, kwargs)
         with tk.promotion("torch"):
@@ -88,7 +90,7 @@ def test_opinfo(info):
             expected = described(function(our_args[0].cfloat(), *our_args[1:]).chalf())
         elif path == "logcumsumexp":
             actual, expected = map(_on_the_principal_branch, (actual, expected))
-        if path in TRANSFORMS.split():
+        if path in (*TRANSFORMS.split(), "stft"):
             actual = _without_transform_rounding(actual, expected)
         findings.compare(label_of(path, args, kwargs), actual, expected)
     findings.check()

@@ -68,6 +68,13 @@ FAMILIES = {
         linalg.cross linalg.det linalg.inv linalg.norm linalg.slogdet linalg.solve""",
     "more_linalg": " ".join(f"linalg.{name}" for name in _LINALG.split()),
     "more_fft": "fft.hfft fft.ihfft fft.irfftn fft.rfftn",
+    "more": """
+        addbmm addmv addr as_strided bartlett_window blackman_window block_diag cartesian_prod
+        cholesky_inverse cholesky_solve combinations corrcoef cov cumulative_trapezoid diagflat
+        diagonal_scatter exponential_ fill_diagonal_ fliplr flipud gradient histc histogram inner
+        istft kaiser_window kron log_normal_ logdet matrix_exp matrix_power pca_lowrank pinverse
+        random_ ravel renorm rot90 rsub stft svd trapezoid tril_indices triu_indices
+        unravel_index""",
     "shape": """
         H T adjoint atleast_1d atleast_2d atleast_3d broadcast_shapes broadcast_tensors broadcast_to
         cat column_stack diag diag_embed diagonal dstack expand expand_as flatten flip hstack mH mT

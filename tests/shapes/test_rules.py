@@ -22,7 +22,7 @@ DEPEND_ON_VALUES = {
 # Refusals that no shape foretells: how many elements a mask selects, an index, or the layout.
 ABOUT_VALUES = (
     r"elements in source|selection of shape \(\d\d,\)|got index 1 for dimension|contiguous|strides"
-    r"|pivots from 1"
+    r"|pivots from 1|would reach element|add up to 0"
 )
 # A change to any other int may be refused for a reason that has nothing to do with shapes.
 SHAPE_OPTIONS = {

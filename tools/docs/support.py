@@ -12,9 +12,9 @@ from tensorkit._dispatch.op import REGISTRY, Op
 # Each of these would make complex32 from float16.
 REFUSE_FLOAT16 = """
     chalf complex polar view_as_complex fft.fft fft.fft2 fft.fftn fft.ifft fft.ifft2 fft.ifftn
-    fft.rfft fft.rfft2
+    fft.rfft fft.rfft2 fft.rfftn fft.ihfft linalg.eig linalg.eigvals stft
 """
-COPY_TO_HOST = "cpu poisson tolist"
+COPY_TO_HOST = "cpu poisson tolist linalg.lu linalg.lu_solve"
 
 
 def _listed(ops: Iterable[Op]) -> str:

@@ -53,7 +53,7 @@ def _field(parameter: Parameter, overload: Overload, required: bool) -> str:
         return text
     # The default of 1 does not fit a row for bools, though the call does.
     default = "..." if annotation.startswith("_Truth") and parameter.default else parameter.default
-    return f"{text} = {'...' if default == '...' else repr(default)}".replace("'", '"')
+    return f"{text} = {'...' if default in ('...', ...) else repr(default)}".replace("'", '"')
 
 
 def _parameter_lists(entry: Entry, overload: Overload) -> Iterator[list[str]]:

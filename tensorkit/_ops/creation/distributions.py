@@ -290,3 +290,44 @@ def multinomial(
     return draw_sample(
         sampling.categories(weights, num_samples, replacement), wanted, generator, out
     )
+
+
+@shape_rule(like_input)
+@composite(FLOATING, _METHOD, mutates=True)
+def exponential_(
+    input: Operand, lambd: float = 1, *, generator: Generator | None = None
+) -> Tensor[Result]:
+    r"""Fill the tensor with exponential random numbers.
+
+    .. math:: p(y) = \lambda e^{-\lambda y}
+
+    :param lambd: The rate, which is 1 over the mean.
+
+    >>> tk.empty(10000).exponential_(0.25).mean().round()
+    tensor(4., dtype=float32)
+    """
+    if not lambd > 0:
+        raise ArgumentValueError(f"needs a positive rate, got {lambd}")
+    sampler = sampling.exponential(lambd)
+    return draw_sample(sampler, _like(input), generator, Destination(input, True))
+
+
+@shape_rule(like_input)
+@composite(FLOATING, _METHOD, mutates=True)
+def log_normal_(
+    input: Operand, mean: float = 1, std: float = 2, *, generator: Generator | None = None
+) -> Tensor[Result]:
+    r"""Fill the tensor with random numbers whose logarithms are normal.
+
+    .. math:: \log y \sim \mathcal{N}(\text{mean}, \text{std}^2)
+
+    :param mean: The mean of the logarithms.
+    :param std: Their standard deviation.
+
+    >>> tk.empty(10000).log_normal_(5).log().mean().round()
+    tensor(5., dtype=float32)
+    """
+    if not std > 0:
+        raise ArgumentValueError(f"needs a positive std, got {std}")
+    sampler = sampling.log_normal(mean, std)
+    return draw_sample(sampler, _like(input), generator, Destination(input, True))

@@ -160,6 +160,10 @@ def _integers(first: object, second: object, dtype: DType) -> sampling.Sampler:
         raise ArgumentTypeError("needs the argument high")
     low = 0 if first is None or second is None else as_int("low", first)
     high = as_int("high", first if second is None else second)
+    return _integers_between(low, high, dtype)
+
+
+def _integers_between(low: int, high: int, dtype: DType) -> sampling.Sampler:
     if low >= high:
         raise ArgumentValueError(f"needs low below high, got {low} and {high}")
     smallest, largest = _limits(dtype)
@@ -281,3 +285,36 @@ def randperm(
     return draw_sample(
         sampling.PERMUTATION, factory_request((n,), dtype, device, out), generator, out
     )
+
+
+@overload
+def random_(
+    input: Operand, to: int = ..., *, generator: Generator | None = None
+) -> Tensor[Result]: ...
+@overload
+def random_(
+    input: Operand, from_: int, to: int | None, *, generator: Generator | None = None
+) -> Tensor[Result]: ...
+@shape_rule(like_input)  # type: ignore[misc]  # `to` moves.
+@composite(REAL, Public(Form.METHOD), mutates=True)
+def random_(
+    input: Operand,
+    from_: int | None = None,
+    to: object = ...,
+    *,
+    generator: Generator | None = None,
+) -> Tensor[Result]:
+    """Fill the tensor with uniform random integers from ``from_`` up to but not including ``to``.
+
+    :param from_: The smallest value. It may be left out, and is then 0.
+    :param to: One more than the largest value. If it is left out or ``None``, the values go as far
+        as the dtype holds every integer.
+
+    >>> tk.empty(2).random_(3, 4)
+    tensor([3., 3.], dtype=float32)
+    """
+    low, high = (0, from_) if to is ... else (from_ or 0, to)
+    most = min(_limits(input.dtype)[1], 2 ** _digits(input.dtype))
+    sampler = _integers_between(low, most + 1 if high is None else as_int("to", high), input.dtype)
+    wanted = Wanted(tuple(input.shape), input.dtype, input.device)
+    return draw_sample(sampler, wanted, generator, Destination(input, True))

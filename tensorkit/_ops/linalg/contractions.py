@@ -244,6 +244,25 @@ def tensordot(a: Operand, b: Operand, dims: int | Sequence[Sequence[int]] = 2) -
     return _evaluate([_Term(a, left), _Term(b, right)], output)
 
 
+@shape_rule(product_shapes.inner)
+@composite(PRODUCT, Public(Form.WITH_EXACT_OUT))
+def inner(input: Operand, other: Operand) -> Tensor[Result]:
+    r"""The dot product of every vector in one last dimension with every vector in another.
+
+    .. math:: y_{i \ldots j \ldots} = \sum_k a_{i \ldots k} \, b_{j \ldots k}
+
+    :param other: The second vectors. If either tensor is 0-dim, it scales the other.
+
+    >>> tk.inner(tk.tensor([[1, 2], [3, 4]]), tk.tensor([10, 1]))
+    tensor([12, 34], dtype=int64)
+    """
+    if not (input.ndim and other.ndim):
+        return mul(input, other)
+    if input.shape[-1] != other.shape[-1]:
+        raise OpError(f"needs last dimensions of one length, got shapes {shapes_of(input, other)}")
+    return tensordot(input, other, ((-1,), (-1,)))
+
+
 @shape_rule(product_shapes.vecdot)
 @composite(SYSTEM, LINALG)
 def vecdot(x: Operand, y: Operand, *, dim: int = -1) -> Tensor[Result]:

@@ -1,7 +1,8 @@
-"""Cross products and distances."""
+"""Cross products, lengths and distances."""
 
 from __future__ import annotations
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -18,13 +19,13 @@ from tensorkit._dispatch.handlers import is_transformed
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.op import Form, Public, shape_rule
-from tensorkit._dtypes.rules import FLOATING
+from tensorkit._dtypes.rules import FLOATING, INEXACT
 from tensorkit._errors import ArgumentValueError, OpError
 from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.linalg.products import PRODUCT, matmul, shapes_of, widen
 from tensorkit._ops.linalg.stacks import LINALG
 from tensorkit._ops.reductions import sums
-from tensorkit._ops.reductions.statistics import norm_of_difference
+from tensorkit._ops.reductions.statistics import norm_of_difference, vector_norm
 from tensorkit._ops.shape.joining import stack
 from tensorkit._ops.shape.views import transpose, unsqueeze
 from tensorkit._shapes.rules import products as product_shapes
@@ -87,6 +88,35 @@ def cross(input: Operand, other: Operand, dim: int | None = None) -> Tensor[Resu
     if dim is None and 3 not in input.shape:
         raise OpError(f"needs a dimension of length 3, got shape {shapes_of(input)}")
     return linalg_cross(input, other, dim=input.shape.index(3) if dim is None else dim)
+
+
+@shape_rule(product_shapes.renorm)
+@composite(INEXACT, Public(Form.WITH_IN_PLACE | Form.EXACT_TARGET))
+def renorm(input: Operand, p: float, dim: int, maxnorm: float) -> Tensor[Result]:
+    r"""Scale down each slice whose norm is above a limit, so that it is at the limit.
+
+    .. math:: y_i = x_i \cdot \frac{\text{maxnorm}}{\lVert x_i \rVert_p + 10^{-7}}
+        \text{ if } \lVert x_i \rVert_p > \text{maxnorm}, \text{ else } x_i
+
+    :param p: The order of the norm, which is positive.
+    :param dim: The dimension that counts the slices.
+    :param maxnorm: The limit.
+
+    >>> tk.tensor([[6.0, 8.0], [1.0, 1.0]]).renorm(2, 0, 5)
+    tensor([[3., 4.],
+            [1., 1.]], dtype=float32)
+    """
+    if not (p > 0 and maxnorm >= 0):
+        raise ArgumentValueError(
+            f"needs p above 0 and maxnorm of at least 0, got {p} and {maxnorm}"
+        )
+    if input.ndim < 2:
+        raise OpError(f"needs 2 or more dimensions, got shape {shapes_of(input)}")
+    axis, wide = axis_of(dim, input.ndim), widen(input)
+    sizes = vector_norm(wide, p, tuple([a for a in range(input.ndim) if a != axis]), True)
+    is_over = sizes > maxnorm
+    limit = 0 if math.isinf(maxnorm) else maxnorm  # No slice is over that, and 0 * inf is NaN.
+    return to(wide * (limit / (sizes + 1e-7)).where(is_over, 1), input.dtype)
 
 
 def _cancelled(squares: Array, lengths: Array) -> Array:

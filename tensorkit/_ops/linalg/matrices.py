@@ -317,12 +317,14 @@ def cholesky(A: Operand, *, upper: bool = False) -> Tensor[Result]:
 
 
 @structural()
-def _factor_and_info(input: Array) -> tuple[Array, Array]:
-    return lapack.lower_factor_and_info(input)
+def _factor_and_info(input: Array, upper: bool) -> tuple[Array, Array]:
+    found, info = lapack.lower_factor_and_info(input.swapaxes(-1, -2) if upper else input)
+    return found.swapaxes(-1, -2).copy() if upper else found, info
 
 
-_factor_and_info.derivative(input=lambda grad, result: _through_factor(grad, result, False))
-_factor_and_info.batching(lambda input: _factor_and_info.several(input))
+_factor_and_info.derivative(input=_through_factor).batching(
+    lambda input, upper: _factor_and_info.several(input, upper)
+)
 
 
 @shape_rule(factor_shapes.with_info)
@@ -345,10 +347,8 @@ def cholesky_ex(
     if check_errors:
         found = cholesky(input, upper=upper)
         return FactorAndInfo(found, input.new_zeros(input.shape[:-2], dtype=d.int32))
-    matrices = as_square(input)
-    found, info = _factor_and_info.several(matrices.mH if upper else matrices)
-    found = flipped(found).conj_physical() if upper else found
-    return FactorAndInfo(contiguous(to(found, input.dtype)), info)
+    found, info = _factor_and_info.several(as_square(input), upper)
+    return FactorAndInfo(to(found, input.dtype), info)
 
 
 def _matrix_norm(matrices: Operand, ord: float | str) -> Operand:

@@ -9,7 +9,7 @@ from tensorkit._backends.arrays import WIDENED
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.flags import ON_DASK, ON_GPU
 from tensorkit._core.tensor import Tensor
-from tensorkit._dispatch.annotations import Array, Operand, Result, Weight
+from tensorkit._dispatch.annotations import Array, Factor, Operand, Result, Weight
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.op import Form, Public, shape_rule
@@ -20,6 +20,7 @@ from tensorkit._kernels.blas import matrix_product
 from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.pointwise.arithmetic import add, mul
 from tensorkit._ops.pointwise.complex_parts import conj_physical
+from tensorkit._ops.precision import common_in_mode
 from tensorkit._ops.shape.views import expand, reshape, transpose, unsqueeze
 from tensorkit._shapes.rules import products as product_shapes
 
@@ -330,3 +331,77 @@ def baddbmm(
     tensor([4., 4.], dtype=float32)
     """
     return _add_product(input, bmm(widen(batch1), widen(batch2)), beta, alpha)
+
+
+@shape_rule(product_shapes.addbmm)
+@composite(PRODUCT, _ACCUMULATING)
+def addbmm(
+    input: Operand, batch1: Operand, batch2: Operand, *, beta: Weight = 1, alpha: Weight = 1
+) -> Tensor[Result]:
+    r"""As :func:`addmm`, with the sum of the products of two batches of equally many matrices.
+
+    .. math:: y = \beta \, \text{input} + \alpha \sum_n \text{batch1}_n \, \text{batch2}_n
+
+    :param input: What to add to. It broadcasts to the product's shape.
+    :param batch1: The left factors.
+    :param batch2: The right factors.
+    :param beta: The multiplier of ``input``. If it is 0, even NaN in ``input`` is ignored.
+    :param alpha: The multiplier of the product.
+
+    >>> tk.addbmm(tk.ones(1), tk.ones(2, 1, 3), tk.ones(2, 3, 1))
+    tensor([[7.]], dtype=float32)
+    """
+    _check_ranks("two tensors of 3 dimensions", (3, 3), batch1, batch2)
+    if batch1.shape[::2] != batch2.shape[:2]:
+        raise OpError(
+            f"needs equally many matrices that fit, got shapes {shapes_of(batch1, batch2)}"
+        )
+    product = matmul(transpose(widen(batch1), 0, 1).flatten(1), widen(batch2).flatten(0, 1))
+    return _add_product(input, product, beta, alpha)
+
+
+@shape_rule(product_shapes.addmv)
+@composite(PRODUCT, Public(Form.EVERY | Form.EXACT_TARGET))
+def addmv(
+    input: Operand, mat: Operand, vec: Operand, *, beta: Weight = 1, alpha: Weight = 1
+) -> Tensor[Result]:
+    r"""As :func:`addmm`, for a matrix and a vector.
+
+    .. math:: y = \beta \, \text{input} + \alpha \, (\text{mat} \, \text{vec})
+
+    :param input: What to add to. It broadcasts to the product's shape.
+    :param mat: The matrix.
+    :param vec: The vector.
+    :param beta: The multiplier of ``input``. If it is 0, even NaN in ``input`` is ignored.
+    :param alpha: The multiplier of the product.
+
+    >>> tk.addmv(tk.tensor([100]), tk.tensor([[1, 2]]), tk.tensor([3, 4]))
+    tensor([111], dtype=int64)
+    """
+    return _add_product(input, mv(widen(mat), widen(vec)), beta, alpha)
+
+
+@shape_rule(product_shapes.addr)
+@composite(ANY, Public(Form.WITH_IN_PLACE))
+def addr(
+    input: Operand, vec1: Operand, vec2: Operand, *, beta: Factor = 1, alpha: Factor = 1
+) -> Tensor[Result]:
+    r"""Add the :func:`outer` product of two vectors to a tensor.
+
+    .. math:: y_{ij} = \beta \, \text{input}_{ij} + \alpha \, \text{vec1}_i \, \text{vec2}_j
+
+    :param input: What to add to. It broadcasts to the product's shape.
+    :param vec1: The first vector.
+    :param vec2: The second vector.
+    :param beta: The multiplier of ``input``. If it is 0, even NaN in ``input`` is ignored.
+    :param alpha: The multiplier of the product.
+
+    >>> tk.addr(tk.tensor(100), tk.tensor([1, 2]), tk.tensor([3]))
+    tensor([[103],
+            [106]], dtype=int64)
+    """
+    dtype = common_in_mode(input, vec1, vec2)
+    if dtype is d.bool_:
+        beta, alpha = bool(beta), bool(alpha)
+    column = mul(widen(to(vec1, dtype)), alpha)
+    return _add_product(to(input, dtype), outer(column, widen(to(vec2, dtype))), beta, 1)

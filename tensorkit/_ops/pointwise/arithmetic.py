@@ -107,6 +107,21 @@ sub.derivative(
 sub.expression(lambda input, other, alpha: input - e.scale_by(other, alpha))
 
 
+@shape_rule(of_both)
+@composite(sub.rule, Public(Form.FUNCTION))
+def rsub(input: Operand, other: Operand | Scalar, alpha: Factor = 1) -> Tensor[Result]:
+    r"""As :func:`sub`, with the operands the other way round.
+
+    .. math:: y = \text{other} - \text{alpha} \cdot \text{input}
+
+    :param alpha: What ``input`` is multiplied by first.
+
+    >>> tk.rsub(tk.tensor([1, 2]), 10)
+    tensor([9, 8], dtype=int64)
+    """
+    return sub(other, input, alpha=alpha)
+
+
 @pointwise(_RING, Public(Form.WITH_IN_PLACE, ("multiply",), operator="mul"))
 def mul(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out = None) -> Array:
     r"""Multiply ``input`` by ``other``. For bool tensors this is AND.

@@ -7,9 +7,10 @@ from typing import Any
 from tensorkit._backends.arrays import on_host, span
 from tensorkit._backends.layout import as_strided
 from tensorkit._backends.placement import device_of, empty
+from tensorkit._core.batched import batched_like
 from tensorkit._core.dims import axes_of
 from tensorkit._core.tensor import Tensor
-from tensorkit._dispatch.annotations import Array, Operand, Result
+from tensorkit._dispatch.annotations import Array, Fill, Operand, Result
 from tensorkit._dispatch.formulas import behind_batch
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural, view_op
@@ -17,7 +18,7 @@ from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes.classes import int64
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import OpError, OutOfRangeError
-from tensorkit._ops.creation.basics import clone, contiguous
+from tensorkit._ops.creation.basics import clone, contiguous, fill_
 from tensorkit._ops.creation.ranges import arange
 from tensorkit._ops.pointwise.comparison import gt, lt
 from tensorkit._ops.pointwise.selection import masked_fill
@@ -141,6 +142,75 @@ def diag(input: Operand, diagonal: int = 0) -> Tensor[Result]:
     if input.ndim not in (1, 2):
         raise OpError(f"needs a vector or a matrix, got shape {tuple(input.shape)}")
     return diag_embed(input, diagonal) if input.ndim == 1 else clone(_diagonal(input, diagonal))
+
+
+@shape_rule(view_shapes.diagflat)
+@composite(ANY)
+def diagflat(input: Operand, offset: int = 0) -> Tensor[Result]:
+    """The matrix that has all the elements as a diagonal, with zeros elsewhere.
+
+    :param offset: Which diagonal: 0 is the main one, and positive ones lie above it.
+
+    >>> tk.diagflat(tk.tensor([[1], [2]]))
+    tensor([[1, 0],
+            [0, 2]], dtype=int64)
+    """
+    return diag_embed(input.flatten(), offset)
+
+
+@shape_rule(view_shapes.diagonal_scatter)
+@composite(ANY)
+def diagonal_scatter(
+    input: Operand, src: Tensor[Any], offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor[Result]:
+    """A copy with a :func:`diagonal` replaced.
+
+    :param src: The new diagonal. It is converted to the dtype of ``input``.
+    :param offset: Which diagonal: 0 is the main one, and positive ones lie above it.
+    :param dim1: The dimension that counts rows.
+    :param dim2: The dimension that counts columns.
+
+    >>> tk.zeros(2, 2).diagonal_scatter(tk.ones(1), 1)
+    tensor([[0., 1.],
+            [0., 0.]], dtype=float32)
+    """
+    result = clone(batched_like(input, [src]))
+    part = diagonal(result, offset, dim1, dim2)
+    if part.shape != src.shape:
+        raise OpError(
+            f"needs src of the diagonal's shape {tuple(part.shape)}, got {tuple(src.shape)}"
+        )
+    part.copy_(src)
+    return result
+
+
+@shape_rule(view_shapes.fill_diagonal)
+@composite(ANY, Public(Form.METHOD), mutates=True)
+def fill_diagonal_(input: Operand, fill_value: Fill, wrap: bool = False) -> Tensor[Result]:
+    """Overwrite the elements whose indices are all equal.
+
+    :param input: A matrix, or a tensor of more dimensions that all have one length.
+    :param fill_value: The new value. It is converted to the dtype of ``input``.
+    :param wrap: Whether the diagonal of a tall matrix starts again, each time after a gap of a row.
+
+    >>> tk.zeros(2, 3).fill_diagonal_(5)
+    tensor([[5., 0., 0.],
+            [0., 5., 0.]], dtype=float32)
+    """
+    if input.ndim < 2 or (input.ndim > 2 and len(set(input.shape)) > 1):
+        raise OpError(
+            f"needs a matrix, or dimensions of one length, got shape {tuple(input.shape)}"
+        )
+    part = input
+    if wrap and input.ndim == 2 and len(input) > input.shape[1] + 1:
+        period = input.shape[1] + 1
+        whole = len(input) // period * period
+        fill_(diagonal(input[:whole].unflatten(0, (whole // period, period)), 0, 1, 2), fill_value)
+        part = input[whole:]
+    while part.ndim > 1:
+        part = diagonal(part)
+    fill_(part, fill_value)
+    return input
 
 
 def _triangle(input: Tensor[Any], offset: int, is_lower: bool) -> Tensor[Any]:

@@ -11,7 +11,7 @@ from tensorkit._backends.placement import check_shape, device_of
 from tensorkit._backends.registry import backend_of
 from tensorkit._core.dims import axes_of, real_axis_of
 from tensorkit._core.tensor import D, Tensor
-from tensorkit._dispatch.annotations import Array, Operand, Result, Sizes
+from tensorkit._dispatch.annotations import Array, Operand, Result, Shape, Sizes
 from tensorkit._dispatch.formulas import behind_batch
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
@@ -19,6 +19,7 @@ from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_indices, as_int, as_ints
 from tensorkit._dtypes.classes import Int32, Int64
 from tensorkit._dtypes.rule import COMMON, Rule
+from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError
 from tensorkit._kernels.elementwise import copy_as
 from tensorkit._ops.creation.basics import clone, contiguous
@@ -208,3 +209,64 @@ def repeat_interleave(
     if output_size not in (None, result.shape[axis]):
         raise OpError(f"got output_size={output_size} for a length of {result.shape[axis]}")
     return result
+
+
+def _check_rank(input: Operand, least: int) -> None:
+    if input.ndim < least:
+        raise OpError(f"needs {least} or more dimensions, got shape {tuple(input.shape)}")
+
+
+@shape_rule(view_shapes.flipud)
+@composite(ANY)
+def flipud(input: Operand) -> Tensor[Result]:
+    """A copy with the rows in reverse order, which is :func:`flip` along dimension 0.
+
+    >>> tk.tensor([1, 2, 3]).flipud()
+    tensor([3, 2, 1], dtype=int64)
+    """
+    _check_rank(input, 1)
+    return flip(input, (0,))
+
+
+@shape_rule(view_shapes.triangle)
+@composite(ANY)
+def fliplr(input: Operand) -> Tensor[Result]:
+    """A copy with the columns in reverse order, which is :func:`flip` along dimension 1.
+
+    >>> tk.tensor([[1, 2, 3]]).fliplr()
+    tensor([[3, 2, 1]], dtype=int64)
+    """
+    _check_rank(input, 2)
+    return flip(input, (1,))
+
+
+@shape_rule(view_shapes.rot90)
+@composite(ANY)
+def rot90(input: Operand, k: int = 1, dims: Shape = (0, 1)) -> Tensor[Result]:
+    """A copy that is turned by right angles, from one dimension towards another.
+
+    :param k: How many times. For a matrix as it prints, a positive turn is anticlockwise.
+    :param dims: The two dimensions.
+
+    >>> tk.tensor([[1, 2], [3, 4]]).rot90()
+    tensor([[2, 4],
+            [1, 3]], dtype=int64)
+    """
+    _check_rank(input, 2)
+    if len(dims) != 2:
+        raise OpError(f"needs two dimensions to turn in, got {dims}")
+    first, second = axes_of(dims, input.ndim)
+    if k % 2:
+        return flip(input, (second if k % 4 == 1 else first,)).transpose(first, second)
+    return flip(input, (first, second)) if k % 4 else clone(contiguous(input))
+
+
+@shape_rule(view_shapes.ravel)
+@composite(ANY)
+def ravel(input: Operand) -> Tensor[Result]:
+    """All the elements as a contiguous vector. It is a view if the tensor is contiguous.
+
+    >>> tk.tensor([[1, 2], [3, 4]]).T.ravel()
+    tensor([1, 3, 2, 4], dtype=int64)
+    """
+    return reshape(contiguous(input), (input.numel(),))

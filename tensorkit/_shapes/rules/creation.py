@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tensorkit._shapes.checks import Dims, broadcast, expands_to, require, shape_from
-from tensorkit._shapes.shape import ANY, REST, SCALAR, Shape, merge
+from tensorkit._shapes.shape import ANY, REST, SCALAR, Several, Shape, merge
 from tensorkit._shapes.sizes import UNKNOWN, Dim, Symbolic, ceil_divide, differ, less
 
 
@@ -115,3 +115,25 @@ def backward(input: Shape, gradient: Shape | None) -> Dim:
     if gradient is None:
         return item(input)
     return UNKNOWN
+
+
+def _staircase(steps: int, most: int) -> int:
+    """The sum of 1, 2, ... `steps`, with no term above `most`."""
+    rising = max(min(steps, most), 0)
+    return rising * (rising + 1) // 2 + (max(steps, 0) - rising) * most
+
+
+def triangle_indices(upper: bool) -> Callable[[Dim, Dim, Dim], Shape]:
+    def rule(row: Dim, col: Dim, offset: Dim) -> Shape:
+        shape_from((row, col))
+        if not (isinstance(row, int) and isinstance(col, int) and isinstance(offset, int)):
+            return Shape(2, UNKNOWN)
+        row, col, offset = (col, row, -offset) if upper else (row, col, offset)
+        return Shape(2, _staircase(row + offset, col) - _staircase(offset, col))
+
+    return rule
+
+
+def unravel_index(indices: Shape, shape: Dims) -> tuple[Shape, ...] | Several:
+    sizes = shape_from(shape, least=int(less(0, indices.numel)))
+    return Several(indices) if sizes.variadic else (indices,) * sizes.ndim

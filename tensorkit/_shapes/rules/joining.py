@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import TypeAlias
 
-from tensorkit._shapes.checks import Dims, agree, last, listed, require, same
+from tensorkit._shapes.checks import Dims, agree, last, listed, of_rank, require, same
 from tensorkit._shapes.rules.indexing import sliced
 from tensorkit._shapes.rules.views import at_least
 from tensorkit._shapes.shape import ANY, SCALAR, Several, Shape, unknown_sizes
@@ -17,8 +18,11 @@ from tensorkit._shapes.sizes import (
     Undecided,
     ceil_divide,
     divide_exactly,
+    int_of,
     is_firm,
+    known,
     less,
+    product,
 )
 
 Tensors: TypeAlias = Sequence[Shape] | Several
@@ -179,3 +183,39 @@ def diff(input: Shape, n: Dim, dim: Dim, prepend: Shape | None, append: Shape | 
         return input.replace(dim, UNKNOWN)
     whole = cat([shape for shape in (prepend, input, append) if shape is not None], dim)
     return whole.replace(dim, 0 if less(whole[dim], n) else whole[dim] - n)
+
+
+def _listed_shapes(tensors: Tensors) -> Sequence[Shape]:
+    if isinstance(tensors, Several) or not all(isinstance(x, Shape) for x in known(tensors)):
+        raise Undecided
+    return tensors
+
+
+def block_diag(tensors: Tensors) -> Shape:
+    rows: Dim = 0
+    columns: Dim = 0
+    for shape in _listed_shapes(tensors):
+        require(shape.least_rank <= 2, "needs tensors of at most 2 dimensions")
+        block = (UNKNOWN, UNKNOWN) if shape.variadic else (1, 1, *shape.sizes)
+        rows, columns = rows + block[-2], columns + block[-1]
+    return Shape(rows, columns)
+
+
+def kron(input: Shape, other: Shape) -> Shape:
+    pairs = zip_longest(input.sizes[::-1], other.sizes[::-1], fillvalue=1)
+    return Shape(*[a * b for a, b in pairs][::-1])
+
+
+def cartesian_prod(tensors: Tensors) -> Shape:
+    lengths = [of_rank(shape, 1, "tensors")[0] for shape in _listed_shapes(tensors)]
+    return Shape(*lengths) if len(lengths) == 1 else Shape(product(lengths), len(lengths))
+
+
+def combinations(input: Shape, r: Dim, with_replacement: bool) -> Shape:
+    (length,) = of_rank(input, 1)
+    require(int_of(r) >= 0, "needs an r that is not negative")
+    if r == 0:
+        return Shape(0)
+    choices = length + (r - 1) * known(with_replacement)
+    is_small = isinstance(choices, int) and int_of(r) <= _MAX_PIECES
+    return Shape(math.comb(int_of(choices), int_of(r)) if is_small else UNKNOWN, r)

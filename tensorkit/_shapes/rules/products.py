@@ -172,3 +172,29 @@ def cdist(x1: Shape, x2: Shape) -> Shape:
     (first, (rows, left)), (second, (columns, right)) = last(x1, 2), last(x2, 2)
     agree(left, right, "compares points of sizes {} and {}")
     return Shape(*broadcast(first, second), rows, columns)
+
+
+def addbmm(input: Shape, batch1: Shape, batch2: Shape) -> Shape:
+    return expands_to(input, bmm(batch1, batch2)[1:], "the input")
+
+
+def addmv(input: Shape, mat: Shape, vec: Shape) -> Shape:
+    return expands_to(input, mv(mat, vec), "the input")
+
+
+def addr(input: Shape, vec1: Shape, vec2: Shape) -> Shape:
+    return expands_to(input, outer(vec1, vec2), "the input")
+
+
+def inner(input: Shape, other: Shape) -> Shape:
+    if SCALAR in (input, other):
+        return broadcast(input, other)
+    if not (input.least_rank and other.least_rank):
+        raise Undecided
+    agree(input[-1], other[-1], _CONTRACTS)
+    return Shape(*input[:-1], *other[:-1])
+
+
+def renorm(input: Shape, dim: Dim) -> Shape:
+    last(input, 2)
+    return along(input, dim)

@@ -14,6 +14,7 @@ from tensorkit._shapes.checks import (
     listed,
     of_rank,
     require,
+    same,
     shape_from,
 )
 from tensorkit._shapes.shape import ANY, REST, SCALAR, Item, Shape, Variadic, unknown_sizes
@@ -315,3 +316,42 @@ def diag(input: Shape, offset: Dim) -> Shape:
 def triangle(input: Shape) -> Shape:
     last(input, 2)
     return input
+
+
+def diagflat(input: Shape, offset: Dim) -> Shape:
+    return diag_embed(ravel(input), offset, -2, -1)
+
+
+def diagonal_scatter(input: Shape, src: Shape, offset: Dim, dim1: Dim, dim2: Dim) -> Shape:
+    same(diagonal(input, offset, dim1, dim2), src, "needs src of the diagonal's shape")
+    return input
+
+
+def fill_diagonal(input: Shape) -> Shape:
+    last(input, 2)
+    for size in (*input.head, *input.tail) if input.least_rank > 2 else ():
+        agree(size, input[-1], "needs dimensions of one length, not {} and {}")
+    return input
+
+
+def ravel(input: Shape) -> Shape:
+    return Shape(input.numel)
+
+
+def flipud(input: Shape) -> Shape:
+    last(input, 1)
+    return input
+
+
+def rot90(input: Shape, k: Dim, dims: Dims) -> Shape:
+    require(len(listed(dims)) == 2, "needs two dimensions")
+    along(triangle(input), dims)
+    return transpose(input, *listed(dims)) if int_of(k) % 2 else input
+
+
+def as_strided(size: Dims, stride: Dims) -> Shape:
+    shape, steps = shape_from(size), shape_from(stride)
+    require(
+        None in (shape.rank, steps.rank) or shape.rank == steps.rank, "needs a stride for each size"
+    )
+    return shape

@@ -4,6 +4,7 @@ import torch
 
 from tests.oracle.amendments.registry import amends
 
+_WINDOWS = "hamming_window hann_window bartlett_window blackman_window kaiser_window"
 TRANSFORMS = """
     fft.fft fft.ifft fft.rfft fft.irfft fft.fft2 fft.ifft2 fft.rfft2 fft.irfft2 fft.fftn fft.ifftn
     fft.rfftn fft.irfftn fft.hfft fft.ihfft
@@ -19,7 +20,7 @@ def _in_double(run, input, *args, **kwargs):
     return result.to(dtype if result.is_complex() else dtype.to_real())
 
 
-@amends("transforms", "fft.fftfreq fft.rfftfreq hamming_window hann_window")
+@amends("transforms", f"fft.fftfreq fft.rfftfreq {_WINDOWS}")
 def _made_in_double(run, *args, dtype=None, **kwargs):
     result = run(*args, dtype=dtype, **kwargs)
     if result.itemsize > 2:
@@ -27,7 +28,7 @@ def _made_in_double(run, *args, dtype=None, **kwargs):
     return run(*args, dtype=torch.float64, **kwargs).to(dtype)
 
 
-@amends("refusal by dtype", "hamming_window hann_window")
+@amends("refusal by dtype", _WINDOWS)
 def _never_complex(run, *args, dtype=None, **kwargs):
     run(2, dtype=dtype)
     return run(*args, dtype=dtype, **kwargs)

@@ -7,6 +7,7 @@ import torch
 from tests.oracle.amendments.registry import HALVES, amends, converted, mapped, meant
 
 _PRODUCTS = "matmul mm bmm mv dot vdot addmm baddbmm tensordot cross linalg.cross"
+_PRODUCTS += " addbmm addmv inner"
 _FACTORISATIONS = "det slogdet inverse linalg.det linalg.slogdet linalg.inv linalg.solve"
 _SYSTEMS = "linalg.solve_triangular linalg.lu_solve linalg.lstsq cholesky_solve"
 _DECOMPOSITIONS = """
@@ -40,7 +41,7 @@ def _through(wider, run, args, kwargs):
     return _rounded(result, dtype)
 
 
-@amends("round once", f"{_PRODUCTS} trace cdist linalg.vecdot linalg.vander")
+@amends("round once", f"{_PRODUCTS} trace cdist linalg.vecdot linalg.vander renorm")
 def _in_32_bits(run, *args, **kwargs):
     return _through(HALVES, run, args, kwargs)
 

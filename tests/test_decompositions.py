@@ -1,0 +1,148 @@
+"""Decompositions where the samples do not reach: failures, repeated values and large batches."""
+
+import math
+
+import numpy as np
+import pytest
+import scipy.linalg
+
+import tensorkit as tk
+from tensorkit import linalg
+from tests.gradients.harness import noise
+
+
+def _identity_sides(x):
+    return tk.eye(x.shape[-1], dtype=x.dtype, device=x.device)
+
+
+@pytest.mark.parametrize(
+    ("function", "fault"),
+    [
+        (linalg.inv, 0),
+        (linalg.cholesky, -1),
+        (linalg.cholesky, math.nan),
+        (linalg.lu_factor, 0),
+        (tk.cholesky_inverse, 0),
+        (lambda x: linalg.solve(x, _identity_sides(x)), 0),
+        (lambda x: linalg.matrix_power(x, -1), 0),
+        (lambda x: linalg.inv_ex(x, check_errors=True), 0),
+        (lambda x: linalg.cholesky_ex(x, check_errors=True), 0),
+        (lambda x: linalg.lstsq(x, x), math.inf),
+        (linalg.eigvals, math.inf),
+        *[(f, math.nan) for f in (linalg.svd, linalg.pinv, linalg.cond, linalg.eig, linalg.eigh)],
+    ],
+)
+def test_a_failure_names_the_first_matrix_at_fault(function, fault, device, capfd):
+    x = tk.eye(3).repeat(2, 3, 1, 1)
+    x[1, 1:, 2, 2] = fault
+    x = x.to(device.name)
+    with pytest.raises(linalg.LinAlgError, match=r"batch element 4, at index \(1, 1\)$"):
+        function(x)
+    with pytest.raises(linalg.LinAlgError, match=r"batch element 1$"):
+        function(x[1])
+    with pytest.raises(linalg.LinAlgError, match=r"^(?!.*batch)"):
+        function(x[1, 1])
+    assert capfd.readouterr() == ("", "")
+
+
+def _squares(x):
+    return x.abs().square().sum()
+
+
+# Each with its gradient at twice the identity, as a multiple of the identity.
+REPEATED = {
+    "svd": (lambda x: _squares(linalg.svd(x).S), 4),
+    "older svd": (lambda x: _squares(x.svd().S), 4),
+    "svdvals": (lambda x: _squares(linalg.svdvals(x)), 4),
+    "eigh": (lambda x: _squares(linalg.eigh(x).eigenvalues), 4),
+    "eigvalsh": (lambda x: _squares(linalg.eigvalsh(x)), 4),
+    "eig": (lambda x: _squares(linalg.eig(x).eigenvalues), 4),
+    "eigvals": (lambda x: _squares(linalg.eigvals(x)), 4),
+    "nuclear norm": (lambda x: linalg.matrix_norm(x, "nuc"), 1),
+    "cond": (lambda x: linalg.cond(x, "nuc"), 0),
+    "pinv": (lambda x: linalg.pinv(x).trace().real, -0.25),
+    "lstsq": (lambda x: linalg.lstsq(x, _identity_sides(x)).solution.trace().real, -0.25),
+    "matrix_exp": (lambda x: x.matrix_exp().trace().real, math.exp(2)),
+}
+
+
+@pytest.mark.parametrize("dtype", [tk.float64, tk.complex128])
+@pytest.mark.parametrize("name", REPEATED)
+def test_gradients_are_right_where_values_repeat(name, dtype):
+    (function, slope), identity = REPEATED[name], tk.eye(3, dtype=dtype)
+    for _ in range(8):  # The later calls have plans.
+        x = (2 * identity).requires_grad_()
+        function(x).backward()
+        assert tk.allclose(x.grad, slope * identity)
+    assert tk.func.jvp(function, (2 * identity,), (identity,))[1].item() == pytest.approx(3 * slope)
+    batch = tk.vmap(tk.func.grad(function))(2 * identity.expand(2, 3, 3))
+    assert tk.allclose(batch, slope * identity)
+
+
+@pytest.mark.parametrize("function", [linalg.svd, linalg.eig, linalg.eigh])
+def test_a_loss_may_not_depend_on_a_phase(function):
+    x = noise("matrix", (3, 3), tk.complex128).requires_grad_()
+    with pytest.raises(RuntimeError, match="phase"):
+        function(x)[-1].imag.sum().backward()
+
+
+@pytest.mark.parametrize("dtype", [tk.float64, tk.complex128])
+@pytest.mark.parametrize("shape", [(2, 4, 4), (70, 4, 4), (70, 3, 5), (70, 5, 3)])
+def test_lu_of_few_and_of_many_matrices(shape, dtype, device):
+    x = noise("matrices", shape, dtype, -1, 1)
+    packed, pivots = (part.cpu().numpy() for part in linalg.lu_factor(x.to(device.name)))
+    for place, matrix in enumerate(x.numpy()):
+        expected, swaps = scipy.linalg.lu_factor(matrix)
+        np.testing.assert_allclose(packed[place], expected, atol=1e-12)
+        assert pivots[place].tolist() == (swaps + 1).tolist()
+    P, L, U = linalg.lu(x.to(device.name))
+    assert tk.allclose((P @ L @ U).cpu(), x)
+    _, L, U = linalg.lu(x.to(device.name), pivot=False)
+    assert tk.allclose((L @ U).cpu(), x)
+
+
+@pytest.mark.parametrize("unit", [False, True])
+@pytest.mark.parametrize("upper", [False, True])
+def test_many_triangular_systems(upper, unit):
+    a, b = noise("a", (30, 3, 3), tk.complex128), noise("b", (30, 3, 2), tk.complex128)
+    triangle = a.triu(int(unit)) if upper else a.tril(-int(unit))
+    found = linalg.solve_triangular(a, b, upper=upper, unitriangular=unit)
+    assert tk.allclose((triangle + unit * tk.eye(3)) @ found, b)
+
+
+def test_an_unread_triangle_of_a_failed_batch_changes_nothing():
+    good = tk.tensor([[4, 2j], [99, 10]])
+    found, info = linalg.cholesky_ex(tk.stack([good, -good]), upper=True)
+    assert info.tolist() == [0, 1]
+    assert found[0].tolist() == [[2, 1j], [0, 3]]
+
+
+def test_matrix_exp_scales_each_matrix_by_itself():
+    x = noise("x", (4, 5, 5), tk.float64, -1, 1) * tk.tensor([1e-9, 0.3, 4, 60])[:, None, None]
+    np.testing.assert_allclose(x.matrix_exp().numpy(), scipy.linalg.expm(x.numpy()), rtol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [tk.float64, tk.complex128])
+@pytest.mark.parametrize("shape", [(2, 30, 8), (8, 30)])
+def test_pca_lowrank_recovers_a_matrix_of_low_rank(shape, dtype):
+    x = noise("left", (*shape[:-1], 3), dtype) @ noise("right", (3, shape[-1]), dtype)
+    x = x.requires_grad_()
+    centred = x - x.mean(-2, keepdim=True)
+    U, S, V = tk.pca_lowrank(x, q=3)
+    assert tk.allclose(U * S.unsqueeze(-2) @ V.mH, centred)
+    assert tk.allclose(S, linalg.svdvals(centred)[..., :3])
+    assert tk.allclose(tk.autograd.grad(S.square().sum(), x)[0], 2 * centred)
+
+
+def test_as_strided_stays_within_what_it_was_given():
+    lent = tk.from_numpy(np.arange(10)[2:6])
+    assert lent.as_strided((2,), (3,), 0).tolist() == [2, 5]
+    for size, stride, offset in [(5, 1, 0), (1, 1, 4), (3, 2**55, 0), (2, 2**62, 0)]:
+        with pytest.raises(tk.TensorkitError, match="would reach|below 2"):
+            lent[1:].as_strided((size,), (stride,), offset)
+    with pytest.raises(tk.TensorkitError, match="another example"):
+        tk.vmap(lambda row: row.as_strided((3,), (1,)))(tk.ones(4, 2))
+    frozen = np.arange(4)
+    frozen.flags.writeable = False
+    with pytest.raises(tk.TensorkitError, match="read-only"):
+        tk.from_numpy(frozen).as_strided((2,), (1,), 1).zero_()
