@@ -10,11 +10,11 @@ from tensorkit._core.results import SignAndLog, FactorAndInfo, InverseAndInfo, Q
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes import markers as _m
 from tensorkit._dtypes.classes import DType, Number, Real, Inexact, Integer, Floating, Complex, Int32, Int64, Float16, BFloat16, Float32, Float64, Complex32, Complex64, Complex128
-from tensorkit._core.stub_support import MYPY, _IS_TY, _Of, _A, _ANumber, _AInexact, _AFloating, _AComplex, _AnyDType, _NotBool, _FloatingOrComplex, _OneAcceptedDTypeForAllOperands
+from tensorkit._core.stub_support import MYPY, _IS_TY, _Of, _ANumber, _AInexact, _AFloating, _AComplex, _AAnyDType, _AnyDType, _NotBool, _FloatingOrComplex, _OneAcceptedDTypeForAllOperands
 
 from tensorkit._errors import LinAlgError as LinAlgError
 
-def diagonal(A: Tensor[_A], *, offset: _int = 0, dim1: _int = -2, dim2: _int = -1) -> Tensor[_A]:
+def diagonal(A: Tensor[_AAnyDType], *, offset: _int = 0, dim1: _int = -2, dim2: _int = -1) -> Tensor[_AAnyDType]:
     """As `diagonal`, but by default of the last two dimensions."""
 if not MYPY and not _IS_TY:
     @overload

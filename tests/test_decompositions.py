@@ -138,7 +138,7 @@ def test_as_strided_stays_within_what_it_was_given():
     lent = tk.from_numpy(np.arange(10)[2:6])
     assert lent.as_strided((2,), (3,), 0).tolist() == [2, 5]
     for size, stride, offset in [(5, 1, 0), (1, 1, 4), (3, 2**55, 0), (2, 2**62, 0)]:
-        with pytest.raises(tk.TensorkitError, match="would reach|below 2"):
+        with pytest.raises(tk.TensorkitError, match=r"would reach|below 2"):
             lent[1:].as_strided((size,), (stride,), offset)
     with pytest.raises(tk.TensorkitError, match="another example"):
         tk.vmap(lambda row: row.as_strided((3,), (1,)))(tk.ones(4, 2))

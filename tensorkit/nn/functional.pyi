@@ -133,6 +133,8 @@ def softmin(input: Tensor[_AFloating], dim: _int | None = None, _stacklevel: _in
 def softmin(input: _Of[DType], dim: _int | None = None, _stacklevel: _int = 3, *, dtype: _AFloating) -> Tensor[_AFloating]: ...
 @overload
 def softmin(input: _Of[DType], dim: _int | None, _stacklevel: _int, dtype: _AFloating) -> Tensor[_AFloating]: ...
+def pad(input: Tensor[_A], pad: Sequence[_int], mode: Literal["constant", "reflect", "replicate", "circular"] = "constant", value: _float | None = None) -> Tensor[_A]:
+    """A copy with elements added at the ends of the last dimensions."""
 def linear(input: Tensor[_ANumber], weight: Tensor[_ANumber], bias: Tensor[_ANumber] | None = None, *, out: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
     """Map the last dimension through a matrix, and add a bias."""
 def bilinear(input1: Tensor[_ANumber], input2: Tensor[_ANumber], weight: Tensor[_ANumber], bias: Tensor[_ANumber] | None = None) -> Tensor[_ANumber]:
@@ -154,8 +156,6 @@ def dropout3d(input: Tensor[_AFloating], p: _float = 0.5, training: _bool = True
     """Zero whole channels of each volume at random, and scale the rest by `1 / (1 - p)`."""
 def gumbel_softmax(logits: Tensor[_AFloating], tau: _float = 1.0, hard: _bool = False, eps: _float = 1e-10, dim: _int = -1) -> Tensor[_AFloating]:
     """Draw a class at random, as a soft one-hot vector through which gradients pass."""
-def pad(input: Tensor[_A], pad: Sequence[_int], mode: Literal["constant", "reflect", "replicate", "circular"] = "constant", value: _float | None = None) -> Tensor[_A]:
-    """A copy with elements added at the ends of the last dimensions."""
 def embedding_bag(input: _Of[Int64 | Int32], weight: Tensor[_AFloating], offsets: Tensor[Int64] | Tensor[Int32] | None = None, max_norm: _float | None = None, norm_type: _float = 2.0, scale_grad_by_freq: _bool = False, mode: Literal["sum", "mean", "max"] = "mean", sparse: _bool = False, per_sample_weights: Tensor[_AFloating] | None = None, include_last_offset: _bool = False, padding_idx: _int | None = None) -> Tensor[_AFloating]:
     """Look up rows of a table, and pool those of each bag. An empty bag gives zeros."""
 def hardtanh(input: Tensor[_ARealNumber], min_val: _float = -1.0, max_val: _float = 1.0, inplace: _bool = False) -> Tensor[_ARealNumber]:

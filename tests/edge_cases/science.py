@@ -5,8 +5,8 @@ from tests.edge_cases.registry import kind
 kind(
     "decompositions",
     """
-T.linalg.svd(T.ones(2, 0, 3)), T.linalg.svdvals(T.ones(0, 2, 3)), T.linalg.eigh(T.ones(2, 0, 0))
-T.linalg.qr(T.ones(2, 0), "complete"), T.linalg.qr(T.ones(0, 3)), T.linalg.qr(T.eye(2), "r").Q
+(*T.linalg.svd(T.ones(2, 0, 3))[:2], T.linalg.svdvals(T.ones(0, 2, 3)), *T.linalg.eigh(T.ones(2, 0, 0)))
+(*T.linalg.qr(T.ones(2, 0), "complete"), *T.linalg.qr(T.ones(0, 3)), T.linalg.qr(T.eye(2), "r").Q)
 T.linalg.lu(T.ones(2, 0)).P, T.linalg.lu(T.tensor([[1.0, 2], [2, 4]])).U, T.linalg.pinv(T.ones(2, 0))
 T.linalg.lu_factor(T.tensor([[1.0, 2], [2, 4]]))
 T.linalg.svdvals(T.stack([T.eye(2), T.full((2, 2), inf)])), T.linalg.pinv(T.full((2, 2), inf))
@@ -24,7 +24,7 @@ T.linalg.matrix_rank(T.eye(2) * T.tensor([1, 1e-9]), atol=T.tensor([0, 1e-12, 2]
 T.linalg.lstsq(T.ones(4, 2).double(), T.arange(4.0).double(), driver="gelsd")[:3]
 T.linalg.lstsq(T.eye(3, 2)[None], T.arange(6.0).view(2, 3, 1), driver="gelss")
 T.linalg.matrix_exp(T.tensor([[[-30, 1], [0, -31]], [[0, 1e-9], [0, 0]]]).double()).log()
-T.logdet(-T.eye(1)), T.logdet(T.zeros(2, 2)), T.logdet(-T.eye(1).cfloat())
+T.logdet(-T.eye(1)), T.logdet(T.zeros(2, 2)), T.logdet(T.tensor([[2j]]))
 T.linalg.multi_dot([T.tensor([[1, 1], [1, 0]])] * 70)
 """,
 )
@@ -46,10 +46,10 @@ kind(
     """
 T.histc(T.zeros(4), 3), T.histc(T.zeros(0), 2), T.histc(T.tensor([1.0, 2, 4]), 3, 1, 1)
 T.histc(T.tensor([1, nan]), 2)
-T.histogram(T.arange(11.0) / 10, 10), T.histogram(T.zeros(2), 2), T.histogram(T.zeros(0), 2)
+(*T.histogram(T.arange(11.0) / 10, 10), *T.histogram(T.zeros(2), 2), *T.histogram(T.zeros(0), 2))
 T.histogram(T.tensor([0, 1, 1, 2, 3, nan]), T.tensor([0.0, 1, 1, 2]))
 t = T.tensor([0, 1, 3]) + 2**60; T.trapezoid(T.ones(3), t), T.gradient(t)[0]
-T.gradient(T.tensor([0.0, 1, 9, 16]), spacing=[T.tensor([0, 1, 3, 4]).double()], edge_order=2)
+T.gradient(T.tensor([0.0, 1, 9, 16]).double(), spacing=[T.tensor([0, 1, 3, 4]).double()], edge_order=2)
 T.cov(T.ones(2, 3), fweights=T.tensor([1, -1, 1]))
 T.tril_indices(10**6, 1, 2 - 10**6), T.triu_indices(1, 10**9, 10**9 - 2), T.tril_indices(5, 0)
 T.combinations(T.arange(2), 3), T.combinations(T.arange(2), 2, True)

@@ -105,7 +105,9 @@ def triu_indices(
 
 @shape_rule(creation_shapes.unravel_index)
 @composite(Rule(d.int64, common=d.Integer), _FUNCTION)
-def unravel_index(indices: Operand, shape: int | Sequence[int] | Size) -> tuple[Tensor[Result], ...]:
+def unravel_index(
+    indices: Operand, shape: int | Sequence[int] | Size
+) -> tuple[Tensor[Result], ...]:
     """The coordinates, a tensor for each dimension, of positions in a flattened tensor.
 
     :param indices: The positions. Those out of range wrap around.

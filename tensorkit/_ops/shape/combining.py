@@ -21,7 +21,7 @@ from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.creation.coordinates import from_host, triangle_places
 from tensorkit._ops.pointwise.arithmetic import mul
 from tensorkit._ops.shape.broadcasting import meshgrid
-from tensorkit._ops.shape.joining import cat, stack
+from tensorkit._ops.shape.joining import stack
 from tensorkit._ops.shape.views import reshape
 from tensorkit._shapes.rules import joining as joining_shapes
 
