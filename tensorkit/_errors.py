@@ -13,7 +13,7 @@ import warnings
 from typing import Self
 
 from tensorkit._pytorch.advice import advice_for
-from tensorkit._pytorch.names import is_listed
+from tensorkit._pytorch.names import NAMES, is_listed
 
 
 class TensorkitError(Exception):
@@ -179,6 +179,8 @@ def missing_attribute(module: str, name: str) -> AttributeError:
     """For `tensorkit`, one of its public modules, or what stands for either as `torch`."""
     path = ".".join(["torch", *module.split(".")[1:], name])
     reason = f". {explanation_of_missing(path)}" if is_listed(path) else ""
+    if not reason and path.rpartition(".")[0] not in NAMES and (advice := advice_for(path)):
+        reason = f". tensorkit has only a part of this module: {advice}"
     return AttributeError(f"module {module!r} has no attribute {name!r}{reason}")
 
 

@@ -26,7 +26,7 @@ class _Missing:
 
 class _Unlisted(type):
     @property
-    def __dict__(cls) -> dict[str, object]:  # type: ignore[override]
+    def __dict__(cls) -> dict[str, object]:  # type: ignore[override, misc]
         return {}  # Which keeps the names out of `dir` and `help`.
 
 

@@ -120,12 +120,10 @@ class _Version(str):
 
         return getattr(numbers(self), name)(numbers(other))
 
-    __lt__, __le__, __gt__, __ge__ = (
-        partialmethod(_compare, "__lt__"),
-        partialmethod(_compare, "__le__"),
-        partialmethod(_compare, "__gt__"),
-        partialmethod(_compare, "__ge__"),
-    )  # type: ignore[assignment]
+    __lt__ = partialmethod(_compare, "__lt__")
+    __le__ = partialmethod(_compare, "__le__")
+    __gt__ = partialmethod(_compare, "__gt__")
+    __ge__ = partialmethod(_compare, "__ge__")
 
 
 _NOTHING, _FALSE = _giving(None), _giving(False)

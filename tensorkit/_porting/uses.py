@@ -136,7 +136,8 @@ class _Reader:
         """The path that a dotted name stands for, and whether it can stand for nothing else."""
         rest = ""
         while isinstance(node, ast.Attribute):
-            node, rest = node.value, f".{node.attr}{rest}"
+            rest = f".{node.attr}{rest}"
+            node = node.value
         if not isinstance(node, ast.Name) or depth > 3:
             return None
         owner = scope.owner_of(node.id)

@@ -72,7 +72,7 @@ _ADVICE = {
     "fill": "use `tk.full_like`",
     "get_device": "use `x.get_device()`",
     "typename": "use `x.type()`",
-    "empty_strided Tensor.new_empty_strided": "use `tk.empty` and `x.as_strided`",
+    "empty_strided Tensor.new_empty_strided": "use `tk.empty` and `x.permute`",
     "cond while_loop": "use Python's `if` and `while`, or `tk.where`",
     "trapz": "use `tk.trapezoid`",
     "chain_matmul": "use `tk.linalg.multi_dot`",

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SCRIPTS = Path(__file__).with_name("scripts")
 
 
@@ -26,6 +28,7 @@ def test_imports_and_switches_even_where_pytorch_is_installed(tmp_path):
     assert outcome == (0, "done\n", "")
 
 
+@pytest.mark.thorough
 def test_threads_and_processes():
     status, output, errors = python("-m", "tensorkit", "run", SCRIPTS / "workers.py")
     assert status == 0, errors

@@ -40,6 +40,7 @@ assert (
 )
 assert "PyTorch has torch.fx, but" in error_of("import torch.fx")
 assert "PyTorch has torch.nn.LazyLinear, but" in error_of("from torch.nn import LazyLinear")
+assert "`tk.compile`" in error_of("torch.jit.load")
 assert "use `tk.arange`" in error_of("torch.range")
 assert error_of("import torch._core").startswith("ModuleNotFoundError")
 assert "train in one process" in error_of("from torch.nn.parallel import DataParallel as D; D(1)")
