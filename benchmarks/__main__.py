@@ -81,10 +81,10 @@ for name in names:
     )
     start = time.perf_counter()
     run = report.gathered(machine, sections[name].measure(settings))
-    if not run["rows"] and not run["gaps"]:
+    if not (run["rows"] or run["gaps"] or run["peaks"]):
         continue
     print(f"{report.text(run)}\n({name} took {time.perf_counter() - start:.0f} s)", flush=True)
-    cases += len(run["rows"]) + len(run["gaps"])
+    cases += len(run["rows"]) + len(run["gaps"]) + len(run["peaks"])
     wrong += [gap["case"] for gap in run["gaps"] if gap["reason"].startswith(report.DIFFERS)]
     if options.save:
         order = [suite for section in sections.values() for suite in section.suites]

@@ -48,3 +48,11 @@ def disagreement(ours: Any, theirs: Any, values: bool = True) -> str | None:
     return (
         f"{wrong.sum()} of {wrong.size} elements, such as {a[wrong][0]:.6g} for {b[wrong][0]:.6g}"
     )
+
+
+def norm_disagreement(ours: Any, theirs: Any, tolerance: float) -> str | None:
+    """The same for one tensor, whose error may be this share of its norm."""
+    if problem := disagreement(ours, theirs, values=False):
+        return problem
+    error, size = np.linalg.norm(_array(ours) - _array(theirs)), np.linalg.norm(_array(theirs))
+    return None if error <= tolerance * size else f"off by {error:.3g} in {size:.3g}"

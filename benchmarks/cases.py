@@ -17,8 +17,6 @@ class Suite(NamedTuple):
     name: str
     shape: tuple[int, ...]
     cases: tuple[Case, ...]
-    # Further operands, by name and shape, of normal values.
-    extras: tuple[tuple[str, tuple[int, ...]], ...] = ()
     uses_blas: bool = False
     peers: tuple[str, ...] = ("torch", "numpy")
 
@@ -99,27 +97,6 @@ _PRODUCTS = (
     Case("bfloat16", "b[:64] @ b", "(b[:64] @ b).astype(b.dtype)"),
 )
 
-# A block of GPT-2 on 4 sequences of 512 tokens, and layers of ResNet-18 on 8 images.
-_LAYER_OPERANDS = (
-    ("w", (3072, 768)),
-    ("bias", (3072,)),
-    *[(name, (4, 12, 512, 64)) for name in "qkv"],
-    ("photos", (8, 3, 224, 224)),
-    ("stem", (64, 3, 7, 7)),
-    ("early", (8, 64, 56, 56)),
-    ("narrow", (64, 64, 3, 3)),
-    ("late", (8, 256, 14, 14)),
-    ("wide", (256, 256, 3, 3)),
-)
-_LAYERS = (
-    Case("linear", "F.linear(x, w, bias)"),
-    Case("attention", "F.scaled_dot_product_attention(q, k, v)"),
-    Case("causal attention", "F.scaled_dot_product_attention(q, k, v, is_causal=True)"),
-    Case("conv2d 7x7, 3 in", "F.conv2d(photos, stem, stride=2, padding=3)"),
-    Case("conv2d 3x3, 64 in", "F.conv2d(early, narrow, padding=1)"),
-    Case("conv2d 3x3, 256 in", "F.conv2d(late, wide, padding=1)"),
-)
-
 SIZE_SUITES = (
     Suite("64K elements", (256, 256), _LARGE, peers=_EAGER_PEERS),
     Suite("4M elements", (2048, 2048), _LARGE, peers=_EAGER_PEERS),
@@ -131,10 +108,7 @@ COMPILED_SUITES = (
     Suite("compiled, 16M", (4096, 4096), _CHAINS, peers=_COMPILED_PEERS),
     Suite("compiled, tall (1M, 4)", (1 << 20, 4), _CHAINS[-3:], peers=_COMPILED_PEERS),
 )
-LAYER_SUITES = (
-    Suite("matrix products", (512, 512), _PRODUCTS, uses_blas=True),
-    Suite("layers", (4, 512, 768), _LAYERS, _LAYER_OPERANDS, uses_blas=True),
-)
+PRODUCT_SUITES = (Suite("matrix products", (512, 512), _PRODUCTS, uses_blas=True),)
 
 CUDA_SUITES = (
     Suite("64M elements", (8192, 8192), _LARGE, peers=_EAGER_PEERS),

@@ -13,7 +13,7 @@ from pathlib import Path
 import tensorkit as tk
 from benchmarks import timing
 from benchmarks.cases import Suite
-from benchmarks.report import Peak, Row
+from benchmarks.report import FIRST_STEP_SUITE, Peak, Row
 from benchmarks.turns import Settings
 
 _TIMED = """
@@ -32,6 +32,7 @@ _FIRST_COMPILED = {
     "Black-Scholes": "T.compile(chains_in(T)['black_scholes'])(x, y, z)",
     "layer norm": "T.compile(chains_in(T)['layer_norm'])(x, x[:1])",
 }
+_PROGRAMS = "import tensorkit; from benchmarks.programs import PROGRAMS"
 _FIRST_EAGER = ("x + x", "x.exp()", "x.sum()", "x.softmax(1)")
 
 
@@ -79,6 +80,13 @@ def time_first_calls(settings: Settings) -> list[Row]:
         turns["no loops"] = partial(_seconds, ours, work, TENSORKIT_JIT="0")
         rows.append(
             Row(suite="first eager call", case=work, seconds=timing.interleaved(turns, rounds))
+        )
+    for name in ("MLP step", "transformer step", "CNN step"):
+        built = f"{_PROGRAMS}; step = PROGRAMS[{name!r}](tensorkit).step"
+        turns = {"tensorkit": partial(_seconds, built, "step()")}
+        turns["later"] = partial(_seconds, f"{built}; [step() for _ in range(12)]", "step()")
+        rows.append(
+            Row(suite=FIRST_STEP_SUITE, case=name, seconds=timing.interleaved(turns, rounds))
         )
     return rows
 

@@ -14,7 +14,7 @@ import tensorkit as tk
 from benchmarks import timing
 from benchmarks.agreement import disagreement
 from benchmarks.op_calls import Bound, Call, calls_of, tensors_in
-from benchmarks.report import DIFFERS, Gap, Row, ops_suite
+from benchmarks.report import DIFFERS, GREEDY, Gap, Peak, Result, Row, ops_suite
 from benchmarks.turns import Settings, time_in_turns, timer
 from tensorkit._dispatch.op import REGISTRY
 from tests.samples import NEEDS_GPU, RANDOM
@@ -80,7 +80,19 @@ def _in_pytorch(call: Call, backward: bool) -> tuple[Bound, Any, range] | None:
     return None
 
 
-def _seconds(call: Call, backward: bool, settings: Settings) -> dict[str, float] | None:
+def _peak_ratio(bound: Bound) -> float:
+    """The most that a call holds at once, over its operands and results."""
+    operands, results = (
+        sum([x.numel() * x.element_size() for x in tensors_in(value)])
+        for value in (list(bound.names.values()), bound.run())
+    )
+    return float((operands + timing.peak_bytes(bound.run)) / max(operands + results, 1))
+
+
+def _seconds(
+    call: Call, backward: bool, settings: Settings
+) -> tuple[dict[str, float], float] | None:
+    """The times, and for a large call its `_peak_ratio`."""
     if not (found := _in_pytorch(call, backward)):
         return None
     theirs, expected, wanted = found
@@ -99,11 +111,12 @@ def _seconds(call: Call, backward: bool, settings: Settings) -> dict[str, float]
         fresh = ("a0", bound.maker("a0")) if is_used_up else None
         timers[name] = timer(bound.statement, bound.names, settings.clock, fresh)
     if not call.is_large:
-        return time_in_turns(timers, settings.rounds, 3e-3 if backward else 1e-3, rest=0)
-    return time_in_turns(timers, settings.rounds, 4e-3, timing.UNTIL_QUIET)
+        return time_in_turns(timers, settings.rounds, 3e-3 if backward else 1e-3, rest=0), 0
+    seconds = time_in_turns(timers, settings.rounds, 4e-3, timing.UNTIL_QUIET)
+    return seconds, _peak_ratio(ours) if tensors_in(list(ours.names.values())) else 0
 
 
-def _op_results(path: str, large: bool, backward: bool, settings: Settings) -> Iterator[Row | Gap]:
+def _op_results(path: str, large: bool, backward: bool, settings: Settings) -> Iterator[Result]:
     suite, is_timed = ops_suite(large, backward), False
     if backward and ((path.endswith("_") and path != "__getitem__") or path == "backward"):
         yield Gap(suite=suite, case=path, reason="it writes in place")
@@ -113,19 +126,21 @@ def _op_results(path: str, large: bool, backward: bool, settings: Settings) -> I
     for call in calls_of(path, large):
         name = call.source.removeprefix("T.") if every_sample else path
         try:
-            seconds = _seconds(call, backward, settings)
+            measured = _seconds(call, backward, settings)
         except _UntimedError as error:
             reason = str(error)
             if not reason.startswith(DIFFERS):
                 continue
             yield Gap(suite=suite, case=name, reason=reason)
         else:
-            if seconds is None:
+            if measured is None:
                 reason = "it has no gradient, or returns its operand"
                 if every_sample:
                     continue
                 break
-            yield Row(suite=suite, case=name, seconds=seconds)
+            yield Row(suite=suite, case=name, seconds=measured[0])
+            if measured[1] > GREEDY:
+                yield Peak(suite=suite, case=name, ratio=measured[1])
         is_timed = True
         if not every_sample:
             break
@@ -133,7 +148,7 @@ def _op_results(path: str, large: bool, backward: bool, settings: Settings) -> I
         yield Gap(suite=suite, case=path, reason=reason)
 
 
-def time_ops(large: bool, backward: bool, settings: Settings) -> Iterator[Row | Gap]:
+def time_ops(large: bool, backward: bool, settings: Settings) -> Iterator[Result]:
     """For each op, the times of its first sample that both libraries run, or why there are none."""
     with warnings.catch_warnings(action="ignore"):
         for path in filter(settings.wants, REGISTRY):

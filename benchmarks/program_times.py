@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 import tensorkit as tk
-from benchmarks.agreement import disagreement
-from benchmarks.programs import PROGRAMS, Program
-from benchmarks.report import DIFFERS, PROGRAMS_SUITE, Gap, Row
+from benchmarks.agreement import disagreement, norm_disagreement
+from benchmarks.programs import Program
+from benchmarks.report import DIFFERS, Gap, Row
 from benchmarks.timing import UNTIL_QUIET
 from benchmarks.turns import Settings, Timer, time_in_turns, timer
 
@@ -21,13 +19,6 @@ _GRADIENT_TOLERANCE = 2e-2
 _TURN_SECONDS = 0.1
 
 
-def _tensor_difference(own: Any, expected: Any) -> str | None:
-    if problem := disagreement(own, expected, values=False):
-        return problem
-    error, size = np.linalg.norm(own.numpy() - expected.numpy()), np.linalg.norm(expected.numpy())
-    return None if error <= _GRADIENT_TOLERANCE * size else f"off by {error:.3g} in {size:.3g}"
-
-
 def difference(ours: Program, theirs: Program) -> str | None:
     """Takes the first steps of two programs, and says how they differ, or None if they agree."""
     for number in range(1, _CHECKED_STEPS + 1):
@@ -35,7 +26,7 @@ def difference(ours: Program, theirs: Program) -> str | None:
             return f"step {number}: {problem}"
         if number == 1:
             for own, expected in zip(ours.checked, theirs.checked, strict=True):
-                if problem := _tensor_difference(own, expected):
+                if problem := norm_disagreement(own, expected, _GRADIENT_TOLERANCE):
                     return f"a gradient or a buffer: {problem}"
     return None
 
@@ -53,12 +44,14 @@ def _timer(program: Program, settings: Settings) -> Timer:
     return seconds
 
 
-def time_programs(settings: Settings) -> Iterator[Row | Gap]:
-    for name in filter(settings.wants, PROGRAMS):
-        ours, theirs = map(PROGRAMS[name], (tk, importlib.import_module("torch")))
+def time_programs(
+    suite: str, programs: Mapping[str, Callable[[Any], Program]], settings: Settings
+) -> Iterator[Row | Gap]:
+    for name in filter(settings.wants, programs):
+        ours, theirs = map(programs[name], (tk, importlib.import_module("torch")))
         if problem := difference(ours, theirs):
-            yield Gap(suite=PROGRAMS_SUITE, case=name, reason=f"{DIFFERS}: {problem}")
+            yield Gap(suite=suite, case=name, reason=f"{DIFFERS}: {problem}")
             continue
         timers = {"tensorkit": _timer(ours, settings), "torch": _timer(theirs, settings)}
         seconds = time_in_turns(timers, settings.rounds, _TURN_SECONDS, UNTIL_QUIET)
-        yield Row(suite=PROGRAMS_SUITE, case=name, seconds=seconds)
+        yield Row(suite=suite, case=name, seconds=seconds)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 PEERS = {
     "torch": "PyTorch",
@@ -20,12 +20,17 @@ PEERS = {
     "numpy": "NumPy",
     "no loops": "loops off",
     "copy": "a copy",
+    "later": "a later step",
 }
 # The reason for a gap starts with this when the result was wrong.
 DIFFERS = "differs from PyTorch"
 # The share of ops above this ratio is reported.
 SLOW = 3
 PROGRAMS_SUITE, GROWTH_SUITE = "whole programs", "growth"
+MODELS_SUITE, FIRST_STEP_SUITE = "models", "first training step"
+MEMORY_SUITES = ("whole process", "program alone")
+# A large op is reported if its peak is over this many times its operands and results.
+GREEDY = 4
 # After a library's name, this marks its time at a tenth of the size.
 TENTH = ", a tenth"
 
@@ -42,6 +47,8 @@ class Peak(TypedDict):
     suite: str
     case: str
     ratio: float
+    # In bytes by library, where the ratio is over PyTorch's.
+    sizes: NotRequired[dict[str, int]]
 
 
 class Gap(TypedDict):
@@ -67,6 +74,10 @@ def ops_suite(large: bool, backward: bool) -> str:
     return f"every op, {'large' if large else 'small'}{', with backward' * backward}"
 
 
+def layers_suite(backward: bool) -> str:
+    return f"layers{', with backward' * backward}"
+
+
 OPS_SUITES = [ops_suite(large, backward) for large in (False, True) for backward in (False, True)]
 
 
@@ -78,7 +89,8 @@ def gathered(machine: str, results: Iterable[Result]) -> Run:
 
 def updated(saved: Run, run: Run, order: Sequence[str]) -> Run:
     """The saved results, with each suite of `run` replaced. Only the suites in `order` stay."""
-    fresh = {row["suite"] for row in run["rows"]} | {gap["suite"] for gap in run["gaps"]}
+    results: list[Result] = [*run["rows"], *run["gaps"], *run["peaks"]]
+    fresh = {result["suite"] for result in results}
 
     def merged(old: list[_Result], new: list[_Result]) -> list[_Result]:
         return [x for name in order for x in (new if name in fresh else old) if x["suite"] == name]

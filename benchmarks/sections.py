@@ -2,12 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from benchmarks import cases, first_calls, growth, jagged, ops, program_times, timing
-from benchmarks.report import GROWTH_SUITE, PROGRAMS_SUITE, Result, Row, ops_suite
+from benchmarks import (
+    cases,
+    first_calls,
+    growth,
+    jagged,
+    layers,
+    memory,
+    ops,
+    program_times,
+    timing,
+)
+from benchmarks.models import MODELS
+from benchmarks.programs import PROGRAMS, Program
+from benchmarks.report import (
+    FIRST_STEP_SUITE,
+    GROWTH_SUITE,
+    MEMORY_SUITES,
+    MODELS_SUITE,
+    PROGRAMS_SUITE,
+    Result,
+    Row,
+    layers_suite,
+    ops_suite,
+)
 from benchmarks.turns import Settings
 
 
@@ -44,6 +66,19 @@ def _of_ops(large: bool, backward: bool) -> Section:
     return Section([ops_suite(large, backward)], measure, 3 if large else 5, takes_cpu_time=True)
 
 
+def _of_programs(
+    suite: str, programs: Mapping[str, Callable[[Any], Program]], rounds: int
+) -> Section:
+    measure = partial(program_times.time_programs, suite, programs)
+    return Section([suite], measure, rounds, takes_cpu_time=True)
+
+
+def _of_layers(backward: bool) -> Section:
+    return Section(
+        [layers_suite(backward)], partial(layers.time_layers, backward), takes_cpu_time=True
+    )
+
+
 def _time_jagged(settings: Settings) -> list[Result]:
     if not settings.wants("jagged"):
         return []
@@ -51,7 +86,11 @@ def _time_jagged(settings: Settings) -> list[Result]:
 
 
 SECTIONS = {
-    "programs": Section([PROGRAMS_SUITE], program_times.time_programs, 9, takes_cpu_time=True),
+    "programs": _of_programs(PROGRAMS_SUITE, PROGRAMS, 9),
+    "models": _of_programs(MODELS_SUITE, MODELS, 5),
+    "memory": Section(MEMORY_SUITES, memory.measure_programs),
+    "layers": _of_layers(backward=False),
+    "layers-backward": _of_layers(backward=True),
     "small": _of_ops(large=False, backward=False),
     "small-backward": _of_ops(large=False, backward=True),
     "large": _of_ops(large=True, backward=False),
@@ -59,11 +98,13 @@ SECTIONS = {
     "growth": Section([GROWTH_SUITE], growth.time_growth, takes_cpu_time=True),
     "sizes": _of_suites(cases.SIZE_SUITES),
     "compiled": _of_suites(cases.COMPILED_SUITES),
-    "layers": _of_suites(cases.LAYER_SUITES),
+    "products": _of_suites(cases.PRODUCT_SUITES),
     "jagged": Section(["jagged"], _time_jagged),
     "import": Section(["import"], first_calls.time_import),
     "first-calls": Section(
-        ["first compiled call", "first eager call"], first_calls.time_first_calls, 3
+        ["first compiled call", "first eager call", FIRST_STEP_SUITE],
+        first_calls.time_first_calls,
+        3,
     ),
 }
 GROUPS = {"ops": ["small", "small-backward", "large", "large-backward"]}

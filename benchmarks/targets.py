@@ -7,7 +7,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from benchmarks.cases import COMPILED_SUITES, SIZE_SUITES
-from benchmarks.report import PROGRAMS_SUITE, SLOW, Row, Run, mean_ratio, ops_suite, ratio
+from benchmarks.models import MODELS
+from benchmarks.report import (
+    MODELS_SUITE,
+    PROGRAMS_SUITE,
+    SLOW,
+    Row,
+    Run,
+    layers_suite,
+    mean_ratio,
+    ops_suite,
+    ratio,
+)
 
 
 class Target(NamedTuple):
@@ -44,12 +55,16 @@ class Target(NamedTuple):
 
 
 TARGETS = (
+    Target(PROGRAMS_SUITE, 0.8, 1.3),
+    *[Target(name, 0.9, suite=MODELS_SUITE) for name in MODELS],
+    *[Target(layers_suite(backward), 0.8, 1.6, 0.05) for backward in (False, True)],
+    Target(ops_suite(large=True, backward=False), 0.7, 2, 0.05),
     Target("MLP step", 0.8, suite=PROGRAMS_SUITE),
     Target("LSTM step", 1.0, suite=PROGRAMS_SUITE),
     Target("second-order step", 0.8, suite=PROGRAMS_SUITE),
     Target("Kalman filter", 0.6, suite=PROGRAMS_SUITE),
     Target(ops_suite(large=False, backward=False), 1.0, SLOW, 0.05),
-    Target(SIZE_SUITES[0].name, 1.25, 2.5),
+    Target(SIZE_SUITES[0].name, 0.8, 2.5),
     *[Target(suite.name, 0.8, 1.5) for suite in SIZE_SUITES[1:]],
     *[
         Target(suite.name, mean, peer=peer)

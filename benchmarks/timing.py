@@ -44,7 +44,7 @@ def operands_of(suite: Suite) -> dict[str, Any]:
     arrays |= {name: np.abs(source) + 0.5 for name, source in zip("pqr", (y, x, z), strict=True)}
     arrays |= {"i": (y * 100).astype(np.int32), "h": x.astype(np.float16)}
     arrays |= {f"{name}64": arrays[name].astype(np.float64) for name in "xypqr"}
-    arrays |= {name: rng.standard_normal(shape, np.float32) for name, shape in suite.extras}
+
     used = {name for case in suite.cases for name in _names_in(case.source + "," + case.numpy)}
     return {name: array for name, array in arrays.items() if name in used or name == "x"}
 

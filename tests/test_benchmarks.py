@@ -8,6 +8,7 @@ import tensorkit as tk
 from benchmarks import growth, programs, report
 from benchmarks.agreement import disagreement
 from benchmarks.large_samples import LARGE_SAMPLES
+from benchmarks.models import MODELS
 from benchmarks.op_calls import Bound, Call, calls_of
 from benchmarks.program_times import difference
 from benchmarks.targets import TARGETS, Target
@@ -95,7 +96,7 @@ def test_a_target_is_missed_by_its_mean_or_by_its_worst_cases():
     assert Target("some", 0.6, 1.5, 0.25).is_met(rows)
     assert not Target("some", 0.6, 1.5).is_met(rows)
     assert not Target("some", 0.4).is_met(rows)
-    assert {x.work for x in TARGETS if x.suite} <= programs.PROGRAMS.keys()
+    assert {x.work for x in TARGETS if x.suite} <= {*programs.PROGRAMS, *MODELS}
 
 
 def test_the_tables_lead_with_programs_and_name_the_worst_op():

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tensorkit._backends.arrays import Array
+from tensorkit._backends.cpu.buffers import allocate
 from tensorkit._backends.cpu.native import NativeKernel
 from tensorkit._backends.devices import CPU
 from tensorkit._backends.layout import broadcast_view, memory_order
@@ -232,7 +233,7 @@ def forward(
 ) -> tuple[Array, Array]:
     """All three have the whole batch shape."""
     result = _laid_like(query, value.shape[-1])
-    statistics = np.empty((*query.shape[:-1], 2), query.dtype)
+    statistics = allocate((*query.shape[:-1], 2), query.dtype)
     arrays = query, key, value, _whole_mask(mask, query, key), result, statistics
     _forward(_nanoseconds(query, value), *arrays, float(scale), is_causal=is_causal)
     return result, statistics

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from tensorkit._backends.arrays import Array
 from tensorkit._backends.cpu.buffers import allocate
 from tensorkit._backends.cpu.native import NativeKernel
@@ -79,7 +77,7 @@ def _backward(
 
 def forward(x: Array, labels: Array, smoothing: float) -> tuple[Array, Array]:
     """The labels are int64, and have been checked."""
-    losses, statistics = np.empty(len(x), x.dtype), np.empty((len(x), 2), x.dtype)
+    losses, statistics = allocate((len(x),), x.dtype), allocate((len(x), 2), x.dtype)
     arrays = with_contiguous_rows(x), labels, losses, statistics
     _forward(x.size / 2 + 30 * len(x), *arrays, float(smoothing) if smoothing else None)
     return losses, statistics

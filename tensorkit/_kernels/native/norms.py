@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from tensorkit._codegen.llvm.writer import Writer
 
 
+_WIDE = np.dtype(np.float64)
+
+
 def _wide(x: Expr) -> Expr:
     return e.cast(x, d.float64)
 
@@ -101,6 +104,9 @@ def _rows_backward(
     """`partials` has the gradients of the weight and the bias from each band of rows, padded."""
     rows, length = x.shape
     for task in k.tasks(k.ceil_divide(rows, band)):
+        if partials is not None:
+            for start in k.range(0, 2 * partials.shape[2], k.width(x.dtype)):
+                partials.at(task)[k.lanes(start, k.width(x.dtype))] = 0
         for row in k.range(task * band, e.minimum(task * band + band, rows)):
             _row_backward(
                 k,
@@ -152,7 +158,7 @@ def rows_forward(
     x: Array, weight: Array | None, bias: Array | None, eps: float, is_centred: bool
 ) -> tuple[Array, Array]:
     """Of a matrix. The second result has each row's mean and scale."""
-    y, statistics = allocate(x.shape, x.dtype, [x]), np.empty((len(x), 2), x.dtype)
+    y, statistics = allocate(x.shape, x.dtype, [x]), allocate((len(x), 2), x.dtype)
     given = [None if array is None else with_contiguous_rows(array) for array in (x, weight, bias)]
     _rows_forward(
         x.size / 3 + 30 * len(x), *given, y, statistics, float(eps), is_centred=is_centred
@@ -173,7 +179,7 @@ def rows_backward(
     (rows, length), by_x = x.shape, allocate(x.shape, x.dtype, [x, grad])
     band, partials = min(max(rows // 32, 8), 256), None
     if any(wanted[1:]):
-        partials = np.zeros((-(-rows // band), 2, -(-length // 16) * 16), x.dtype)
+        partials = allocate((-(-rows // band), 2, -(-length // 16) * 16), x.dtype)
     grad, x = with_contiguous_rows(grad), with_contiguous_rows(x)
     arrays = grad, statistics, x, None if weight is None else with_contiguous_rows(weight), by_x
     _rows_backward(x.size / 2 + 30 * rows, *arrays, partials, band, is_centred=is_centred)
@@ -272,7 +278,7 @@ def groups_forward(
     `weight` and `bias` have three dimensions, which broadcast, and the last of which is 1.
     """
     x = with_contiguous_rows(x)
-    y, statistics = _like(x), np.empty((*x.shape[:2], 2))
+    y, statistics = _like(x), allocate((*x.shape[:2], 2), _WIDE)
     affine = _for_each_run(weight, x), _for_each_run(bias, x)
     _groups_forward(x.size / 3, x, *affine, y, statistics, float(eps))
     return y, statistics
@@ -288,7 +294,7 @@ def groups_backward(
     eps: float,
 ) -> tuple[Array, ...]:
     grad, x = with_contiguous_rows(grad), with_contiguous_rows(x)
-    by_x, partials = _like(x), np.empty((2, *x.shape[:3], 1))
+    by_x, partials = _like(x), allocate((2, *x.shape[:3], 1), _WIDE)
     arrays = grad, statistics, x, _for_each_run(weight, x), by_x, partials
     _groups_backward(x.size / 2, *arrays, float(eps))
     grads = [by_x] * wanted[0]

@@ -23,6 +23,7 @@ from tensorkit._kernels.native.staging import (
     staged_copy,
     staging_for,
 )
+from tensorkit._kernels.native.sums import with_contiguous_rows
 from tensorkit._kernels.native.windows import copy_run
 from tensorkit._kernels.sliding import Windows
 
@@ -171,7 +172,7 @@ def pool(
     dtype = np.dtype(np.int64) if kind == "where" and grad is None else array.dtype
     result = allocate((planes, math.prod(sides)), dtype)
     places = _places(lengths, windows)[0] if kind == "where" else None
-    grad = None if grad is None else np.require(grad, requirements="A").reshape(planes, -1)
+    grad = None if grad is None else with_contiguous_rows(grad).reshape(planes, -1)
     _pool(array.size, image, *staging[:7], windows[-1].number, places, grad, result, kind=kind)
     return result.reshape(*leading, *sides)
 

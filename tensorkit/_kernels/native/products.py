@@ -16,6 +16,7 @@ from tensorkit._codegen import expressions as e
 from tensorkit._codegen.expressions import Expr
 from tensorkit._kernels.native import gemm
 from tensorkit._kernels.native.gemm import Matrix, matrix_at
+from tensorkit._kernels.native.sums import with_contiguous_rows
 
 if TYPE_CHECKING:
     from tensorkit._codegen.llvm.pointers import Strided
@@ -29,6 +30,8 @@ _STRIP = 1024
 _TINY = 4
 # A result of up to this many elements is too small to share, so a long depth is cut into parts.
 _SMALL_RESULT, _PART, _MOST_PARTS = 64 * 64, 2048, 256
+
+_NO_BIAS = {char: np.zeros(1, char) for char in "fd"}
 
 
 @NativeKernel
@@ -191,9 +194,9 @@ def product(a: Array, b: Array, shape: tuple[int, ...], bias: Array | None = Non
     if is_turned:
         a, b, target, rows, columns = b.mT, a.mT, target.mT, columns, rows
     is_fused = bias is not None and parts == 1 and not is_turned
-    row = np.ascontiguousarray(bias) if is_fused else np.zeros(1, dtype)
+    row = with_contiguous_rows(bias) if is_fused else _NO_BIAS[dtype.char]
     if rows <= _FEW and (depth >= 64 or rows == 1 or is_turned) and _lies_along(b.mT):
-        a = a if _lies_along(a) else np.ascontiguousarray(a)
+        a = a if _lies_along(a) else a.copy(order="C")
         few = 1 if rows == 1 else 3
         _by_dots(nanoseconds, a, b, row, target, deep, few=few, many=4 if columns > 1 else 1)
     elif rows <= _FEWEST and _lies_along(b):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from tensorkit._backends.arrays import Array
 from tensorkit._codegen import expressions as e
 from tensorkit._codegen.expressions import Expr
@@ -48,4 +46,4 @@ def dot(k: Writer, a: Pointer, b: Pointer, length: Expr) -> Expr:
 def with_contiguous_rows(array: Array) -> Array:
     """Itself if its last dimension has no gaps, and otherwise a copy."""
     is_fit = array.strides[-1] == array.itemsize and array.flags.aligned
-    return array if is_fit else np.array(array, order="C")
+    return array if is_fit else array.copy(order="C")
