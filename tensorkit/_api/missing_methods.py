@@ -25,8 +25,8 @@ class _Missing:
 
 
 class _Unlisted(type):
-    @property
-    def __dict__(cls) -> dict[str, object]:  # type: ignore[override, misc]
+    @property  # type: ignore[misc]
+    def __dict__(cls) -> dict[str, object]:  # type: ignore[override]
         return {}  # Which keeps the names out of `dir` and `help`.
 
 
