@@ -110,6 +110,7 @@ def test_copies():
         ("asarray([1], copy=False)", "cannot share the memory of a list"),
         ("asarray(x, dtype=xp.int8, copy=False)", "cannot change the dtype"),
         ("reshape(x.T, (6,), copy=False)", "needs a copy"),
+        ("take(x, x[0] / 2, axis=0)", "needs an integer tensor"),
         ("squeeze(x, 0)", "needs axes of length 1"),
         ("cumulative_sum(x)", "needs an axis"),
         ("vecdot(x, x[:, :1])", "vectors of one length"),
@@ -118,7 +119,7 @@ def test_copies():
     ],
 )
 def test_refusals(call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(tk.TensorkitError, match=message):
         eval(f"xp.{call}", {"xp": array_api, "x": tk.ones(2, 3)})
 
 

@@ -31,7 +31,6 @@ from tensorkit.distributions import (
     register_kl,
 )
 from tensorkit.distributions.utils import broadcast_all
-from tools.docs.reference import items
 
 COUNT = 4000
 SPREAD = [[2.0, 0.6], [0.6, 1.0]]
@@ -123,6 +122,7 @@ def test_a_gamma_draw_keeps_its_quantile(concentration):
     np.testing.assert_allclose(leaf.grad, (above - below) / (2 * step), 1e-5)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", [x for x in EVERY if EVERY[x](tk.ones(2)).has_rsample])
 def test_draws_have_the_gradient_of_the_moments(name):
     leaf, weights = double([0.4, 0.7]), tk.tensor([1.0, 3.0])
@@ -163,6 +163,7 @@ def test_seeds_shapes_dtypes_and_copies(name, device):
         assert repr(pickle.loads(pickle.dumps(d))) == repr(d)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", EVERY)
 def test_log_prob_under_transforms(name):
     rows = tk.tensor([[0.4, 0.7], [0.3, 0.2]])
@@ -178,6 +179,7 @@ def test_log_prob_under_transforms(name):
         tk.vmap(log_prob)(tk.tensor([[0.4, 0.7], [math.nan, 0.2]]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", EVERY)
 def test_draws_under_vmap(name):
     def total(row):
@@ -234,7 +236,10 @@ def test_checks_name_the_cause_and_can_be_turned_off(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "path", [x.path for x in items() if x.path.startswith(("distributions", "array_api"))]
+    "path",
+    [f"distributions.{name}" for name in tk.distributions.__all__ if name != "utils"]
+    + [f"distributions.utils.{name}" for name in tk.distributions.utils.__all__]
+    + ["array_api", "array_api.fft", "array_api.linalg", "array_api.special"],
 )
 def test_the_example(path):
     docstring = attrgetter(path)(tk).__doc__

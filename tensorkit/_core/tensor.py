@@ -464,7 +464,7 @@ class Tensor(TensorOf[AnyD], Copyable, Storage):
             raise ArgumentValueError(complaint, "the array API")
         return import_module("tensorkit.array_api")  # It stands on every layer.
 
-    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor[D]:
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Tensor[AnyD]:
         """The array API's spelling of :func:`to` for a device.
 
         >>> tk.ones(1).to_device("cpu")

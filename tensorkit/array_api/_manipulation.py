@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import tensorkit as tk
 from tensorkit import Integer, Tensor, TensorOf
-from tensorkit._errors import ArgumentValueError, OpError, OutOfRangeError
+from tensorkit._errors import ArgumentValueError, DTypeError, OpError, OutOfRangeError
 from tensorkit.array_api._types import AnyTensor, Axes, D, Shape
 
 
@@ -19,6 +19,14 @@ def _from_front(axis: int, ndim: int, subject: str) -> int:
     if not -ndim <= axis < ndim:
         raise OutOfRangeError(f"needs an axis from {-ndim} to {ndim - 1}, got {axis}", subject)
     return axis % ndim
+
+
+def _as_long(indices: TensorOf[Integer], subject: str) -> Tensor[tk.Int64]:
+    """The standard allows any integer dtype, where the ops want int64."""
+    given: Tensor[Any] = tk.as_tensor(indices)
+    if given.numel() and (given.is_floating_point() or given.is_complex()):
+        raise DTypeError(f"needs an integer tensor, got {given.dtype}", subject)
+    return given.long()
 
 
 def only_axis(x: AnyTensor, axis: int | None, subject: str) -> int:
@@ -114,7 +122,8 @@ def repeat(
     x: Tensor[D], repeats: int | TensorOf[Integer], /, *, axis: int | None = None
 ) -> Tensor[D]:
     """Each position repeated, with its copies next to it."""
-    return x.repeat_interleave(repeats.long() if isinstance(repeats, TensorOf) else repeats, axis)
+    counts = _as_long(repeats, "repeat") if isinstance(repeats, TensorOf) else repeats
+    return x.repeat_interleave(counts, axis)
 
 
 def reshape(x: Tensor[D], /, shape: Shape, *, copy: bool | None = None) -> Tensor[D]:
@@ -143,7 +152,7 @@ def tile(x: Tensor[D], repetitions: tuple[int, ...], /) -> Tensor[D]:
 
 def take(x: Tensor[D], indices: TensorOf[Integer], /, *, axis: int | None = None) -> Tensor[D]:
     """The given positions along an axis. Negative ones count from the end."""
-    positions = tk.as_tensor(indices, tk.int64, x.device)
+    positions = _as_long(indices, "take").to(x.device)
     index: list[slice | Tensor[tk.Int64]] = [slice(None)] * only_axis(x, axis, "take")
     taken = x[(*index, positions)]
     return taken if positions.ndim else taken.clone()
@@ -151,6 +160,7 @@ def take(x: Tensor[D], indices: TensorOf[Integer], /, *, axis: int | None = None
 
 def take_along_axis(x: Tensor[D], indices: TensorOf[Integer], /, *, axis: int = -1) -> Tensor[D]:
     """From each lane along an axis, the positions in that lane of `indices`."""
-    positions, length = indices.long(), x.shape[_from_front(axis, x.ndim, "take_along_axis")]
+    positions = _as_long(indices, "take_along_axis")
+    length = x.shape[_from_front(axis, x.ndim, "take_along_axis")]
     is_from_end = (positions < 0) & (positions >= -length)
     return x.take_along_dim(positions.where(~is_from_end, positions + length), axis)

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, NamedTuple
 import tensorkit as tk
 from tensorkit import Int64, Integer, Tensor, TensorOf
 from tensorkit._errors import ArgumentValueError
+from tensorkit.array_api._manipulation import take
 from tensorkit.array_api._types import AnyTensor, D
 
 
@@ -42,7 +43,7 @@ def searchsorted(
     sorter: TensorOf[Integer] | None = None,
 ) -> Tensor[Int64]:
     """Where each value of `x2` would go in the sorted vector `x1`."""
-    return tk.searchsorted(x1 if sorter is None else x1[sorter.long()], x2, side=side)
+    return tk.searchsorted(x1 if sorter is None else take(x1, sorter), x2, side=side)
 
 
 class UniqueAll(NamedTuple, Generic[D]):

@@ -121,7 +121,7 @@ class Categorical(Distribution[F, Int64]):
         return tk.multinomial(rows, math.prod(sample_shape), True).T.contiguous().view(shape)
 
     def log_prob(self, value: TensorOf[Exact | Floating]) -> Tensor[F]:
-        places = self._checked(value).long().unsqueeze(-1)
+        places = tk.as_tensor(self._checked(value), tk.int64).unsqueeze(-1)
         found = on_rows(
             lambda logits, rows: logits.unsqueeze(-1).gather(-2, rows), self.logits, 1, places
         )
