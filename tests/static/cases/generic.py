@@ -281,9 +281,7 @@ def out_of_bounds() -> None:
 def too_few(a: Tensor[Promoted[Float32]]) -> None: ...  # error: takes 2 type argument(s), got 1
 
 
-def not_a_dtype(
-    a: Tensor[FloatPromoted[int]],
-) -> None: ...  # error: must be a subtype of "AnyDType"
+def not_a_dtype(a: Tensor[FloatPromoted[int]]) -> None: ...  # error: a subtype of "AnyDType"
 
 
 @tk.compile
