@@ -44,6 +44,14 @@ def test_convolutions(seeds):
         compare(partial(spread, **options), image, draw((groups * channels, filters, *size)))
 
 
+@pytest.mark.parametrize("specials", [0, 6])
+def test_wide_3_by_3_convolutions(specials):
+    draw = partial(random_tensor, np.random.default_rng(specials))
+    for sides, padding, filters in [((14, 14), 1, 24), ((11, 41), 0, 25), ((9, 10), (3, 2), 100)]:
+        image, weight = draw((3, 27, *sides), specials=specials), draw((filters, 27, 3, 3))
+        compare(partial(F.conv2d, padding=padding), image, weight, draw((filters,)))
+
+
 def test_a_convolution_with_several_blocks_of_everything():
     draw = partial(random_tensor, np.random.default_rng(0))
     compare(partial(F.conv2d, padding=1), draw((2, 30, 5, 5)), draw((400, 30, 3, 3)))

@@ -116,6 +116,12 @@ class Writer:
             vector = e.combine_pair(kind, a, b) if isinstance(kind, str) else kind(a, b)
         return self.lane(vector, 0)
 
+    def any(self, flags: Expr) -> Expr:
+        """Whether any lane of a vector of bools is true."""
+        let, width = self.function.let, width_of(flags)
+        bits = let(f"bitcast {self.scope.typed(flags, width)} to i{width}")
+        return self.scope.held(let(f"icmp ne i{width} {bits}, 0"), d.bool_)
+
     def transpose(self, rows: Sequence[Expr]) -> list[Expr]:
         """Of as many vectors as each has lanes."""
         rows, width, step = list(rows), len(rows), len(rows) // 2

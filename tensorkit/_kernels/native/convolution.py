@@ -23,7 +23,7 @@ from tensorkit._backends.layout import row_major
 from tensorkit._codegen import expressions as e
 from tensorkit._codegen.expressions import Expr
 from tensorkit._dtypes import classes as d
-from tensorkit._kernels.native import gemm
+from tensorkit._kernels.native import gemm, winograd
 from tensorkit._kernels.native.gemm import Matrix
 from tensorkit._kernels.native.staging import Side, is_compact, offsets
 from tensorkit._kernels.native.windows import Grid, Source, even_part, grid_of
@@ -228,6 +228,9 @@ def forward(
     image: Array, weight: Array, bias: Array | None, windows: Sequence[Windows], groups: int
 ) -> Array:
     result = allocate((len(image), len(weight), *[x.number for x in windows]), image.dtype)
+    if winograd.suits(result.shape, weight, windows, groups):
+        winograd.convolve(image, weight, bias, [x.before for x in windows], result)
+        return result
     filters = row_major(weight).reshape(groups, len(weight) // groups, -1)
     _convolve(Source(image, sides_of(windows)).arguments(weight.shape[1]), result, filters, bias)
     return result
@@ -302,6 +305,10 @@ def backward_input(
 ) -> Array:
     each, channels = len(weight) // groups, weight.shape[1]
     result = allocate((len(image), groups * channels, *size), image.dtype)
+    if winograd.suits(result.shape, weight, windows, groups):
+        flipped = weight.swapaxes(0, 1)[:, :, ::-1, ::-1]
+        winograd.convolve(image, flipped, None, [2 - x.before for x in windows], result)
+        return result
     filters = row_major(weight).reshape(groups, each, channels, -1)
     sides, phases = _phases(tuple(size), tuple(windows))
     source = Source(image, sides)

@@ -86,6 +86,8 @@ def adaptive_averages(input: Operand, output_size: object, sides: int) -> Operan
     if 0 in sizes or not input.numel():
         return _nothing_pooled(input, sizes)
     passes, result = enumerate(sizes, input.ndim - sides), to_opmath(input)
+    if set(sizes) == {1}:
+        return to_dtype(result.mean(tuple(range(-sides, 0)), keepdim=True), input.dtype)
     # With the sides that grow last, nothing on the way is larger than the input or the result.
     for axis, number in sorted(passes, key=lambda each: each[1] > input.shape[each[0]]):
         result = _adaptive_average(result, axis, number)
