@@ -11,6 +11,7 @@ from tensorkit._dispatch.plans import cache, launch
 from tensorkit._kernels import elementwise, lanes
 from tests import stand_in
 from tests.inputs import DTYPES
+from tests.static import checkers
 
 
 class Place(NamedTuple):
@@ -74,6 +75,12 @@ def vector_bytes(request, monkeypatch):
         pytest.skip("native kernels are off")
     monkeypatch.setattr(native, "register_bytes", lambda: request.param)
     return request.param
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _mypy_shares_its_reading(tmp_path_factory, request):
+    home = tmp_path_factory.getbasetemp()
+    checkers.seeds = home.parent if hasattr(request.config, "workerinput") else home
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,10 @@
 """Runs the four type checkers on files, as a user would, and collects their errors by line."""
 
+import fcntl
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -13,7 +15,33 @@ CASES = Path(__file__).with_name("cases")
 CHECKERS = ("mypy", "pyright", "ty", "pyrefly")
 
 
+# Where this run of the tests keeps mypy's caches of the library. `conftest.py` sets it.
+seeds = None
+_SEEDED = ("[mypy]\nstrict = True\nplugins = tensorkit.mypy\n", None)
+
+
+def _seed_cache(folder):
+    """Start mypy with tensorkit read, which takes most of a short run."""
+    ini = (folder / "mypy.ini").read_text() if (folder / "mypy.ini").exists() else None
+    if seeds is None or ini not in _SEEDED or (folder / ".mypy_cache").exists():
+        return
+    home = seeds / f"mypy-seed-{_SEEDED.index(ini)}"
+    home.mkdir(exist_ok=True)
+    with (home / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (home / ".mypy_cache").exists():
+            (home / "mypy.ini").write_text(ini or "[mypy]\nstrict = True\n")
+            _run(home, "mypy", "-c", "import tensorkit")
+    shutil.copytree(home / ".mypy_cache", folder / ".mypy_cache")
+
+
 def run(folder, module, *arguments):
+    if module == "mypy":
+        _seed_cache(folder)
+    return _run(folder, module, *arguments)
+
+
+def _run(folder, module, *arguments):
     # To mypy, what is on PYTHONPATH is an installed package.
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"}
     command = [sys.executable, "-m", module, *map(str, arguments)]

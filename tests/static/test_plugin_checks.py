@@ -63,15 +63,10 @@ def errors_of(output):
     return by_line(parsed(output))
 
 
-@pytest.fixture(scope="module")
-def cache(tmp_path_factory):
-    return tmp_path_factory.mktemp("cache")
-
-
 @pytest.fixture
-def check(tmp_path, cache):
+def check(tmp_path):
     configure_mypy(tmp_path, "tensorkit.mypy")
-    return lambda *options: run(tmp_path, "mypy", "--cache-dir", cache, *options, ".")
+    return lambda *options: run(tmp_path, "mypy", *options, ".")
 
 
 @pytest.mark.parametrize("options", [(), pytest.param(("-n", 2), marks=pytest.mark.thorough)])
