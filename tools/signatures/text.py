@@ -24,6 +24,7 @@ _DECLARED_TYPES = {
     "float | Tensor[Floating]": "float | _Of[Floating]",
     "Tensor[Bool]": "_Of[Bool]",
     "IntegerTensor": "_Of[Integer]",
+    "IntegerTensor | Sequence[int]": "_Of[Integer] | Sequence[int]",
     "Tensor[Int64] | Tensor[Int32]": "_Of[Int64 | Int32]",
     "Sequence[Tensor]": "Sequence[_Of[DType]]",
     "Tensor[Any] | Scalar": "_Of[DType] | _AnyNumber",
