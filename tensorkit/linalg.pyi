@@ -240,9 +240,9 @@ def svdvals(A: _Of[Float32 | Complex64], *, driver: Literal["gesvd", "gesvdj", "
 def svdvals(A: _Of[Float64 | Complex128], *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: Tensor[Float64] | None = None) -> Tensor[Float64]: ...
 @overload
 def svdvals(A: Tensor[_AInexact], *, driver: Literal["gesvd", "gesvdj", "gesvda"] | None = None, out: Tensor[_m.floating.ComplexToReal[_AInexact]] | None = None) -> Tensor[_m.floating.ComplexToReal[_AInexact]]: ...
-def matrix_rank(input: _Of[Inexact], tol: _float | Tensor[Real] | None = None, hermitian: _bool = False, *, atol: _float | Tensor[Real] | None = None, rtol: _float | Tensor[Real] | None = None, out: Tensor[Int64] | None = None) -> Tensor[Int64]:
+def matrix_rank(input: _Of[Inexact], tol: _float | _Of[Real] | None = None, hermitian: _bool = False, *, atol: _float | _Of[Real] | None = None, rtol: _float | _Of[Real] | None = None, out: Tensor[Int64] | None = None) -> Tensor[Int64]:
     """The number of singular values that are above the tolerances."""
-def pinv(input: Tensor[_AInexact], rcond: _float | Tensor[Real] | None = None, hermitian: _bool = False, *, atol: _float | Tensor[Real] | None = None, rtol: _float | Tensor[Real] | None = None, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
+def pinv(input: Tensor[_AInexact], rcond: _float | _Of[Real] | None = None, hermitian: _bool = False, *, atol: _float | _Of[Real] | None = None, rtol: _float | _Of[Real] | None = None, out: Tensor[_AInexact] | None = None) -> Tensor[_AInexact]:
     """The Moore-Penrose inverse, which takes singular values within the tolerances as 0."""
 @overload
 def lstsq(input: Tensor[_OneAcceptedDTypeForAllOperands], b: _Of[DType], rcond: _float | None = None, *, driver: Literal["gels", "gelsy", "gelsd", "gelss"] | None = None, out: tuple[Tensor[Any], Tensor[Any], Tensor[Int64], Tensor[Any]] | None = None) -> LeastSquares[Any, Any]:

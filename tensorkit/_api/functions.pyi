@@ -5392,11 +5392,23 @@ def lerp(input: Tensor[_AInexact], end: Tensor[_AInexact], weight: _Fraction, *,
 def lerp(input: Tensor[_AInexact], end: Tensor[_AInexact], weight: Tensor[_AInexact], *, out: Tensor[_AInexact]) -> Tensor[_AInexact]: ...
 if not MYPY and not _IS_TY:
     @overload
-    def block_diag(*tensors: Sequence[_Bare] | _With[_Bare, _Of[DType]]) -> Tensor[Any]:
+    def block_diag(item: _Bare, /, *tensors: _Of[DType]) -> Tensor[Any]:
         """A matrix with these blocks along its diagonal, and zeros elsewhere."""
 if not MYPY and not _IS_TY:
     @overload
-    def block_diag(tensors: Sequence[Sequence[_Bare] | _With[_Bare, _Of[DType]]], /) -> Tensor[Any]:
+    def block_diag(item0: _Of[DType], item: _Bare, /, *tensors: _Of[DType]) -> Tensor[Any]:
+        """A matrix with these blocks along its diagonal, and zeros elsewhere."""
+if not MYPY and not _IS_TY:
+    @overload
+    def block_diag(item0: _Of[DType], item1: _Of[DType], item: _Bare, /, *tensors: _Of[DType]) -> Tensor[Any]:
+        """A matrix with these blocks along its diagonal, and zeros elsewhere."""
+if not MYPY and not _IS_TY:
+    @overload
+    def block_diag(item0: _Of[DType], item1: _Of[DType], item2: _Of[DType], item: _Bare, /, *tensors: _Of[DType]) -> Tensor[Any]:
+        """A matrix with these blocks along its diagonal, and zeros elsewhere."""
+if not MYPY and not _IS_TY:
+    @overload
+    def block_diag(tensors: Sequence[_Bare] | _With[_Bare, _Of[DType]], /) -> Tensor[Any]:
         """A matrix with these blocks along its diagonal, and zeros elsewhere."""
 @overload
 def block_diag(*tensors: Tensor[_A]) -> Tensor[_A]:

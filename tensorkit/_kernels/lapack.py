@@ -139,7 +139,7 @@ def _on_finite(
         return _iterate(routine, a)
     if refuses is not None:
         refuse_any(refuses(a).any(axis=(-2, -1)), _NOT_FINITE)
-    is_finite = np.isfinite(a).all(axis=(-2, -1), keepdims=True)
+    is_finite: Array = np.isfinite(a).all(axis=(-2, -1), keepdims=True)
     return tuple(
         np.where(is_finite if part.ndim == a.ndim else is_finite[..., 0], part, np.nan)
         for part in _iterate(routine, np.where(is_finite, a, 0))

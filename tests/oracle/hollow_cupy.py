@@ -77,4 +77,4 @@ def install(compiles=False):
     # These libraries need a GPU, so a call that gets as far as one raises ImportError.
     for name in ("cublas", "cusolver"):
         sys.modules[f"cupy_backends.cuda.libs.{name}"] = None
-    sys.modules["cupy.cuda.cufft"] = None
+    sys.modules["cupy.cuda.cufft"] = sys.modules["cupyx.scipy.linalg"] = None

@@ -69,7 +69,7 @@ _OWN_RULE_FOR_OUT = """
     abs all any max min clamp clamp_min clamp_max lerp ldexp logsumexp std var mean
     full linspace logspace fft.ifft fft.irfft fft.irfft2 bernoulli normal
     fft.hfft fft.ihfft fft.irfftn cholesky_inverse cholesky_solve matrix_power linalg.matrix_power
-    linalg.cond linalg.eig linalg.eigvals linalg.lstsq linalg.matrix_rank linalg.pinv
+    inner linalg.cond linalg.eig linalg.eigvals linalg.lstsq linalg.matrix_rank linalg.pinv
 """
 _OUT_DTYPES = ("bool", "uint8", "int64", "float16", "float64", "complex128")
 

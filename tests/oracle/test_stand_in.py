@@ -21,6 +21,12 @@ cupy = pytest.importorskip("cupy")
 _STUBS = Path(__file__).parents[2] / "stubs"
 
 
+@pytest.fixture(autouse=True)
+def _without_cublas(monkeypatch):
+    """`cupyx.scipy.linalg` loads it on import, and its signatures do not need it."""
+    monkeypatch.setitem(vars(cupy.cuda), "cublas", SimpleNamespace())
+
+
 def _parameters(function, owner=None):
     """The names of a function's parameters. Cython leaves some only in a docstring."""
     try:

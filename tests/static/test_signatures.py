@@ -76,6 +76,6 @@ def test_cases(tmp_path, checker):
         "gradients training jagged on_dask compiled unknown narrowing families subclasses habits"
         " storage"
     )
-    for name in [*names.split(), "scientific", "modules"]:
+    for name in [*names.split(), "scientific", "decompositions", "modules"]:
         shutil.copy(CASES / f"{name}.py", tmp_path)
     assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []

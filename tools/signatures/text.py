@@ -21,6 +21,7 @@ _DECLARED_TYPES = {
     "Tensor[Any]": "_Of[DType]",
     "Tensor | Scalar": "_Of[DType] | _AnyNumber",
     "float | Tensor[Real]": "float | _Of[Real]",
+    "float | Tensor[Real] | None": "float | _Of[Real] | None",
     "float | Tensor[Floating]": "float | _Of[Floating]",
     "Tensor[Bool]": "_Of[Bool]",
     "IntegerTensor": "_Of[Integer]",
@@ -81,6 +82,12 @@ def _parameter_lists(entry: Entry, overload: Overload) -> Iterator[list[str]]:
         return
     if positional and positional[-1].declared == "Spread":
         name, _, item = fields[-1].partition(": ")
+        if "_With[_Bare" in item:  # A tensor of unknown dtype among the first few.
+            for place in range(4):
+                before = [f"item{number}: _Of[DType]" for number in range(place)]
+                yield [*head, *before, "item: _Bare", "/", f"*{name}: _Of[DType]", *keywords]
+            yield [*head, fields[-1], "/", *star, *keywords]
+            return
         yield [*head, *fields[:-1], f"*{name}: {item}", *keywords]
         yield [*head, *fields[:-1], f"{name}: Sequence[{item}]", "/", *star, *keywords]
         return

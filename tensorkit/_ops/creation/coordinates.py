@@ -20,7 +20,6 @@ from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_ints
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
-from tensorkit._dtypes.limits import iinfo
 from tensorkit._dtypes.rule import Rule
 from tensorkit._errors import ArgumentValueError
 from tensorkit._shapes.rules import creation as creation_shapes
@@ -52,7 +51,7 @@ def _triangle(
     row: int, col: int, offset: int, upper: bool, dtype: DType | None, device: DeviceLike | None
 ) -> Tensor[Any]:
     dtype = dtype or d.int64
-    if not 0 <= min(row, col) <= max(row, col) <= min(iinfo(dtype).max, 2**59):
+    if not 0 <= min(row, col) <= max(row, col) <= (2**31 if dtype is d.int32 else 2**59):
         raise ArgumentValueError(f"cannot count {row} rows and {col} columns in {dtype._name}")
     return from_host(cast(triangle_places(row, col, offset, upper), storage_of(dtype)), device)
 

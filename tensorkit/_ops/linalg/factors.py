@@ -17,7 +17,7 @@ from tensorkit._errors import OpError, UnsupportedError
 from tensorkit._kernels import elimination, lapack
 from tensorkit._ops.creation.basics import contiguous
 from tensorkit._ops.creation.conversion import to
-from tensorkit._ops.creation.ranges import arange
+from tensorkit._ops.creation.factories import positions
 from tensorkit._ops.linalg.products import shapes_of
 from tensorkit._ops.linalg.stacks import (
     LINALG,
@@ -106,13 +106,9 @@ def _rows_at(matrices: Operand, order: Operand) -> Operand:
     return matrices.expand(shape).gather(-2, order.unsqueeze(-1).expand(shape))
 
 
-def _places(count: int, beside: Operand) -> Operand:
-    return arange(count, dtype=d.int64, device=beside.device)
-
-
 def _triangles(packed: Operand) -> tuple[Operand, Operand]:
     rows, count = packed.shape[-2], min(packed.shape[-2:])
-    is_diagonal = _places(rows, packed)[:, None] == _places(count, packed)
+    is_diagonal = positions(rows, packed.device)[:, None] == positions(count, packed.device)
     return packed[..., :count].tril().masked_fill(is_diagonal, 1), packed[..., :count, :].triu()
 
 
@@ -159,7 +155,7 @@ def lu(A: Operand, *, pivot: bool = True) -> PLU[Result]:
     if not pivot:
         return PLU(A.new_empty(0), lower, upper)
     order = _row_order(pivots, A.shape[-2]).unsqueeze(-2)
-    return PLU(to(_places(A.shape[-2], A)[:, None] == order, A.dtype), lower, upper)
+    return PLU(to(positions(A.shape[-2], A.device)[:, None] == order, A.dtype), lower, upper)
 
 
 @shape_rule(factor_shapes.lu_factor)

@@ -12,6 +12,7 @@ from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._errors import GradientError
 from tensorkit._kernels import lapack
 from tensorkit._ops.linalg.stacks import diagonal_mask
+from tensorkit._ops.shape.joining import stack
 
 # How far a gradient may lean on an arbitrary phase, as a share of its size, and still be rounding.
 _PHASE_TOLERANCE = 1e-2
@@ -40,9 +41,9 @@ def check_phases(*within: Operand) -> None:
     """Refuse a loss that turns with complex vectors. Each argument is `V.mH @` V's gradient."""
     if not within[0].dtype.is_complex or any(each._key & BATCHED for each in within):
         return
-    drift = sum(each.detach().diagonal(0, -2, -1) for each in within).imag
-    size = sum(each.detach().abs().sum(-2) for each in within)
-    if (abs(drift) > _PHASE_TOLERANCE * (size + 1)).any():
+    both = stack(tuple([each.detach() for each in within]))
+    drift, size = both.diagonal(0, -2, -1).sum(0).imag, both.abs().sum((0, -2))
+    if (drift.abs() > _PHASE_TOLERANCE * (size + 1)).any():
         raise GradientError(
             "cannot differentiate a loss that depends on the phase of a complex eigenvector or "
             "singular vector, which is arbitrary; use abs() or a product with the conjugate"

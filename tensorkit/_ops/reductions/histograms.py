@@ -16,7 +16,7 @@ from tensorkit._dispatch.parameters import as_float, as_int, wrong_type
 from tensorkit._dtypes.classes import float64
 from tensorkit._dtypes.rules import FLOATING
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError
-from tensorkit._ops.indexing.positions import positions
+from tensorkit._ops.creation.factories import positions
 from tensorkit._ops.indexing.searching import searchsorted
 from tensorkit._ops.precision import to_dtype, to_opmath
 from tensorkit._ops.requirements import require_all

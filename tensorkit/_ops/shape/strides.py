@@ -20,7 +20,7 @@ from tensorkit._dispatch.op import Arguments, Form, Public, shape_rule
 from tensorkit._dispatch.writes import Destination, become
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentValueError, GradientError, OpError, TransformError
-from tensorkit._ops.indexing.positions import positions
+from tensorkit._ops.creation.factories import positions
 from tensorkit._ops.precision import to_opmath
 from tensorkit._shapes.rules import views as view_shapes
 

@@ -4,6 +4,8 @@ import torch
 
 from tests.oracle.amendments.registry import HALVES, amends, converted, mapped, meant
 
+_TO_INT64 = dict.fromkeys((torch.uint8, torch.int8, torch.int16, torch.int32), torch.int64)
+
 
 def _tensors(args, kwargs):
     items = [*args, *kwargs.values()]
@@ -23,6 +25,16 @@ def _common(args, kwargs):
     return dtype
 
 
+@amends("exact sums", "histogram")
+def _weights_in_double(run, input, *args, weight=None, **kwargs):
+    result = run(input, *args, weight=weight, **kwargs)
+    if weight is None:
+        return result
+    edges, density = result.bin_edges.double(), kwargs.get("density", False)
+    totals = run(input.double(), edges, weight=weight.double(), density=density).hist
+    return type(result)([totals.to(input.dtype), result.bin_edges])
+
+
 @amends("round once", "addr cov corrcoef trapezoid cumulative_trapezoid gradient histc histogram")
 def _halves_in_32_bits(run, *args, **kwargs):
     dtype, given = _common(args, kwargs), {x.dtype for x in _tensors(args, kwargs)}
@@ -36,9 +48,8 @@ def _halves_in_32_bits(run, *args, **kwargs):
 def _samples_never_wrap(run, y, *args, **kwargs):
     dtype = _common((y, *args), kwargs)
     dtype = dtype if dtype.is_floating_point or dtype.is_complex else torch.float32
-    integers = dict.fromkeys((torch.uint8, torch.int8, torch.int16, torch.int32), torch.int64)
-    y = y.to(dtype) if y.dtype is torch.int64 or y.dtype in integers else y
-    return run(y, *converted(integers, args), **converted(integers, kwargs))
+    y = y.to(dtype) if y.dtype is torch.int64 or y.dtype in _TO_INT64 else y
+    return run(y, *converted(_TO_INT64, args), **converted(_TO_INT64, kwargs))
 
 
 @amends("refusal by dtype", "trapezoid")
@@ -50,8 +61,9 @@ def _never_bool(run, y, *args, **kwargs):
 
 @amends("exact sums", "gradient")
 def _differences_never_wrap(run, input, **kwargs):
-    is_narrow = input.dtype in (torch.uint8, torch.int8, torch.int16, torch.int32)
-    return run(input.long() if is_narrow else input, **kwargs)
+    if isinstance(kwargs.get("spacing"), list):
+        kwargs["spacing"] = tuple(kwargs["spacing"])  # `converted` looks into tuples.
+    return run(converted(_TO_INT64, input), **converted(_TO_INT64, kwargs))
 
 
 @amends("transforms", "stft istft")
@@ -63,16 +75,6 @@ def _frames_in_double(run, *args, **kwargs):
     result = run(*converted(doubles, args), **converted(doubles, kwargs))
     dtype = torch.promote_types(_common(args, kwargs), torch.complex32)
     return _rounded(result, dtype)
-
-
-@amends("exact sums", "histogram")
-def _weights_in_double(run, input, *args, weight=None, **kwargs):
-    result = run(input, *args, weight=weight, **kwargs)
-    if weight is None:
-        return result
-    edges, density = result.bin_edges.double(), kwargs.get("density", False)
-    totals = run(input.double(), edges, weight=weight.double(), density=density).hist
-    return type(result)([totals.to(input.dtype), result.bin_edges])
 
 
 @amends("refusal by dtype", "histogram")
