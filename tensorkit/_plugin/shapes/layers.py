@@ -26,7 +26,7 @@ from tensorkit._shapes.inference import ShapeRule, infer
 from tensorkit._shapes.rules import layers as rules
 from tensorkit._shapes.rules import windows
 from tensorkit._shapes.shape import ANY, REST, Shape
-from tensorkit._shapes.sizes import UNKNOWN, Dim, Undecided, divide_exactly, known
+from tensorkit._shapes.sizes import UNKNOWN, Dim, Undecided, divide_exactly, known, less
 
 
 class Attributes:
@@ -111,13 +111,14 @@ def _snake(name: str) -> str:
 # Those that keep the shape.
 _add(
     "Identity ReLU ReLU6 LeakyReLU ELU SELU CELU GELU SiLU Mish Sigmoid LogSigmoid Tanh Softplus "
-    "Softsign Softshrink Hardtanh Hardsigmoid Hardswish Threshold Dropout Dropout1d Dropout2d "
-    "Dropout3d",
+    "Softsign Softshrink Hardtanh Hardsigmoid Hardswish Threshold Hardshrink Tanhshrink "
+    "Dropout Dropout2d Dropout3d",
     "",
     lambda layer, input: input,
 )
 _add("Softmax LogSoftmax Softmin", "dim=None", "nn.functional.softmax")
 _add("Softmax2d", "", lambda layer, input: _ranked(input, 3, 4))
+_add("Dropout1d", "", lambda layer, input: _ranked(input, 2, 3))
 _add("GLU", "dim=-1", "nn.functional.glu")
 _add("Flatten", "start_dim=1 end_dim=-1", "flatten")
 LAYERS["Unflatten"] = Layer(
@@ -161,9 +162,12 @@ _add(
     "nn.functional.interpolate",
 )
 _add(
-    "UpsamplingNearest2d UpsamplingBilinear2d",
+    "UpsamplingNearest2d",
     "size=None scale_factor=None",
     "nn.functional.interpolate",
+)
+LAYERS["UpsamplingBilinear2d"] = LAYERS["UpsamplingNearest2d"]._replace(
+    build=lambda layer: {"mode": "bilinear"}
 )
 _add("PixelShuffle", "upscale_factor", "nn.functional.pixel_shuffle")
 _add("PixelUnshuffle", "downscale_factor", "nn.functional.pixel_unshuffle")
@@ -179,6 +183,8 @@ for _name, _op, _parameters, _inputs in [
     ("L1Loss", "l1_loss", _OLD, "input target"),
     ("MSELoss", "mse_loss", _OLD, "input target"),
     ("SmoothL1Loss", "smooth_l1_loss", _OLD, "input target"),
+    ("SoftMarginLoss", "soft_margin_loss", _OLD, "input target"),
+    ("HingeEmbeddingLoss", "hinge_embedding_loss", f"margin {_OLD}", "input target"),
     ("HuberLoss", "huber_loss", "reduction='mean'", "input target"),
     ("KLDivLoss", "kl_div", _OLD, "input target"),
     ("BCELoss", "binary_cross_entropy", f"weight=None {_OLD}", "input target"),
@@ -245,6 +251,8 @@ def _bag(layer: Attributes, input: object, offsets: object) -> Shape:
     indices = _ranked(input, 1, 2)
     extra = {True: 1, False: 0}.get(layer.include_last_offset, UNKNOWN)
     bags = indices[0] if indices.rank == 2 else UNKNOWN
+    require(indices.rank != 1 or offsets is not None, "needs offsets for an input of 1 dimension")
+    require(indices.rank != 2 or not isinstance(offsets, Shape), "takes no offsets for a matrix")
     if indices.rank == 1 and isinstance(offsets, Shape):
         bags = of_rank(offsets, 1, "offsets")[0] - extra
     return Shape(bags, _tensor(layer.weight)[-1])
@@ -292,13 +300,21 @@ def _convolution(layer: Attributes, input: object) -> Shape:
 
 def _transposed(layer: Attributes, input: object, output_size: object) -> Shape:
     sides = _sides_of(layer)
-    extra = layer.output_padding if output_size is None else UNKNOWN
+    extra = layer.output_padding if output_size is None else 0
     options = layer.stride, layer.padding, extra, layer.groups, layer.dilation
     rule = windows.transposed_convolution(sides)
     result = rule(_tensor(input), _tensor(layer.weight), None, *options)
-    if isinstance(output_size, tuple) and len(output_size) >= sides:
-        return Shape(*result[:-sides], *output_size[-sides:])
-    return result
+    if output_size is None:
+        return result
+    is_listed = isinstance(output_size, tuple) and len(output_size) >= sides
+    sizes = (
+        output_size[-sides:] if is_listed and isinstance(output_size, tuple) else [UNKNOWN] * sides
+    )
+    steps = windows.per_side(layer.stride, sides)
+    for size, least, step in zip(sizes, result.tail[-sides:], steps, strict=True):
+        fits = not (less(size, least) or less(least + step - 1, size))
+        require(fits, f"cannot give a size of {size}, only {least} to {least + step - 1}")
+    return Shape(*result[:-sides], *sizes)
 
 
 _WINDOW = "in_channels out_channels kernel_size stride=1 padding=0"
