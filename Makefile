@@ -18,6 +18,9 @@ demo: $(VENV)/has-demo
 	@echo "== A variant with a dtype bug: it runs and is wrong, and mypy says why"
 	$(BIN)/python examples/digits_buggy.py
 	$(BIN)/mypy examples/digits_buggy.py; test $$? -eq 1
+	@echo "== A variant with a shape bug: the same again"
+	$(BIN)/python examples/digits_misshapen.py
+	$(BIN)/mypy --config-file examples/mypy.ini examples/digits_misshapen.py; test $$? -eq 1
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal

@@ -12,6 +12,7 @@ nav:
   - getting-started.md
   - dtypes.md
   - typing.md
+  - shapes.md
   - gradients.md
   - training.md
   - scientific.md

@@ -15,8 +15,10 @@ import tensorkit as tk
 import tensorkit.nn.functional as F
 from tensorkit import Float32, Int64, Tensor, nn
 
-# One block's keys and values for the tokens so far, or nothing at first.
-Cache = list[Annotated[Tensor[Float32], "heads _ d//heads"]]
+# One block's keys and values for the `m` tokens so far, and then with `n` more.
+Past = Annotated[Tensor[Float32], "2 heads m d//heads"]
+Present = Annotated[Tensor[Float32], "2 heads m+n d//heads"]
+Rows = Annotated[Tensor[Float32], "n d"]
 
 
 def fetch(model: str, name: str) -> Path:
@@ -30,18 +32,13 @@ class Attention(nn.Module):
         self.c_attn = nn.Linear(d, 3 * d)
         self.c_proj = nn.Linear(d, d)
 
-    def forward(
-        self, x: Annotated[Tensor[Float32], "n d"], cache: Cache
-    ) -> Annotated[Tensor[Float32], "n d"]:
-        mixed = self.c_attn(x).unflatten(1, (3, self.heads, -1))
-        query, key, value = mixed.permute(1, 2, 0, 3).unbind()
-        if cache:
-            key, value = tk.cat([cache[0], key], 1), tk.cat([cache[1], value], 1)
-        cache[:] = key, value
-        places = tk.arange(key.size(1))
-        visible = places <= places[-len(x) :, None]
-        attended = F.scaled_dot_product_attention(query, key, value, visible)
-        return self.c_proj(attended.transpose(0, 1).flatten(1))
+    def forward(self, x: Rows, past: Past) -> tuple[Rows, Present]:
+        mixed = self.c_attn(x).unflatten(1, (3, self.heads, -1)).permute(1, 2, 0, 3)
+        present = tk.cat([past, mixed[1:]], 2)
+        key, value = present.unbind()
+        visible = tk.arange(key.size(1)) <= past.size(2) + tk.arange(len(x))[:, None]
+        attended = F.scaled_dot_product_attention(mixed[0], key, value, visible)
+        return self.c_proj(attended.transpose(0, 1).flatten(1)), present
 
 
 class Block(nn.Module):
@@ -51,11 +48,10 @@ class Block(nn.Module):
         self.ln_2 = nn.LayerNorm(d, eps)
         self.c_fc, self.c_proj = nn.Linear(d, 4 * d), nn.Linear(4 * d, d)
 
-    def forward(
-        self, x: Annotated[Tensor[Float32], "n d"], cache: Cache
-    ) -> Annotated[Tensor[Float32], "n d"]:
-        x = x + self.attn(self.ln_1(x), cache)
-        return x + self.c_proj(F.gelu(self.c_fc(self.ln_2(x)), approximate="tanh"))
+    def forward(self, x: Rows, past: Past) -> tuple[Rows, Present]:
+        attended, present = self.attn(self.ln_1(x), past)
+        x = x + attended
+        return x + self.c_proj(F.gelu(self.c_fc(self.ln_2(x)), approximate="tanh")), present
 
 
 class GPT2(nn.Module):
@@ -72,24 +68,26 @@ class GPT2(nn.Module):
         self.wte, self.wpe = nn.Embedding(vocabulary, d), nn.Embedding(context, d)
         self.h = nn.ModuleList(Block(d, heads, eps) for _ in range(layers))
         self.ln_f = nn.LayerNorm(d, eps)
+        self.no_past = [tk.empty(2, heads, 0, d // heads)] * layers
 
     def forward(
-        self, tokens: Annotated[Tensor[Int64], "n"], caches: list[Cache]
-    ) -> Annotated[Tensor[Float32], "n vocabulary"]:
-        """Scores for the token after each of `tokens`, which follow those in the caches."""
-        start = caches[0][0].size(1) if caches[0] else 0
-        x = self.wte(tokens) + self.wpe(start + tk.arange(len(tokens)))
-        for block, cache in zip(self.h, caches, strict=True):
-            x = block(x, cache)
-        return F.linear(self.ln_f(x), self.wte.weight)
+        self, tokens: Annotated[Tensor[Int64], "n"], pasts: list[Past]
+    ) -> tuple[Annotated[Tensor[Float32], "n vocabulary"], list[Present]]:
+        """Scores for the token after each of `tokens`, which follow those in `pasts`."""
+        x = self.wte(tokens) + self.wpe(pasts[0].size(2) + tk.arange(len(tokens)))
+        presents = []
+        for block, past in zip(self.h, pasts, strict=True):
+            x, present = block(x, past)
+            presents.append(present)
+        return F.linear(self.ln_f(x), self.wte.weight), presents
 
     @tk.no_grad()
     def generate(self, prompt: list[int], count: int, top_k: int) -> list[int]:
         """Draws each token from the `top_k` likeliest."""
-        tokens, latest = list(prompt), tk.tensor(prompt)
-        caches: list[Cache] = [[] for _ in self.h]
+        tokens, latest, pasts = list(prompt), tk.tensor(prompt), self.no_past
         for _ in range(count):
-            scores, candidates = self(latest, caches)[-1].topk(top_k)
+            logits, pasts = self(latest, pasts)
+            scores, candidates = logits[-1].topk(top_k)
             latest = candidates[tk.multinomial(scores.softmax(0), 1)]
             tokens.append(latest.item())
         return tokens

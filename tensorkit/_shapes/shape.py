@@ -7,7 +7,7 @@ from types import NoneType
 from typing import Any, Final, NamedTuple, TypeAlias, overload
 
 from tensorkit._errors import ShapeError as ShapeError
-from tensorkit._shapes.sizes import UNKNOWN, Dim, Undecided, int_of, named, product
+from tensorkit._shapes.sizes import UNKNOWN, Dim, Undecided, either, int_of, named, product
 
 
 class Variadic(NamedTuple):
@@ -193,7 +193,7 @@ def merge(a: Shape, b: Shape) -> Shape:
         return a
 
     def common(left: tuple[Dim, ...], right: tuple[Dim, ...]) -> list[Dim]:
-        return [x if x == y else UNKNOWN for x, y in zip(left, right, strict=False)]
+        return list(map(either, left, right))
 
     if not a.variadic and a.rank == b.rank:
         return Shape(*common(a.head, b.head))

@@ -385,6 +385,20 @@ def firmer(a: Dim, b: Dim) -> Dim:
     return b if isinstance(b, int) or a is UNKNOWN or (is_firm(b) and not is_firm(a)) else a
 
 
+def either(a: Dim, b: Dim) -> Dim:
+    """A size that is right on both of two paths. One of them may have proved a `//` exact."""
+    if a == b:
+        return a
+    for floored, exact in [(a, b), (b, a)]:
+        if (
+            isinstance(exact, Symbolic)
+            and not _is_whole(exact)
+            and without_remainders(floored) == exact
+        ):
+            return floored
+    return UNKNOWN
+
+
 def known(value: _T) -> _T:
     """An option that a rule must know to go on."""
     if isinstance(value, _Open):

@@ -57,6 +57,7 @@ def test_demo_classifies_and_its_variant_does_not():
 
     assert accuracy("digits") > 85
     assert accuracy("digits_buggy") < 30
+    assert accuracy("digits_misshapen") < 30
 
 
 def test_training_example_learns(tmp_path):

@@ -24,9 +24,11 @@ def test_logits_and_text_match(monkeypatch, capsys):
         expected = theirs.eval()(ids).logits[0].numpy()
 
     ours, tokens = gpt2.load(NAME).requires_grad_(False), tk.tensor(ids[0])
-    caches = [[] for _ in ours.h]
-    in_steps = tk.cat([ours(part, caches) for part in tokens.split(3)])
-    for logits in (ours(tokens, [[] for _ in ours.h]), in_steps):
+    pasts, steps = ours.no_past, []
+    for part in tokens.split(3):
+        logits, pasts = ours(part, pasts)
+        steps.append(logits)
+    for logits in (ours(tokens, ours.no_past)[0], tk.cat(steps)):
         np.testing.assert_allclose(logits.numpy(), expected, rtol=1e-5, atol=1e-4, strict=True)
 
     folder = gpt2.fetch(NAME, "tokenizer.json").parent

@@ -1,4 +1,4 @@
-"""Random functions that run for every size of their arguments. Each step is tried before it is kept."""
+"""Random functions that run for any sizes of their arguments: each step is tried on several."""
 
 import random
 import textwrap
@@ -30,8 +30,9 @@ class Project(nn.Module):
     def forward(self, x: Annotated[{T}, "*batch i"]) -> Annotated[{T}, "*batch o"]:
         return self.layer(x).detach()
 """
-# No two of these are alike, nor are their small multiples, so nothing runs by chance.
-SIZES = [{"a": 2, "b": 5, "c": 7}, {"a": 11, "b": 6, "c": 4}, {"a": 4, "b": 13, "c": 10}]
+# Of many remainders, so that little runs, or has one size, by chance.
+LENGTHS = [(2, 5, 7), (11, 6, 4), (4, 13, 10), (12, 3, 9), (7, 8, 5), (18, 7, 3)]
+SIZES = [dict(zip("abc", lengths, strict=True)) for lengths in LENGTHS]
 WORDS = ["a", "b", "c", "a", "b", "c", "1", "3", "2*a", "a+b", "_"]
 # `x` and `y` are tensors, `i` and `j` axes, `k` a small int, and `n` a size.
 EXPRESSIONS = """\
@@ -64,7 +65,7 @@ STATEMENTS = [
     "if {x}.size({i}) != {n}:\n    {x} = {e}",
     "for _ in range(count):\n    {x} = {e}",
     "for step in range(2):\n    if step:\n        {x} = {e}\n        break",
-    "list{new} = [{x}]\nfor _ in range(count):\n    list{new}.append({e})\n{new} = tk.cat(list{new})",
+    "xs{new} = [{x}]\nfor _ in range(count):\n    xs{new}.append({e})\n{new} = tk.cat(xs{new})",
     "{new}, {x} = {e}, {f}",
     "rows, *_ = {x}.shape\n{new} = {y}.reshape(rows, -1)",
     "def inner{new}() -> " + T + ":\n    return {e}\n{x} = {f}\n{new} = inner{new}()",
@@ -111,7 +112,7 @@ def function(seed, steps=10):
     shapes = [["a", "b", "c"], *[rng.choices(WORDS, k=rng.randint(1, 3)) for _ in range(2)]]
     names = [f"v{place}" for place in range(len(shapes))]
     trials = []
-    for sizes, flag, count in zip(SIZES * 2, [True, False] * 3, [1, 2, 3, 3, 1, 2], strict=True):
+    for sizes, flag, count in zip(SIZES, [True, False] * 3, [1, 2, 3, 3, 1, 2], strict=True):
         lengths = [[eval(word, {"_": 3}, sizes) for word in shape] for shape in shapes]
         tensors = dict(zip(names, map(tk.ones, lengths), strict=True))
         trials.append((sizes, _GLOBALS | tensors | {"flag": flag, "count": count}))

@@ -21,10 +21,9 @@ LEFT_OUT = {"gpt2": {"fetch", "load", "main"}, "minilm": {"tokenize", "load", "m
 
 
 def run_gpt2(names):
-    model = names["GPT2"](17, 19, 12, 2, 2, 1e-5)
-    caches = [[], []]
-    assert model(tk.arange(5), caches).shape == (5, 17)
-    assert model(tk.arange(3), caches).shape == (3, 17)
+    model = names["GPT2"](17, 19, 24, 4, 2, 1e-5)
+    first, pasts = model(tk.arange(5), model.no_past)
+    assert (first.shape, model(tk.arange(7), pasts)[0].shape) == ((5, 17), (7, 17))
     model.generate([1, 2, 3, 4], 2, 7)
 
 

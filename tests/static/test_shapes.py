@@ -120,7 +120,7 @@ def follow_edits(folder, check):
         assert problems() == []
         assert re.search(r'Revealed type is ".*Float32\]" with shape \(2, 7\)', check())
     edit("features", "1, 4, 3", "1, 4, 4")  # No type changes, and `client` does not import it.
-    assert sorted(line for _, line, _ in shape_errors(check())) == [3, 6, 8, 11]
+    assert sorted(line for _, line, _ in shape_errors(check())) == [3, 6, 11]
     edit("features", "", "")
     assert problems() == []
     edit("aliases", '"d n"', '"n d"')
@@ -168,7 +168,8 @@ def test_what_stops_the_check_is_one_note(tmp_path, cache, damage, note, lines):
         f"from tensorkit._plugin.shapes import bridge, loops\n{damage}\nimport mypy.__main__\n"
         "mypy.__main__.console_entry()"
     )
-    text = "import tensorkit as tk\ndef f() -> None:\n  for _ in 'ab':\n    pass\ndef g() -> None:\n  tk.ones(2).sum(1)"
+    text = "import tensorkit as tk\ndef f() -> None:\n  for _ in 'ab':\n    pass\n"
+    text += "def g() -> None:\n  tk.ones(2).sum(1)"
     output = run(tmp_path, "damaged", "--cache-dir", cache, "-c", text)
     assert output.count("note:") == output.count(note) == 1
     assert [line for _, line, _ in parsed(output)] == lines

@@ -75,7 +75,8 @@ def assume(run: Interpreter, hint: Hint, sizes: Sizes, label: str = "_") -> Valu
         case Form.TUPLE:
             return tuple([assume(run, part, sizes) for part in hint.parts])
         case Form.SEQUENCE | Form.MAPPING:
-            item = assume(run, hint.parts[0], sizes)
+            # What two items have in common, since each object has sizes of its own.
+            item = run.heap.common([assume(run, hint.parts[0], sizes) for _ in range(2)])
             run.heap.escape(item)
             make = run.heap.new_list if hint.form is Form.SEQUENCE else run.heap.new_dict
             return make(Many(item))

@@ -41,11 +41,11 @@ from tensorkit._plugin.shapes.values import (
     is_size,
     present,
 )
-from tensorkit._shapes.shape import Shape
-from tensorkit._shapes.sizes import UNKNOWN, product
+from tensorkit._shapes.shape import Shape, ShapeError
+from tensorkit._shapes.sizes import UNKNOWN, differ, product
 
 if TYPE_CHECKING:
-    from tensorkit._plugin.shapes.interpreter import Interpreter
+    from tensorkit._plugin.shapes.interpreter import Adjust, Interpreter
 
 _Rule: TypeAlias = "Callable[[Interpreter, ast.AST, list[Value]], Value]"
 _RULES: dict[str, _Rule] = {}
@@ -62,6 +62,13 @@ class Derivative:
 
     function: Value
     has_value: bool
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A `TensorDataset`."""
+
+    rows: tuple[Tensor, ...]
 
 
 def call(run: Interpreter, node: ast.AST, callee: External, arguments: Arguments) -> Value:
@@ -105,6 +112,8 @@ def _call_ours(run: Interpreter, node: ast.AST, callee: External, arguments: Arg
     is_initialiser = callee.fullname.startswith("tensorkit.nn.init.")
     if (is_tensor_class(callee) or is_initialiser) and isinstance(first, Tensor):
         return Tensor(first.shape, first.kind)
+    if name in ("TensorDataset", "DataLoader") and arguments.is_exact:
+        return _dataset(run, node, arguments) if name == "TensorDataset" else _batches(arguments)
     if name == "Size":
         items = items_of(run, first)
         return (
@@ -120,6 +129,33 @@ def _call_ours(run: Interpreter, node: ast.AST, callee: External, arguments: Arg
     if name in ("grad", "grad_and_value") and is_alone and "autograd" not in callee.fullname:
         return Derivative(first, name == "grad_and_value")
     return run.lose(arguments.values)
+
+
+def _dataset(run: Interpreter, node: ast.AST, arguments: Arguments) -> Value:
+    tensors = [x for x in arguments.values if isinstance(x, Tensor) and x.shape.rank != 0]
+    if not tensors or len(tensors) < len(arguments.values):
+        return UNKNOWN
+
+    def check(adjust: Adjust) -> None:
+        first, *others = [x.shape for x in map(adjust, tensors) if isinstance(x, Tensor)]
+        for other in others:
+            if differ(first[0], other[0]):
+                complaint = f"needs tensors of one length; shapes {first} and {other}"
+                raise ShapeError(complaint, "TensorDataset")
+
+    run.attempt(node, check)
+    return Dataset(tuple([Tensor(x.shape[1:], x.kind) for x in tensors]))
+
+
+def _batches(arguments: Arguments) -> Value:
+    """What iterating over a `DataLoader` gives."""
+    given = dict(zip(("dataset", "batch_size"), arguments.positional, strict=False))
+    given |= arguments.keywords
+    dataset, is_plain = given.get("dataset"), len(arguments.positional) < 4
+    is_plain &= is_int(given.get("batch_size", 1)) and given.get("collate_fn") is None
+    if not isinstance(dataset, Dataset) or not is_plain:
+        return UNKNOWN
+    return Many(tuple([Tensor(Shape(UNKNOWN, *x.shape), x.kind) for x in dataset.rows]))
 
 
 def differentiate(

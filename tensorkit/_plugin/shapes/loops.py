@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from tensorkit._plugin.shapes import comparisons, containers
 from tensorkit._plugin.shapes.activations import Loop
-from tensorkit._plugin.shapes.values import INT, Arguments, Frame, Many, Value, map_sizes, next_tag
-from tensorkit._shapes.shape import Item, Variadic
-from tensorkit._shapes.sizes import UNKNOWN, names_in
+from tensorkit._plugin.shapes.values import Arguments, Frame, Many, Value
+from tensorkit._shapes.sizes import UNKNOWN
 
 if TYPE_CHECKING:
     from tensorkit._plugin.shapes.interpreter import Finding, Interpreter
@@ -134,7 +133,7 @@ def while_loop(run: Interpreter, node: ast.While) -> bool:
 
 def comprehension(run: Interpreter, node: _Comprehension) -> Value:
     activation = run.activation
-    outer, first_tag = activation.frame, next_tag()
+    outer = activation.frame
     made: list[Value] = []
     is_exact = True
 
@@ -162,7 +161,11 @@ def comprehension(run: Interpreter, node: _Comprehension) -> Value:
                 made.append(run.evaluate(node.elt))
 
         rounds, _ = _over(run, items, body)
-        is_exact &= not rounds.is_summary
+        if rounds.is_summary:
+            # One more round tells the sizes that all items share from those named within one.
+            is_exact = False
+            with run.silenced():
+                body(containers.one_of(run, items))
         return rounds.finish(True)
 
     iterable = run.evaluate(node.generators[0].iter)
@@ -177,22 +180,15 @@ def comprehension(run: Interpreter, node: _Comprehension) -> Value:
         pairs = [(pair[0], pair[1]) for pair in made if isinstance(pair, tuple)]
         if is_exact and all(containers.is_key(key) for key, _ in pairs):
             return run.heap.new_dict(dict(pairs))
-        return run.heap.new_dict(_summary(run, [value for _, value in pairs], first_tag))
-    items = tuple(made) if is_exact else _summary(run, made, first_tag)
+        return run.heap.new_dict(_summary(run, [value for _, value in pairs]))
+    items = tuple(made) if is_exact else _summary(run, made)
     return run.heap.new_list(items) if isinstance(node, ast.ListComp) else items
 
 
-def _summary(run: Interpreter, made: list[Value], first_tag: int) -> Many:
-    """Any number of such items. A size that got its name within one is not that of the others."""
-
-    def general(size: Item) -> Item:
-        tags = [] if isinstance(size, Variadic) else [name.tag for name in names_in(size)]
-        return UNKNOWN if any(isinstance(tag, int) and tag > first_tag for tag in tags) else size
-
+def _summary(run: Interpreter, made: list[Value]) -> Many:
     item = run.heap.common(made)
     run.heap.escape(item)
-    general_item = map_sizes(item, general)
-    return Many(INT if general_item is UNKNOWN and item is not UNKNOWN else general_item)
+    return Many(item)
 
 
 def repeatedly(run: Interpreter, node: ast.AST, function: Value, value: Value) -> Value:

@@ -187,13 +187,9 @@ class External:
 _tags = count()
 
 
-def next_tag() -> int:
-    return next(_tags)
-
-
 def fresh(text: str = "_") -> Dim:
     """A size that equals no other, and clashes with none."""
-    return soft(text, next_tag())
+    return soft(text, next(_tags))
 
 
 def is_size(value: Value) -> TypeGuard[int | Symbolic]:
