@@ -14,6 +14,7 @@ from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_float, as_int, wrong_type
 from tensorkit._dtypes.classes import float64
+from tensorkit._dtypes.limits import finfo
 from tensorkit._dtypes.rules import FLOATING
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError
 from tensorkit._ops.creation.factories import positions
@@ -34,7 +35,7 @@ def _check_bins(bins: int) -> None:
 def _ends(
     values: Operand, given: tuple[float, float] | None, margin: float
 ) -> tuple[Operand, Operand]:
-    """Those given, or else those of the values. Equal ones move apart by `margin`."""
+    """Those given, or else those of the values. Equal ones move apart by at least `margin`."""
     if given is None:
         low, high = values.aminmax()
     elif -math.inf < given[0] <= given[1] < math.inf:
@@ -43,12 +44,18 @@ def _ends(
         raise ArgumentValueError(f"needs a finite range that does not fall, got {given}")
     if given is None:
         require_all(low.isfinite() & high.isfinite(), "needs finite elements, or else a range")
-    room = to_dtype(low == high, values.dtype) * margin
+    room = (low.abs() * finfo(values.dtype).eps).clamp_min(margin).where(low == high, 0)
     return low - room, high + room
 
 
+def _shrinking(low: Operand, high: Operand, bins: int) -> Operand:
+    """A power of two that keeps the arithmetic on a wide range from overflowing."""
+    return low.new_ones(()).where(((high - low) * bins).isfinite(), 2.0**-64)
+
+
 def _even_places(values: Operand, low: Operand, high: Operand, bins: int) -> Operand:
-    places = (values - low) * bins / (high - low)
+    scale = _shrinking(low, high, bins)
+    places = (values * scale - low * scale) * bins / (high * scale - low * scale)
     return places.nan_to_num().clamp(0, bins - 1).long().clamp_max(bins - 1)
 
 
@@ -84,7 +91,8 @@ def histc(input: Operand, bins: int = 100, min: float = 0, max: float = 0) -> Te
 
 def _even_edges(low: Operand, high: Operand, bins: int) -> Operand:
     """Each half counts from its own end, so that both ends are exact."""
-    steps, width = positions(bins + 1, low.device), ((high - low) / bins).double()
+    steps, scale = positions(bins + 1, low.device), _shrinking(low, high, bins)
+    width = ((high * scale - low * scale) / bins).double() / scale
     rising, falling = low.double() + steps * width, high.double() - (bins - steps) * width
     return to_dtype(rising.where(steps < (bins + 1) // 2, falling), low.dtype)
 

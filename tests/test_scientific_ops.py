@@ -1,4 +1,4 @@
-"""Decompositions where the samples do not reach: failures, repeated values and large batches."""
+"""Scientific ops where the samples do not reach: failures, repeated values, large batches."""
 
 import math
 
@@ -146,3 +146,9 @@ def test_as_strided_stays_within_what_it_was_given():
     frozen.flags.writeable = False
     with pytest.raises(tk.TensorkitError, match="read-only"):
         tk.from_numpy(frozen).as_strided((2,), (1,), 1).zero_()
+
+
+def test_histograms_of_extreme_values():
+    wide = tk.tensor([-3e38, 0, 3e38])
+    assert wide.histc(3).tolist() == wide.histogram(3).hist.tolist() == [1, 1, 1]
+    assert tk.full((2,), 1e10).histc(3).tolist() == [0, 2, 0]
