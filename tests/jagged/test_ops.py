@@ -230,6 +230,7 @@ def test_every_pointwise_op(path):
 
 
 _ARGUMENTS = {
+    "nn.functional.threshold": "x, 0.5, 2", "nn.functional.threshold_": "x, 0.5, 2",
     "div": "x, 3", "where": "x > 0.5, x, 0", "masked_fill": "x, x > 0.5, 2", "copy_": "x, x * 2",
     "fill_": "x, 2", "full_like": "x, 2", "randint_like": "x, 9", "expect": "x, tk.float32",
     "imag": "x * 1j", "view_as_real": "x * 1j", "cuda": "x, 1",

@@ -6,7 +6,6 @@ from typing import Annotated, Literal, overload
 
 import numpy as np
 
-from tensorkit._codegen import expressions as e
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, LongIndices, Of, Operand, Result
@@ -52,6 +51,7 @@ def _only_probabilities(compute: DType, input: Array, target: Array) -> None:
 
 @pointwise(_ONE_FLOATING, guard=_only_probabilities)
 def _surprise(input: Array, target: Array) -> Array:
+    """It has no expression, since its guard needs the values at once."""
     log_no, log_yes = np.maximum(np.log1p(-input), -100), np.maximum(np.log(input), -100)
     return (target - 1) * log_no - target * log_yes
 
@@ -59,12 +59,6 @@ def _surprise(input: Array, target: Array) -> Array:
 _surprise.derivative(
     input=lambda input, target: (input - target) / ((1 - input) * input).clamp_min(_LEAST_VARIANCE),
     target=lambda input: -input.logit(),
-)
-_surprise.expression(
-    lambda input, target: (
-        (target - 1) * e.maximum(e.call("log1p", -input), -100)
-        - target * e.maximum(e.call("log", input), -100)
-    )
 )
 
 

@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 
-from tensorkit._codegen import expressions as e
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import (
     Array,
@@ -110,7 +109,6 @@ def _floored_variance(input: Array, eps: float, *, out: Out = None) -> Array:
 
 # The gradient passes, so that a variance below the floor can still learn to grow.
 _floored_variance.derivative(input=lambda grad: grad)
-_floored_variance.expression(lambda input, eps: e.maximum(input, eps))
 
 
 def _variance_for(input: Operand, var: Operand) -> Operand:

@@ -18,7 +18,7 @@ from tensorkit._shapes.checks import (
 from tensorkit._shapes.rules.images import share
 from tensorkit._shapes.rules.windows import image
 from tensorkit._shapes.shape import Shape
-from tensorkit._shapes.sizes import UNKNOWN, Dim, is_firm, less
+from tensorkit._shapes.sizes import UNKNOWN, Dim, is_firm, known, less
 
 
 def linear(input: Shape, weight: Shape, bias: Shape | None) -> Shape:
@@ -47,10 +47,16 @@ def embedding_bag(
     offsets: Shape | None,
     per_sample_weights: Shape | None,
     include_last_offset: bool,
+    padding_idx: Dim | None,
 ) -> Shape:
     if per_sample_weights is not None:
         same(input, per_sample_weights, "needs per_sample_weights with the shape of the input")
-    width = of_rank(weight, 2, "a weight")[1]
+    rows, width = of_rank(weight, 2, "a weight")
+    is_outside = padding_idx is not None and (
+        less(rows - 1, padding_idx) or less(padding_idx, -rows)
+    )
+    require(padding_idx == 0 or not is_outside, f"has no row {padding_idx} for padding_idx")
+    known(offsets)
     if offsets is None:
         return Shape(of_rank(input, 2, "offsets, or an input")[0], width)
     of_rank(input, 1, "no offsets, or an input")

@@ -230,6 +230,10 @@ def _converted_before_negation(run, input, *args, **kwargs):
 
 
 @amends("round once", _paths("embedding_bag"))
-def _pooled_in_float32(run, *args, **kwargs):
-    dtype = run(*args, **kwargs).dtype  # This shortens the rows, which must happen only once.
-    return run(*converted(HALVES, args), **converted(HALVES, kwargs) | {"max_norm": None}).to(dtype)
+def _pooled_in_float32(run, input, weight, *args, **kwargs):
+    dtype = run(input, weight.clone(), *args, **kwargs).dtype
+    table, (args, kwargs) = converted(HALVES, weight), converted(HALVES, (args, kwargs))
+    if dtype in HALVES and kwargs.get("max_norm"):  # The shortened rows are stored, and then read.
+        run(input, table, *args, **kwargs)
+        table, kwargs = weight.copy_(table).float(), kwargs | {"max_norm": None}
+    return run(input, table, *args, **kwargs).to(dtype)
