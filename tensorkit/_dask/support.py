@@ -78,10 +78,11 @@ _COMPOSITES = ops_of(
     hard_activation.hardtanh, hard_activation.relu6, hard_activation.hardsigmoid,
     hard_activation.hardswish, hard_activation.threshold, hard_activation.softshrink,
     activation.silu,
-    layers.linear,
+    layers.dropout, layers.linear,
     normalization.layer_norm, normalization.rms_norm, normalization.normalize,
     normalization.cosine_similarity, normalization.pairwise_distance, normalization.group_norm,
     losses.mse_loss, losses.l1_loss, losses.smooth_l1_loss, losses.huber_loss,
+    classification_losses.nll_loss, classification_losses.cross_entropy,
     classification_losses.binary_cross_entropy,
     classification_losses.binary_cross_entropy_with_logits,
     likelihood_losses.kl_div, likelihood_losses.poisson_nll_loss,
@@ -97,6 +98,7 @@ LIMITS = {
     op_of(statistics.norm): "the nuclear norm",
     op_of(views.view): "another dtype",
     op_of(selection.where): "a condition alone",
+    op_of(layers.dropout): "random draws, so it runs only outside training",
 }
 
 

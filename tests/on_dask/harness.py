@@ -30,6 +30,7 @@ _BEYOND = {
     "norm": "nuc",
     "view": "first|second",
     "where": r"where\(x\)",
+    "nn.functional.dropout": r"x\)|x, 0\.",
 }
 LIMITS = {op.path: limit for op, limit in support.LIMITS.items()}
 assert _BEYOND.keys() == LIMITS.keys()

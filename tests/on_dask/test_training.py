@@ -89,3 +89,17 @@ def test_batch_norm_is_refused_and_keeps_its_statistics(lazy_rows, reads):
     with pytest.raises(tk.TensorkitError, match=r"batch_norm .* Dask tensor; call \.compute"):
         layer(lazy_rows)
     assert repr(layer.state_dict()) == before and not reads
+
+
+def test_a_classifier_has_the_loss_and_gradients_of_eager_rows(lazy_rows):
+    model = nn.Sequential(nn.Linear(4, 3), nn.Dropout()).double().eval()
+    criterion, labels = nn.CrossEntropyLoss(tk.arange(1.0, 4).double()), tk.arange(12) % 3
+    labels[5] = -100
+    losses = [criterion(model(rows), labels) for rows in (lazy_rows, tk.tensor(ROWS))]
+    lazy, eager = (tk.autograd.grad(loss, model[0].weight)[0] for loss in losses)
+    assert losses[0].item() == pytest.approx(losses[1].item())
+    assert lazy.compute().allclose(eager)
+    with pytest.raises(IndexError, match="needs each target to be a class"):
+        criterion(model(lazy_rows), labels + 1).item()
+    with pytest.raises(NotImplementedError, match="cannot draw for a Dask tensor"):
+        model.train()(lazy_rows)

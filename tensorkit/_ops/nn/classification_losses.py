@@ -7,6 +7,7 @@ from typing import Annotated, Literal, overload
 import numpy as np
 
 from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.flags import ON_DASK
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, LongIndices, Of, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
@@ -15,9 +16,10 @@ from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
-from tensorkit._dtypes.rules import FLOATING
-from tensorkit._errors import ArgumentValueError, DTypeError, OpError
+from tensorkit._dtypes.rules import EXACT, FLOATING
+from tensorkit._errors import ArgumentValueError, DTypeError, OpError, OutOfRangeError
 from tensorkit._kernels.native import cross_entropy as native
+from tensorkit._ops.creation.factories import positions
 from tensorkit._ops.indexing.positions import take_at
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL, logsigmoid
 from tensorkit._ops.nn.layers import check_classes, check_probability
@@ -155,6 +157,24 @@ def _logit_losses(input: Operand, labels: LongIndices, smoothing: float) -> Oper
     return (1 - smoothing) * losses - smoothing * logs.mean(1) if smoothing else losses
 
 
+def _all_true(compute: DType, is_known: Array) -> None:
+    if not is_known.all():
+        raise OutOfRangeError("needs each target to be a class of the input, or ignore_index")
+
+
+@pointwise(EXACT, guard=_all_true)
+def _known_classes(is_known: Array) -> Array:
+    return is_known.copy()
+
+
+def _label_mask(logs: Operand, labels: Operand, axis: int) -> Operand:
+    """True at each label's class. Dask has no look-up, and checks each block as it comes."""
+    classes = positions(logs.shape[axis], logs.device).reshape(-1, *[1] * (labels.ndim - axis))
+    lazy = labels + logs.new_zeros((), dtype=d.int64)
+    is_known = _known_classes((lazy >= 0) & (lazy < len(classes)))
+    return (lazy.unsqueeze(axis) == classes) & is_known.unsqueeze(axis)
+
+
 def _label_loss(
     logs: Operand,
     target: Operand,
@@ -174,15 +194,23 @@ def _label_loss(
         )
     labels = to_dtype(target, d.int64).reshape(shape)
     counts = labels != ignore_index
-    labels = check_classes(labels.where(counts, 0), "targets", classes)
+    labels, mask = labels.where(counts, 0), None
+    if any(x._key & ON_DASK for x in (logs, labels, weight) if x is not None):
+        mask = _label_mask(logs, labels, axis)
+    else:
+        labels = check_classes(labels, "targets", classes)
     is_fusable = are_logits and logs.ndim == 2 and (weight is None or not smoothing)
-    if is_fusable and _logit_losses.is_native(logs, labels, smoothing):
+    if is_fusable and mask is None and _logit_losses.is_native(logs, labels, smoothing):
         losses, smoothing = _logit_losses(logs, labels, smoothing), 0
     else:
         logs = logs.log_softmax(axis) if are_logits else logs
-        losses = _picked(logs, labels, axis)
+        losses = _picked(logs, labels, axis) if mask is None else -logs.where(mask, 0).sum(axis)
     if weight is not None:
-        shares = take_at(to_opmath(weight), (labels,))
+        if mask is None:
+            shares = take_at(to_opmath(weight), (labels,))
+        else:
+            by_class = to_opmath(weight).reshape(-1, *[1] * (labels.ndim - axis))
+            shares = by_class.where(mask, 0).sum(axis)
         # An ignored loss may be infinite, which would put NaN in the weight's gradient.
         losses, shares = losses.where(counts, 0) * shares, shares.where(counts, 0)
     if smoothing and classes:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorkit._backends.placement import device_of, positions
 from tensorkit._core.dims import broadcast_shape
-from tensorkit._core.flags import abandon_tape, grad_mode
+from tensorkit._core.flags import ON_DASK, abandon_tape, grad_mode
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Indices, LongIndices, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
@@ -19,7 +19,7 @@ from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.limits import finfo
 from tensorkit._dtypes.rules import ANY, FLOATING, INEXACT
-from tensorkit._errors import ArgumentValueError, OpError, OutOfRangeError, warn
+from tensorkit._errors import ArgumentValueError, NotOnDaskError, OpError, OutOfRangeError, warn
 from tensorkit._kernels.bilinear import bilinear_form, triple_outer_sums
 from tensorkit._kernels.elementwise import full_array
 from tensorkit._ops.creation.random import rand_like
@@ -305,6 +305,8 @@ def _dropped(input: Operand, p: float, training: bool, inplace: bool, shared: in
     values = to_opmath(input)
     if p == 1:
         result = values * 0  # Nothing is drawn, so `vmap` needs no choice of randomness.
+    elif input._key & ON_DASK:
+        raise NotOnDaskError("cannot draw for a Dask tensor; call .eval(), or .compute() first")
     else:
         model = corner_of(values, shared) if shared else values
         kept = to_dtype(rand_like(model, dtype=values.dtype) >= p, values.dtype)

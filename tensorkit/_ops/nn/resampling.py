@@ -181,7 +181,7 @@ def interpolate(
             passes.append((place + 2 - is_last, Resizing(length, number, step, *options)))
     # The order keeps the slow pass over the last side small. Bytes round between passes.
     passes.reverse()
-    if not is_bytes:
+    if not (is_bytes and mode in _BLENDS):
         shrinking = [each for each in passes[::-1] if each[1].number < each[1].length]
         passes = shrinking + [each for each in passes if each not in shrinking]
     values = input.movedim(1, -1) if is_last else input.contiguous()

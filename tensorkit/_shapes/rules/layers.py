@@ -17,8 +17,8 @@ from tensorkit._shapes.checks import (
 )
 from tensorkit._shapes.rules.images import share
 from tensorkit._shapes.rules.windows import image
-from tensorkit._shapes.shape import Shape
-from tensorkit._shapes.sizes import UNKNOWN, Dim, is_firm, known, less
+from tensorkit._shapes.shape import ANY, Shape
+from tensorkit._shapes.sizes import UNKNOWN, Dim, is_firm, less
 
 
 def linear(input: Shape, weight: Shape, bias: Shape | None) -> Shape:
@@ -56,7 +56,8 @@ def embedding_bag(
         less(rows - 1, padding_idx) or less(padding_idx, -rows)
     )
     require(padding_idx == 0 or not is_outside, f"has no row {padding_idx} for padding_idx")
-    known(offsets)
+    if offsets == ANY and input.rank != 1:  # An unknown argument may be None.
+        return Shape(UNKNOWN, width)
     if offsets is None:
         return Shape(of_rank(input, 2, "offsets, or an input")[0], width)
     of_rank(input, 1, "no offsets, or an input")
