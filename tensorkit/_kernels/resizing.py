@@ -6,14 +6,13 @@ They are worked out in the precision that PyTorch uses, which decides where a bo
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tensorkit._backends.arrays import Array, Storage
-from tensorkit._core.tensor import Tensor
 
-_Values = TypeVar("_Values", Array, Tensor)
+_Values: TypeAlias = Any  # An array, or for `grid_sample` a tensor, which this layer cannot name.
 _RADII = {"linear": 1, "cubic": 2, "lanczos": 3}
 
 
