@@ -81,7 +81,9 @@ def _routed(grad: Array, input: Array, windows: Sequence[Windows]) -> Array:
     return native.pool(input, windows, "where", grad)
 
 
-_routed.derivative(grad=None, input=None)
+_routed.derivative(grad=None, input=None).batching(
+    lambda grad, input, windows: _to_winners(grad, input, windows)
+)
 
 
 def _to_winners(grad: Operand, input: Operand, windows: Sequence[Windows]) -> Operand:
