@@ -77,7 +77,7 @@ def time_layers(backward: bool, settings: Settings) -> Iterator[Row | Gap]:
         calls = {key: call_of(T, name, backward) for key, T in libraries.items()}
         pairs = zip(*[call() for call in calls.values()], strict=True)
         problems = [
-            norm_disagreement(*pair, math.inf if name == "dropout" else 1e-4) for pair in pairs
+            norm_disagreement(a, b, math.inf if name == "dropout" else 1e-4) for a, b in pairs
         ]
         if problem := next(filter(None, problems), None):
             yield Gap(suite=layers_suite(backward), case=name, reason=f"{DIFFERS}: {problem}")

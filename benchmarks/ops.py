@@ -20,7 +20,14 @@ from tensorkit._dispatch.op import REGISTRY
 from tests.samples import NEEDS_GPU, RANDOM
 
 # Only the dtypes and shapes of their results can be compared.
-_UNPREDICTABLE = {*RANDOM, "empty", "empty_like", "new_empty", "nn.functional.dropout"}
+_UNPREDICTABLE = {*RANDOM, "empty", "empty_like", "new_empty", "nn.functional.gumbel_softmax"}
+_UNPREDICTABLE |= {f"nn.functional.dropout{sides}" for sides in ("", "1d", "2d", "3d")}
+# The signs and the order of factors are free.
+_UNPREDICTABLE |= {
+    "svd",
+    "pca_lowrank",
+    *[f"linalg.{x}" for x in ("svd", "eig", "eigh", "eigvals")],
+}
 # A second call on the same tensor would do other work.
 _USE_UP_THEIR_TENSOR = ("squeeze_", "unsqueeze_")
 _REFUSALS = (AttributeError, IndexError, RuntimeError, TypeError, ValueError)

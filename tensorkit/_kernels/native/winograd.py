@@ -6,7 +6,7 @@ within a small multiple. It can make NaN of an infinity, so a NaN is computed ag
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tensorkit._backends.arrays import Array
@@ -161,31 +161,36 @@ def _convolve(
                 example, down, along = k.unravel(first + column, (0, rows.shape[0], across))
                 for row in k.range(top, top + tall):
                     start = e.constant(0, dtype) if bias is None else bias.at(row)[0]
-                    for at in k.range(0, run, width):
-                        sums = products.at(0, (row - top) * _TILES + column + at)
-                        lanes = k.lanes(0, width)
-                        square = [
-                            [sums.at(4 * i + j).start[lanes] for j in range(4)] for i in range(4)
-                        ]
-                        left = k.now(2 * (along + at))
+                    sums = products.at(0, (row - top) * _TILES + column)
+                    for at, i, values in _result_rows(k, sums, run, height - 2 * down):
+                        left = 2 * (along + at)
                         room = k.now(e.minimum(2 * e.minimum(run - at, width), length - left))
-                        for i, pair in enumerate(_both_ways(_of_products, square)):
-                            woven = k.shuffle(
-                                *pair, [n // 2 + n % 2 * width for n in range(2 * width)]
-                            )
-                            values = k.now(woven + start)
-                            with k.when(2 * down + i < height):
-                                line = result.at(example, row, 2 * down + i) + left
-                                _store(k, values, room, line, spare)
-                                flags = e.is_nan(k.lanes(0, 2 * width, room).where(values, 0))
-                                with k.when(k.any(flags)):
-                                    for n in k.range(room):
-                                        own = (
-                                            corner + at + (n >> 1),
-                                            image.strides[1],
-                                            taps + 4 * i + (n & 1),
-                                        )
-                                        line[n] = _plain_sum(k, *own, weight, row, start)
+                        line = result.at(example, row, 2 * down + i) + left
+                        _store(k, values + start, room, line, spare)
+                        with k.when(k.any(e.is_nan(k.lanes(0, 2 * width, room).where(values, 0)))):
+                            for n in k.range(room):
+                                own = (
+                                    corner + at + (n >> 1),
+                                    image.strides[1],
+                                    taps + 4 * i + (n & 1),
+                                )
+                                line[n] = _plain_sum(k, *own, weight, row, start)
+
+
+def _result_rows(
+    k: Writer, sums: Matrix, run: Expr, rows: Expr
+) -> Iterator[tuple[Expr, int, Expr]]:
+    """Loops over a run of tiles by vectors, and over as many of their two rows as are `rows`."""
+    width = k.width(sums.start.dtype)
+    woven = [n // 2 + n % 2 * width for n in range(2 * width)]
+    for at in k.range(0, run, width):
+        square = [
+            [sums.at(4 * i + j).start[k.lanes(at, width)] for j in range(4)] for i in range(4)
+        ]
+        for i, (even, odd) in enumerate(_both_ways(_of_products, square)):
+            values = k.shuffle(even, odd, woven)
+            with k.when(rows > i):
+                yield at, i, values
 
 
 def _store(k: Writer, values: Expr, count: Expr, target: Pointer, spare: Pointer) -> None:
