@@ -15,6 +15,7 @@ from tensorkit import linalg as linalg
 from tensorkit import nested as nested
 from tensorkit import random as random
 from tensorkit import special as special
+from tensorkit import static as static
 from tensorkit._api.functions import *  # noqa: F403  # The ops, which the registry lists.
 from tensorkit._api.legacy import BFloat16Tensor as BFloat16Tensor
 from tensorkit._api.legacy import BoolTensor as BoolTensor

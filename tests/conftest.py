@@ -7,11 +7,15 @@ import tensorkit as tk
 from tensorkit._backends import generated
 from tensorkit._backends.cpu import blocks, native
 from tensorkit._backends.cuda import runtime as cuda
+from tensorkit._compile import deferring
 from tensorkit._dispatch.plans import cache, launch
 from tensorkit._kernels import elementwise, lanes
 from tests import stand_in
 from tests.inputs import DTYPES
 from tests.static import checkers
+
+# So that `tk.compile` fuses the small tensors of the tests too.
+REAL_LEAST_BYTES, deferring.LEAST_BYTES = deferring.LEAST_BYTES, 0
 
 
 class Place(NamedTuple):

@@ -12,7 +12,7 @@ from tensorkit._autograd.engine import accumulate, propagate
 from tensorkit._autograd.modes import mode
 from tensorkit._autograd.nodes import edge_of
 from tensorkit._core.batched import Level, mapping, physical_of, rebatch, running, unbatch
-from tensorkit._core.flags import BATCHED, TRACKED, abandon_tape
+from tensorkit._core.flags import BATCHED, RECORDING, TRACKED, abandon_tape, state
 from tensorkit._core.foreign import is_from_torch
 from tensorkit._core.graph import GradFn, attach, detach_in_place, make_leaf
 from tensorkit._core.graph import is_leaf as _is_leaf
@@ -90,7 +90,7 @@ def check_seed(place: int, output: Tensor[Any], seed: Tensor[Any]) -> Tensor[Any
 
 
 def _one_like(output: Tensor[Any]) -> Tensor[Any]:
-    if output._data.__class__ is not np.ndarray:
+    if output._data.__class__ is not np.ndarray or state.mode & RECORDING:
         return ones_like(output)
     one = output._data.copy()  # The general way would take a tenth of the time of a short pass.
     one.fill(1)

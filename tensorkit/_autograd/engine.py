@@ -19,6 +19,7 @@ from tensorkit._core.flags import (
     DUAL,
     ON_DASK,
     ON_GPU,
+    RECORDING,
     TRACKED,
     grad_mode,
     state,
@@ -63,6 +64,8 @@ def accumulate(arrivals: list[tuple[Tensor[Any], Tensor[Any]]]) -> None:
 def _add_to_grads(arrivals: list[tuple[Tensor[Any], Tensor[Any]]]) -> None:
     while arrivals:
         tensor, grad = arrivals.pop()
+        if state.mode & RECORDING:
+            state.tape.note_grad(tensor, reads=True, sets=True)
         history = tensor._history or history_of(tensor)
         before = history.grad
         if grad._key & ON_DASK or (before is not None and before._key & ON_DASK):
@@ -120,6 +123,8 @@ def propagate(
     if current_mode() == "strict":  # That is for the user's code. Formulas mix in counts and masks.
         with promotion("standard"):
             return propagate(roots, grads, targets, retain_graph, create_graph, stops)
+    if state.mode & RECORDING:
+        state.tape.note_backward(roots)
     sweep = sweep_for(bool(retain_graph), bool(create_graph), (state.mode, current_mode()))
     needed = None if targets is None else _leading_to(targets, roots, stops)
     captured: dict[Node, list[Any]] = {edge[0]: [] for edge in targets or ()}

@@ -41,6 +41,10 @@ quiet = _quiet_context.copy
 follower: contextvars.ContextVar[Callable[..., Any] | None] = contextvars.ContextVar(
     "tensorkit.follower", default=None
 )
+# Set too while a static function is recorded. It takes the calls of machine code, and of any size.
+native_follower: contextvars.ContextVar[Any] = contextvars.ContextVar(
+    "tensorkit.native_follower", default=None
+)
 
 
 def one_step(function: Callable[..., Array], /, *args: Any) -> Array:

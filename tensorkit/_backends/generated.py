@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tensorkit._backends import placement
-from tensorkit._backends.arrays import Array, storage_of
+from tensorkit._backends.arrays import Array, native_follower, storage_of
 from tensorkit._backends.devices import Device
 from tensorkit._backends.registry import backend_on
 from tensorkit._codegen.expressions import Expr, Memory
@@ -35,7 +35,7 @@ class Routine:
     ) -> None:
         from tensorkit._codegen.planning import plan_kernels
 
-        self._backend = backend_on(device)
+        self.results, self._backend = results, backend_on(device)
         machine, prepare = self._backend.compiler()
         self.plan, self._device = plan_kernels(results, inputs, machine, is_small), device
         self._allocations = [
@@ -50,6 +50,8 @@ class Routine:
 
     def __call__(self, inputs: Sequence[Array], scalars: Sequence[object]) -> list[Array]:
         """The new arrays, results first. Call it with the device selected."""
+        if (follower := native_follower.get()) is not None:
+            return list(follower.routine(self, inputs, scalars))
         made = [
             self._backend.empty(shape, storage, self._device, inputs)
             if order is None

@@ -100,6 +100,12 @@ class Backend:
     def as_strided(self, array: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
         raise self.refusal()
 
+    def view_from(
+        self, array: Array, offset: int, shape: Axes, strides: Axes, storage: Storage
+    ) -> Array:
+        """Any view of the memory around `array`, `offset` bytes from its first element."""
+        raise self.refusal()
+
     # Generated loops.
 
     def can_compile(self) -> bool:

@@ -8,6 +8,7 @@ storing     which deferred values go to memory
 groups      a set of deferred calls, and its kernels
 gradients   a group's nodes in the graph
 trace       the run of one function: when to compute what
+gains       whether fusing a call repays its cost
 explaining  the text that `explain` prints
 function    the public wrapper
 """

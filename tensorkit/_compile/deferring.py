@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from typing import Any
 
@@ -15,7 +16,7 @@ from tensorkit._compile.layouts import order_of, view_strides
 from tensorkit._compile.pending import DeferredCall, Owner, Pending, Tensors, Watched, pending_of
 from tensorkit._compile.snapshots import Snapshots, may_change_unseen
 from tensorkit._core.dims import broadcast_shape
-from tensorkit._core.flags import ON_DASK, ON_GPU, TRACKED, grad_mode
+from tensorkit._core.flags import DEFERRED, ON_DASK, ON_GPU, TRACKED, grad_mode
 from tensorkit._core.graph import NumberUnderTorchNoGrad, next_number
 from tensorkit._core.promotion import current_mode
 from tensorkit._core.record import history_of, version_of
@@ -27,6 +28,9 @@ from tensorkit._dispatch.op import Arguments, Op
 from tensorkit._dtypes.classes import Integer
 from tensorkit._dtypes.rule import Resolution
 from tensorkit._errors import ShapeError
+
+# On the CPU, putting off an op on less than this would cost more than fusing it can save.
+LEAST_BYTES = 1 << 20
 
 
 def _probe(call: DeferredCall, arguments: Arguments) -> list[Expr]:
@@ -87,10 +91,12 @@ def defer_call(
     device, arrays = op.device(arguments), [tensor._data for tensor in tensors]
     whole = broadcast_shape([tuple(array.shape) for array in arrays])
     is_along, viewed = isinstance(op, Reduction), pending_of(tensors[0]) if is_view else None
+    is_small = math.prod(whole) * resolution.compute.itemsize < LEAST_BYTES
     # Which integer stands for a float out of range depends on the instruction.
     truncates = "dtype" in arguments and tensors[0].dtype.is_floating_point
     if (
         0 in whole
+        or (is_small and not flags & (DEFERRED | ON_GPU | ON_DASK))
         or not generated.can_run_on(device)
         or (flags & TRACKED and isinstance(next_number(), NumberUnderTorchNoGrad))
         or (is_along and not whole)

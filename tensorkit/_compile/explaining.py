@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from tensorkit._compile.gains import Gains
 from tensorkit._compile.groups import Scalar, Value, Work, routine_of
 from tensorkit._compile.pending import Tensors
 from tensorkit._core.flags import ON_DASK
@@ -22,8 +23,9 @@ def _format_count(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-class Explanation:
+class Explanation(Gains):
     def __init__(self) -> None:
+        super().__init__()
         self.lines: list[str] = []
         self._names: dict[int, tuple[weakref.ref[Tensor[Any]], str]] = {}
         self._inputs = self._values = self._groups = 0
@@ -50,6 +52,7 @@ class Explanation:
         return f"{op.name.strip('_')}({', '.join(shown)})"
 
     def saw_effect(self) -> None:
+        super().saw_effect()
         if self.lines[-1:] != [line := "Python reads or writes a tensor here"]:
             self.lines.append(line)
 
@@ -59,6 +62,7 @@ class Explanation:
                 return f"[{', '.join(map(text_of, value))}]"
             return self._name(value) if isinstance(value, Tensor) else repr(value)
 
+        super().ran_op(op, arguments, results)
         if results[0] is arguments[op.operands[0]]:
             return  # It did nothing.
         call = self._call(op, arguments, text_of)
@@ -67,6 +71,7 @@ class Explanation:
         self.lines.append(f"unfused {made} = {call}")
 
     def ran_group(self, work: Work, results: Tensors) -> None:
+        super().ran_group(work, results)
         group, inputs, _, scalars, _ = work
         names = {Value(-1, place): self._name(tensor) for place, tensor in enumerate(inputs)}
 

@@ -19,6 +19,7 @@ DEFERRED = 2048  # `compile` has yet to compute it. As a mode: this thread defer
 TAPING = 4096  # A plan is being made of the running call.
 MAPPING = 8192  # A function is running under `vmap`.
 DETECTING = 2 * MAPPING  # Nodes remember where they were made, for `detect_anomaly`.
+RECORDING = 2 * DETECTING  # A static function is being recorded, and `state.tape` is its recorder.
 
 
 class _State(threading.local):

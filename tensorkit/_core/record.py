@@ -20,8 +20,8 @@ from tensorkit._core.flags import (
     ON_DASK,
     ON_GPU,
     TRACKED,
-    abandon_tape,
     grad_mode,
+    state,
 )
 from tensorkit._core.size import Size
 from tensorkit._errors import NotOnDaskError, TransformError, not_dense
@@ -173,7 +173,8 @@ def readable(tensor: TensorRecord) -> Array:
 
 def values_of(tensor: TensorRecord, caller: str = "") -> Array:
     """The array, for a use outside any op."""
-    abandon_tape()
+    if state.tape is not None:
+        state.tape.note_read(tensor._data)
     return dense_array(tensor, caller)
 
 

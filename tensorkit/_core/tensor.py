@@ -26,8 +26,8 @@ from tensorkit._core.flags import (
     JAGGED,
     ON_DASK,
     ON_GPU,
+    RECORDING,
     TRACKED,
-    abandon_tape,
     grad_mode,
     state,
 )
@@ -235,10 +235,14 @@ class Tensor(TensorOf[AnyD], Copyable, Storage):
         if self._key & JAGGED:
             grad = self._packed().values.grad
             return None if grad is None else self._packed().holding(grad)
+        if state.mode & RECORDING:
+            state.tape.note_grad(self, reads=True, sets=False)
         return None if self._history is None else self._history.grad
 
     @grad.setter
     def grad(self, grad: Tensor[AnyD] | None) -> None:
+        if state.mode & RECORDING:
+            state.tape.note_grad(self, reads=False, sets=True)
         if grad is None and not self._key & JAGGED:
             history_of(self).grad = None
             return
@@ -273,6 +277,8 @@ class Tensor(TensorOf[AnyD], Copyable, Storage):
             untyped: Tensor[Any] = self
             return untyped.detach()
         alias = new_tensor(readable(self).view(), self._key & ~TRACKED, [0, observers_of(self)])
+        if state.mode & RECORDING:
+            state.tape.note_alias(alias._data, self)
         if (mirror := mirror_of(self)) is not None:
             history_of(alias).mirror = mirror
         return alias
@@ -367,6 +373,8 @@ class Tensor(TensorOf[AnyD], Copyable, Storage):
             return self._packed().describe()
         if self._key & BATCHED:
             return f"tensor(<one of a batch>, size={self._data.shape}, dtype={self.dtype._name})"
+        if state.mode & RECORDING:
+            state.tape.note_read(self._data)
         text = describe(readable(self), self.dtype, self.device)
         return f"{text[:-1]}, requires_grad=True)" if self._key & TRACKED else text
 
@@ -530,6 +538,8 @@ def set_memory(tensor: Tensor[Any], source: Tensor[Any]) -> None:
         raise GradientError(f"must be {wanted} for this tensor, which requires grad", "data")
     if was_tracked and tensor._edge is None:
         raise GradientError("cannot be set on a view whose base has since been written to", "data")
+    if state.mode & RECORDING:
+        state.tape.give_up("it gives a tensor other memory, as by setting .data")
     hand_over_views(tensor)
     if tensor._base is not None:
         leave_base(tensor)
@@ -559,7 +569,8 @@ def shared_array(tensor: Tensor[Any], caller: str = "") -> Array:
 
 def only_element(tensor: Tensor[Any], caller: str = "") -> complex:
     """The one element, as a Python bool, int, float or complex."""
-    abandon_tape()
+    if state.tape is not None:
+        state.tape.note_read(tensor._data)
     return _element(tensor, caller)
 
 

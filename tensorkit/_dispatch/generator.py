@@ -18,6 +18,7 @@ from tensorkit._backends.devices import CPU, Device, DeviceLike
 from tensorkit._backends.placement import resolve_device, to_device
 from tensorkit._backends.sampling import Key
 from tensorkit._core.exclusive import exclusively
+from tensorkit._core.flags import RECORDING, state
 from tensorkit._core.tensor import Tensor, wrap
 from tensorkit._dispatch.parameters import as_tensor, as_unbounded_int
 from tensorkit._dispatch.workers import Workers
@@ -82,18 +83,20 @@ class Generator:
     def set_state(self, new_state: Tensor[UInt8]) -> Self:
         """Go back to a state from `get_state`."""
         try:
-            state = as_tensor("new_state", new_state)
-            if state.dtype is not uint8:
-                raise DTypeError(f"needs a uint8 tensor from get_state, got {state.dtype._name}")
-            if state.shape != (_STATE.size,):
+            saved = as_tensor("new_state", new_state)
+            if saved.dtype is not uint8:
+                raise DTypeError(f"needs a uint8 tensor from get_state, got {saved.dtype._name}")
+            if saved.shape != (_STATE.size,):
                 raise ArgumentValueError(
-                    f"needs the {_STATE.size} bytes from get_state, got shape {tuple(state.shape)}"
+                    f"needs the {_STATE.size} bytes from get_state, got shape {tuple(saved.shape)}"
                 )
         except TensorkitError as error:
             raise with_subject(error, "set_state") from None
-        return self._move_to(Key(*_STATE.unpack(to_device(state._data, CPU).tobytes())))
+        return self._move_to(Key(*_STATE.unpack(to_device(saved._data, CPU).tobytes())))
 
     def _move_to(self, key: Key) -> Self:
+        if state.mode & RECORDING:
+            state.tape.give_up("it seeds or rewinds a generator")
         exclusively(setattr, self, "_next", key)
         if self is DEFAULT:
             _workers.restart()

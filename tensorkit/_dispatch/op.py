@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from tensorkit._backends.devices import CPU, Device
-from tensorkit._core.flags import JAGGED, STORED, grad_mode
+from tensorkit._core.flags import JAGGED, RECORDING, STORED, grad_mode, state
 from tensorkit._core.promotion import kinds_of, promoted_by_mode
 from tensorkit._core.record import readable
 from tensorkit._core.tangents import is_tracked_at_any_level
@@ -155,6 +155,8 @@ class Op:
         # Only a public call can have a jagged tensor, whose ragged size no check would pass.
         keys = keys_in(arguments) | (destination.flags() if destination else 0)
         if keys & JAGGED:
+            if state.mode & RECORDING:
+                state.tape.give_up("it has a jagged tensor")
             self._check_storage(arguments, destination)
             handler = handler_of(JAGGED)
             if destination is None:
@@ -258,6 +260,8 @@ class Op:
                     keys |= tensor._key
                     if tensor._history is not None and tensor._history.mirror is not None:
                         readable(tensor)
+        if state.mode & RECORDING:
+            state.tape.note_call(self, self.tensors(arguments))
         return dispatch(self, arguments, destination, active(keys))
 
     def run_then_write(self, arguments: Arguments, destination: Destination) -> Any:

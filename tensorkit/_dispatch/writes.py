@@ -17,7 +17,7 @@ from tensorkit._backends.placement import to_device, working_on
 from tensorkit._backends.registry import backend_of
 from tensorkit._core.batched import physical_of
 from tensorkit._core.dims import broadcast_shape
-from tensorkit._core.flags import BATCHED, TRACKED, abandon_tape, grad_mode
+from tensorkit._core.flags import BATCHED, RECORDING, TRACKED, abandon_tape, grad_mode, state
 from tensorkit._core.graph import check_write
 from tensorkit._core.record import (
     NO_SPEC,
@@ -154,7 +154,11 @@ def safe_to_read(source: Array, target: Array) -> Array:
             "cannot write to a tensor that partly overlaps an input in memory; "
             "clone() the input first"
         )
-    return source.copy() if relation == "possible" else source
+    return launch(_copy_of, source) if relation == "possible" else source
+
+
+def _copy_of(array: Array) -> Array:
+    return array.copy()
 
 
 def assign(target: Tensor[Any], source: Tensor[Any], is_update: bool = False) -> None:
@@ -173,6 +177,8 @@ def dispatch_write(target: Tensor[Any], source: Tensor[Any], is_update: bool, fl
         handler, below = first_of(flags)
         handler.write(target, source, is_update, below)
         return
+    if state.mode & RECORDING:
+        state.tape.note_write(target, source)
     values, array, device = readable(source), writable(target), target.device
     check_writable(array, repeats_allowed=values.ndim == 0)
     with working_on(device):

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorkit._backends.arrays import Array, Storage, cast, one_step, to_storage
+from tensorkit._backends.arrays import Array, Storage, cast, native_follower, one_step, to_storage
 from tensorkit._backends.cpu.blocks import (
     BLOCK,
     LONG_RUN,
@@ -72,6 +72,9 @@ def map_elements(
     if target is None:
         model = next((array for array in arrays if array.shape == shape), None)
         target = empty(shape, storage, device, None if model is None else memory_order(model))
+    if native_follower.get():  # Its loop needs no temporaries.
+        fill(arrays, target)
+        return target
     result, order = target, memory_order(target)
 
     def fill_block(block: Block) -> None:

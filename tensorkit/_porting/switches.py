@@ -7,7 +7,7 @@ import multiprocessing
 import multiprocessing.connection
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import partial, partialmethod
+from functools import partialmethod
 from typing import Any, Final, NoReturn
 
 import numpy as np
@@ -33,12 +33,6 @@ def _refusing(path: str) -> type:
         raise UnsupportedError(explanation_of_missing(path))
 
     return type(path.rpartition(".")[2], (), {"__new__": refuse})
-
-
-def _compile(model: Any = None, *, disable: bool = False, **options: object) -> object:
-    if model is None:
-        return partial(_compile, disable=disable)
-    return model if disable else tk.compile(model)
 
 
 def _allow_plain_data() -> None:
@@ -167,7 +161,6 @@ _SWITCHES: dict[str, object] = {
     "multiprocessing.set_sharing_strategy": _NOTHING,
     "multiprocessing.spawn": _spawn,
     "autograd.Variable": Variable,
-    "compile": _compile,
     "save": _save,
     "load": _load,
 }

@@ -14,7 +14,16 @@ from tensorkit._autograd.engine import propagate
 from tensorkit._autograd.modes import enable_grad
 from tensorkit._autograd.nodes import Gradients, edge_of, modified_error, released_error
 from tensorkit._backends.sampling import Key
-from tensorkit._core.flags import BATCHED, DEFERRED, DUAL, JAGGED, MAPPING, grad_mode, state
+from tensorkit._core.flags import (
+    BATCHED,
+    DEFERRED,
+    DUAL,
+    JAGGED,
+    MAPPING,
+    RECORDING,
+    grad_mode,
+    state,
+)
 from tensorkit._core.graph import Node, Severed, Sweep, attach, next_number
 from tensorkit._core.promotion import current_mode, promotion
 from tensorkit._core.record import Edge, version_of
@@ -132,7 +141,7 @@ def checkpoint(
     if not callable(function):
         raise ArgumentTypeError(f"needs a function, got {type(function).__name__}", "checkpoint")
     call = partial(function, *args, **kwargs)
-    if not grad_mode.enabled or state.mode & (MAPPING | DEFERRED):
+    if not grad_mode.enabled or state.mode & (MAPPING | DEFERRED | RECORDING):
         return call()
     rerun, start = _Rerun(call, DEFAULT._position() if preserve_rng_state else None), next_number()
     result = call()

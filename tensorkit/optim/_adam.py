@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import tensorkit as tk
 from tensorkit import Tensor
 from tensorkit.optim._options import Number
 from tensorkit.optim._pointwise import (
@@ -14,6 +15,7 @@ from tensorkit.optim._pointwise import (
     add_scaled,
     average,
     average_squares,
+    beside,
     root_plus,
 )
 from tensorkit.optim.optimizer import ParamsT
@@ -77,7 +79,7 @@ class Adam(PointwiseOptimizer):
         return ["exp_avg", "exp_avg_sq"] + ["max_exp_avg_sq"] * bool(options["amsgrad"])
 
     def _update(
-        self, options: Options, step: float, param: Tensor, grad: Tensor, *buffers: Tensor
+        self, options: Options, step: Number, param: Tensor, grad: Tensor, *buffers: Tensor
     ) -> None:
         beta1, beta2 = options["betas"]
         mean, squares = average(buffers[0], grad, beta1), average_squares(buffers[1], grad, beta2)
@@ -180,7 +182,7 @@ class RAdam(PointwiseOptimizer):
         return "exp_avg", "exp_avg_sq"
 
     def _update(
-        self, options: Options, step: float, param: Tensor, grad: Tensor, *buffers: Tensor
+        self, options: Options, step: Number, param: Tensor, grad: Tensor, *buffers: Tensor
     ) -> None:
         beta1, beta2 = options["betas"]
         mean, squares = average(buffers[0], grad, beta1), average_squares(buffers[1], grad, beta2)
@@ -188,9 +190,17 @@ class RAdam(PointwiseOptimizer):
         # How many steps the average of squares spans in the end, and by now.
         limit = 2 / (1 - beta2) - 1
         span = limit - 2 * step * beta2**step / correction
-        if span > 5:
-            trust = (span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span)
-            rate = rate * (trust * correction) ** 0.5
+
+        def trust() -> Number:
+            return (span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span)
+
+        if isinstance(step, Tensor):  # A recording takes both ways, and then chooses.
+            scaled = mean * beside(mean, -rate * (trust() * correction) ** 0.5)
+            adaptive = scaled / root_plus(squares, options["eps"])
+            is_trusted = tk.gt(span, 5).to(param.device)
+            param.add_(adaptive.where(is_trusted, mean * beside(mean, -rate)))
+        elif span > 5:
+            rate = rate * (trust() * correction) ** 0.5
             add_quotient(param, mean, root_plus(squares, options["eps"]), -rate)
         else:
             add_scaled(param, mean, -rate)

@@ -14,6 +14,8 @@ from tensorkit.optim._pointwise import (
     add_scaled,
     average,
     average_squares,
+    beside,
+    is_used,
     root_plus,
 )
 from tensorkit.optim.optimizer import ParamsT
@@ -66,19 +68,19 @@ class RMSprop(PointwiseOptimizer):
         super().__init__(params, defaults)
 
     def _buffer_names(self, options: Options) -> Sequence[str]:
-        wanted = {"momentum_buffer": options["momentum"], "grad_avg": options["centered"]}
+        wanted = {"momentum_buffer": is_used(options["momentum"]), "grad_avg": options["centered"]}
         return ["square_avg", *filter(wanted.get, wanted)]
 
     def _update(
-        self, options: Options, step: float, param: Tensor, grad: Tensor, *buffers: Tensor
+        self, options: Options, step: Number, param: Tensor, grad: Tensor, *buffers: Tensor
     ) -> None:
         squares = average_squares(buffers[0], grad, options["alpha"])
         if options["centered"]:
             mean = average(buffers[-1], grad, options["alpha"])
             squares = squares.addcmul(mean, mean, value=-1)
         size = root_plus(squares, options["eps"])
-        if options["momentum"]:
-            velocity = buffers[1].mul_(options["momentum"]).addcdiv_(grad, size)
+        if is_used(options["momentum"]):
+            velocity = buffers[1].mul_(beside(grad, options["momentum"])).addcdiv_(grad, size)
             add_scaled(param, velocity, -options["lr"])
         else:
             add_quotient(param, grad, size, -options["lr"])
@@ -140,7 +142,7 @@ class Adagrad(PointwiseOptimizer):
         return tk.full_like(param, value, dtype=self._state_dtype(param))
 
     def _update(
-        self, options: Options, step: float, param: Tensor, grad: Tensor, *buffers: Tensor
+        self, options: Options, step: Number, param: Tensor, grad: Tensor, *buffers: Tensor
     ) -> None:
         rate = options["lr"] / (1 + (step - 1) * options["lr_decay"])
         add_quotient(param, grad, root_plus(buffers[0].addcmul_(grad, grad), options["eps"]), -rate)
@@ -192,7 +194,7 @@ class Adadelta(PointwiseOptimizer):
         return "square_avg", "acc_delta"
 
     def _update(
-        self, options: Options, step: float, param: Tensor, grad: Tensor, *buffers: Tensor
+        self, options: Options, step: Number, param: Tensor, grad: Tensor, *buffers: Tensor
     ) -> None:
         (squares, changes), rho, eps = buffers, options["rho"], options["eps"]
         ratio, size = changes + eps, average_squares(squares, grad, rho) + eps

@@ -9,7 +9,8 @@ import tensorkit as tk
 from tensorkit import DType, Tensor
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
 
-# A rate or the like. Within an update it is a tensor only if a gradient must reach it.
+# A rate or the like. Within an update it is a tensor only if a gradient must reach it, or if a
+# static function is being recorded and it changes from step to step.
 Number: TypeAlias = float | Tensor
 WIDER: dict[DType, DType] = {
     tk.float16: tk.float32,

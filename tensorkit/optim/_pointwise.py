@@ -7,7 +7,7 @@ the options and the count of steps alone, and reach ops only as arguments that p
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeVar, overload
+from typing import Any, ClassVar, TypeGuard, TypeVar, overload
 
 import numpy as np
 
@@ -31,38 +31,63 @@ _LATER_OPTIONS = {
 }
 
 
+def _is_changing(number: Number) -> TypeGuard[Tensor]:
+    """Whether it stands for a Python number, and so should round as one would."""
+    return isinstance(number, Tensor) and not number.requires_grad
+
+
+def is_used(option: Number) -> bool:
+    return isinstance(option, Tensor) or option != 0
+
+
+def beside(target: Tensor, number: Number) -> Number:
+    if not _is_changing(number):
+        return number
+    return number.to(target.device, target.real.dtype if target.is_complex() else target.dtype)
+
+
 def add_scaled(target: Tensor, other: Tensor, factor: Number) -> Tensor:
     if isinstance(factor, Tensor):
-        return target.add_(other * factor)
+        return target.add_(other * beside(other, factor))
     return target.add_(other, alpha=factor)
 
 
 def add_quotient(target: Tensor, dividend: Tensor, divisor: Tensor, factor: Number) -> Tensor:
     if isinstance(factor, Tensor):
-        return target.addcdiv_(dividend * factor, divisor)
+        return target.addcdiv_(dividend * beside(dividend, factor), divisor)
     return target.addcdiv_(dividend, divisor, value=factor)
 
 
 def average(mean: Tensor, latest: Tensor, decay: Number) -> Tensor:
     """Move an exponential average towards the latest value."""
     weight = 1 - decay
-    return mean.lerp_(latest, weight.to(mean.dtype) if isinstance(weight, Tensor) else weight)
+    return mean.lerp_(
+        latest, weight.to(mean.device, mean.dtype) if isinstance(weight, Tensor) else weight
+    )
 
 
 def average_squares(mean: Tensor, latest: Tensor, decay: Number) -> Tensor:
+    if _is_changing(decay):
+        return mean.mul_(beside(mean, decay)).addcmul_(latest * beside(mean, 1 - decay), latest)
     if isinstance(decay, Tensor):
         return average(mean, latest.square(), decay)
     return mean.mul_(decay).addcmul_(latest, latest, value=1 - decay)
 
 
 def root_plus(squares: Tensor, eps: Number) -> Tensor:
-    root = squares.sqrt()
+    root, eps = squares.sqrt(), beside(squares, eps)
     return root + eps if root.requires_grad else root.add_(eps)  # A graph would save the root.
+
+
+def _is_numeric(option: Any) -> bool:
+    return not isinstance(option[0] if isinstance(option, tuple | list) else option, Tensor)
 
 
 def _plain(option: Any) -> Any:
     if isinstance(option, Tensor):
         is_needed = option.requires_grad and tk.is_grad_enabled()
+        if not is_needed and tk.static.is_recording():
+            return option.detach().to("cpu", tk.float64).reshape(())
         return option.clone().reshape(()) if is_needed else float(option)
     # A plan would take one of NumPy's numbers as a constant.
     return option.item() if isinstance(option, np.generic) else option
@@ -80,7 +105,7 @@ class PointwiseOptimizer(Optimizer):
         raise NotImplementedError
 
     def _update(
-        self, options: Options, step: float, param: Tensor, grad: Tensor, *buffers: Tensor
+        self, options: Options, step: Number, param: Tensor, grad: Tensor, *buffers: Tensor
     ) -> None:
         """Write to `param` and `buffers`. The first step is 1, and later ones may go uncounted."""
         raise NotImplementedError
@@ -107,8 +132,18 @@ class PointwiseOptimizer(Optimizer):
                 options = {name: _plain(option) for name, option in group.items()}
                 if "betas" in options:
                     options["betas"] = [*map(_plain, options["betas"])]
+                if tk.static.is_recording():
+                    options |= {x: tk.static.changing(group, x) for x in self._changing(group)}
+                    options["betas"] = [*options.get("betas", ())]
                 self._step_group(options, is_recorded)
         return loss
+
+    def _changing(self, group: Options) -> list[str]:
+        # A scheduler that cycles the momentum leaves its mark on the group.
+        names = ("lr", "momentum", "betas") if "base_momentum" in group else ("lr",)
+        return [
+            x for x in names if x in group and _is_numeric(group[x]) and (x == "lr" or group[x])
+        ]
 
     def _step_group(self, options: Options, is_recorded: bool) -> None:
         names = self._buffer_names(options)
@@ -133,14 +168,15 @@ class PointwiseOptimizer(Optimizer):
         if options["maximize"]:
             grad = -grad
         decay = options["weight_decay"]
-        if isinstance(decay, Tensor) or decay != 0:
+        if is_used(decay):
             if options.get("decoupled_weight_decay"):
-                value.mul_(1 - options["lr"] * decay)
+                value.mul_(beside(value, 1 - options["lr"] * decay))
             elif isinstance(decay, Tensor):
                 grad = add_scaled(grad.clone(), value.clone(), decay)
             else:
                 grad = grad.add(value, alpha=decay)
-        step, tensors = 2.0, [value, grad]
+        step: Number = 2.0
+        tensors = [value, grad]
         if names:
             state = self.state[param]
             for name in names:
@@ -151,7 +187,8 @@ class PointwiseOptimizer(Optimizer):
                     state[name] = state[name].clone()
                 tensors.append(state[name])
             if self._counts_steps:
-                step = state["step"].add_(1).item()
+                count = state["step"].add_(1)
+                step = count.double() if tk.static.is_recording() else count.item()
         self._update(options, step, *map(tk.view_as_real, tensors) if dtype.is_complex else tensors)
         if value is not param:
             param.copy_(value.to(dtype))  # Quicker than converting in the copy.

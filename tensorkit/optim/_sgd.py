@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tensorkit import Tensor
 from tensorkit.optim._options import Number
-from tensorkit.optim._pointwise import Options, PointwiseOptimizer, add_scaled
+from tensorkit.optim._pointwise import Options, PointwiseOptimizer, add_scaled, beside, is_used
 from tensorkit.optim.optimizer import ParamsT
 
 
@@ -64,10 +64,11 @@ class SGD(PointwiseOptimizer):
         super().__init__(params, defaults)
 
     def _buffer_names(self, options: Options) -> Sequence[str]:
-        return ["momentum_buffer"] if options["momentum"] else []
+        return ["momentum_buffer"] if is_used(options["momentum"]) else []
 
     def _step_group(self, options: Options, is_recorded: bool) -> None:
-        if is_recorded or options["momentum"] or options["weight_decay"]:
+        is_plain = not (is_recorded or isinstance(options["lr"], Tensor))
+        if not is_plain or is_used(options["momentum"]) or is_used(options["weight_decay"]):
             return super()._step_group(options, is_recorded)
         # One op does it all, and itself works on half precision in float32.
         rate = options["lr"] if options["maximize"] else -options["lr"]
@@ -76,13 +77,18 @@ class SGD(PointwiseOptimizer):
                 param.add_(grad, alpha=rate)
 
     def _update(
-        self, options: Options, step: float, param: Tensor, grad: Tensor, *buffers: Tensor
+        self, options: Options, step: Number, param: Tensor, grad: Tensor, *buffers: Tensor
     ) -> None:
         if buffers:
             (velocity,), momentum = buffers, options["momentum"]
             if step == 1:
                 velocity.copy_(grad)
             else:
-                velocity.mul_(momentum).add_(grad, alpha=1 - options["dampening"])
-            grad = grad.add(velocity, alpha=momentum) if options["nesterov"] else velocity
+                velocity.mul_(beside(velocity, momentum)).add_(grad, alpha=1 - options["dampening"])
+            if not options["nesterov"]:
+                grad = velocity
+            elif isinstance(momentum, Tensor):
+                grad = grad + velocity * beside(velocity, momentum)
+            else:
+                grad = grad.add(velocity, alpha=momentum)
         add_scaled(param, grad, -options["lr"])

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self, TypeAlias
 
+import tensorkit as tk
 from tensorkit import DType, Tensor
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, UnsupportedError, warn
 from tensorkit.autograd.graph import RemovableHandle
@@ -177,7 +178,24 @@ class Optimizer:
         """Update the parameters, and return what ``closure`` returns."""
         raise UnsupportedError("must define step", type(self).__name__)
 
+    def _changing(self, group: dict[str, Any]) -> list[str]:
+        """The options that a static function's replay takes afresh."""
+        return []
+
+    def _fixed_options(self) -> list[object]:
+        """All else that a recorded step relies on."""
+        found: list[object] = []
+        for group in getattr(self, "param_groups", ()):
+            options = group.copy()
+            for name in self._changing(group):
+                options[name] = ...
+            options["params"] = len(group["params"])
+            found.append(options)
+        return found
+
     def _run_step(self, step: Callable[..., Any], args: _Args, kwargs: _Kwargs) -> Any:
+        if tk.static.is_recording():
+            tk.static.depend_on(self._fixed_options)
         groups = getattr(self, "param_groups", ()) if _lazy.may_be_lazy() else ()
         _lazy.compute_gradients(groups)
         for hook in (*_before_any_step, *self._hooks["before step"]):

@@ -47,6 +47,7 @@ OBJECTS = (
     *[f"autograd.forward_ad.{name}" for name in tensorkit.autograd.forward_ad.__all__],
     *("func.grad", "func.grad_and_value", "func.vjp", "func.jvp", "func.jacrev", "func.jacfwd"),
     *("func.hessian", "func.vmap", "vmap", "compile", "checked"),
+    *[f"static.{name}" for name in tensorkit.static.__all__],
     *("nested.nested_tensor", "nested.as_nested_tensor", "nested.nested_tensor_from_jagged"),
     *("nested.to_padded_tensor", "Tensor.to_padded_tensor", "Tensor.values", "Tensor.offsets"),
     *("TensorOf", "Tensor.layout", "jagged", "strided", "Tensor.pin_memory", "Tensor.is_pinned"),

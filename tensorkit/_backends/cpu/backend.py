@@ -57,7 +57,7 @@ def _is_one_run(ufunc: np.ufunc, array: Array, axes: Axes) -> bool:
     return array.size == 0 or (array.flags.c_contiguous and min(axes) + len(axes) == array.ndim)
 
 
-def _by_lapack(routine: np.ufunc, signature: str, *arrays: Array) -> Array:
+def by_lapack(routine: np.ufunc, signature: str, *arrays: Array) -> Array:
     try:
         return _raising().run(routine, *arrays, signature=signature)
     except FloatingPointError:
@@ -125,7 +125,7 @@ class _Strided:
         self.base: Array = link.base if isinstance(link, _Strided) else array
 
 
-def _by_interface(array: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
+def by_interface(array: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
     return np.asarray(_Strided(array, shape, strides)).view(array.dtype)
 
 
@@ -164,7 +164,22 @@ class CpuBackend(Backend):
         reach = sum([(size - 1) * stride for size, stride in zip(shape, strides, strict=True)])
         if array.flags.forc and 0 <= reach < array.nbytes and min(strides, default=0) >= 0:
             return one_step(np.ndarray, tuple(shape), array.dtype, array, 0, tuple(strides))
-        return one_step(_by_interface, array, tuple(shape), tuple(strides))
+        return one_step(by_interface, array, tuple(shape), tuple(strides))
+
+    def view_from(
+        self, array: Array, offset: int, shape: Axes, strides: Axes, storage: Storage
+    ) -> Array:
+        if array.flags.c_contiguous and offset >= 0 and min(strides, default=0) >= 0:
+            return np.ndarray(shape, storage, array, offset, strides)
+        view = _Strided(array, shape, strides)
+        address, is_read_only = view.__array_interface__["data"]
+        void = f"|V{storage.itemsize}"
+        view.__array_interface__ |= {
+            "data": (address + offset, is_read_only),
+            "typestr": void,
+            "descr": [("", void)],
+        }
+        return np.asarray(view).view(storage)
 
     def can_compile(self) -> bool:
         from tensorkit._backends.cpu import machine_code
@@ -196,7 +211,7 @@ class CpuBackend(Backend):
         """As in `np.linalg`, whose checks take longer than a small matrix, it works in 64 bits."""
         routine = getattr(_umath_linalg, "cholesky_lo" if name == "cholesky" else name)
         code = "D" if is_complex(arrays[0]) else "d"
-        result = one_step(_by_lapack, routine, f"{code * len(arrays)}->{code}", *arrays)
+        result = one_step(by_lapack, routine, f"{code * len(arrays)}->{code}", *arrays)
         return cast(result, arrays[0].dtype)
 
     def lu_factor(self, a: Array) -> tuple[Array, Array]:

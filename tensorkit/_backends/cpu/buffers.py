@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorkit._backends import caches
-from tensorkit._backends.arrays import Array, Storage, one_step
+from tensorkit._backends.arrays import Array, Storage, native_follower, one_step
 
 # malloc reuses smaller blocks by itself.
 SMALLEST = 16 << 20
@@ -66,7 +66,7 @@ def _place_in_page(sources: Sequence[Array]) -> int:
 def allocate(shape: tuple[int, ...], storage: Storage, sources: Sequence[Array] = ()) -> Array:
     """An uninitialised host array, to be filled from `sources`."""
     size = math.prod(shape) * storage.itemsize
-    if not SMALLEST <= size <= LARGEST:
+    if not SMALLEST <= size <= LARGEST or native_follower.get():
         return one_step(np.empty, shape, storage)
     memory = _take(size + _PAGE)
     start = (_place_in_page(sources) - memory.ctypes.data) % _PAGE

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from ctypes import c_char_p, c_int64, c_void_p
 from functools import lru_cache
+from typing import NamedTuple
 
 from tensorkit._backends import caches
 from tensorkit._backends.arrays import Array
@@ -87,8 +88,16 @@ def _with_weaving(program: Program, nest: Nest) -> Program:
     return Program(program.stores, arrays, program.parameters, is_across=True)
 
 
-def prepare_launch(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], None]:
-    """A function that runs the kernel on arrays of the strides that it was planned for."""
+class LoopCall(NamedTuple):
+    kernel: Kernel
+    layout: bytes
+    # Takes the addresses of the array objects, and then the scalars.
+    pack: Callable[..., bytes]
+    most_threads: int
+
+
+def loop_call(launch: Launch, threaded: int) -> LoopCall:
+    """`threaded` is the number of steps from which a second thread pays."""
     program, nest = _with_weaving(launch.program, launch.nest), launch.nest
     moving = [x.dtype.itemsize for x in program.arrays if x.is_inner]
     size = nest.pieces * nest.most_rows * nest.most_lanes * sum(moving)
@@ -101,14 +110,20 @@ def prepare_launch(launch: Launch) -> Callable[[Sequence[Array], Sequence[object
     cost = sum(
         [12 if node.op == "call" else 3 if node.op == "load" else 1 for node in program.nodes]
     )
-    if elements * cost < _THREADED:
-        whole = layout_of(nest, nest.pieces, streams)
-        return lambda arrays, scalars: kernel(whole, pack(*map(id, arrays), *scalars), None, 0)
+    if elements * cost < threaded:
+        return LoopCall(kernel, layout_of(nest, nest.pieces, streams), pack, 1)
     # Long runs keep threads off each other's memory pages; several each absorb a slow thread.
     layout = layout_of(nest, -(-nest.pieces // (16 * get_num_threads())), streams)
+    return LoopCall(kernel, layout, pack, min(nest.pieces, 2 * elements * cost // threaded))
+
+
+def prepare_launch(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], None]:
+    """A function that runs the kernel on arrays of the strides that it was planned for."""
+    kernel, layout, pack, most = loop_call(launch, _THREADED)
+    if most == 1:
+        return lambda arrays, scalars: kernel(layout, pack(*map(id, arrays), *scalars), None, 0)
 
     def run(arrays: Sequence[Array], scalars: Sequence[object]) -> None:
-        size = min(get_num_threads(), nest.pieces, 2 * elements * cost // _THREADED)
-        run_in_team(kernel, layout, pack(*map(id, arrays), *scalars), size)
+        run_in_team(kernel, layout, pack(*map(id, arrays), *scalars), min(get_num_threads(), most))
 
     return run

@@ -11,12 +11,13 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tensorkit._backends import caches, generated
-from tensorkit._backends.arrays import Array, dtype_of
+from tensorkit._backends.arrays import Array, dtype_of, native_follower
 from tensorkit._backends.cpu.machine_code import functions_of, is_available, register_bytes
 from tensorkit._backends.cpu.relay import Kernel, run_in_team
 from tensorkit._backends.cpu.threads import get_num_threads
@@ -64,16 +65,22 @@ class NativeKernel:
 
     def __call__(self, nanoseconds: float, /, *arguments: Any, **options: Hashable) -> int | None:
         """Run it, given a guess at its time on one core. The result is what it refused, if any."""
+        threads = int(nanoseconds // _SHARE)
+        if (follower := native_follower.get()) is not None:
+            follower.kernel(partial(self._code_for, options), arguments, threads)
+            return None
+        code = self._code_for(options, arguments)
+        cells = code.pack(*[id(x) if x is None or type(x) is np.ndarray else x for x in arguments])
+        status: Any = _Status() if code.has_status else _NO_STATUS
+        run_in_team(code.function, status, cells, min(get_num_threads(), threads))
+        return None if status is _NO_STATUS else _outcome(*struct.unpack("2q", status))
+
+    def _code_for(self, options: dict[str, Hashable], arguments: tuple[Any, ...]) -> _Code:
         kinds = [(x.dtype, x.ndim) if type(x) is np.ndarray else type(x) for x in arguments]
         code = self.compiled.get(key := (register_bytes(), *kinds, *options.items()))
         if code is None:
             code = self.compiled[key] = self._compile(arguments, options)
-        cells = code.pack(*[id(x) if x is None or type(x) is np.ndarray else x for x in arguments])
-        status: Any = _Status() if code.has_status else _NO_STATUS
-        run_in_team(
-            code.function, status, cells, min(get_num_threads(), int(nanoseconds // _SHARE))
-        )
-        return None if status is _NO_STATUS else _outcome(*struct.unpack("2q", status))
+        return code
 
     def source(self, k: Writer, arguments: tuple[Any, ...], options: dict[str, Hashable]) -> str:
         from tensorkit._codegen.llvm.pointers import Pointer, Strided

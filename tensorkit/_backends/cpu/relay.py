@@ -57,15 +57,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_helpers)
 
 
-def run_in_team(kernel: Kernel, layout: bytes, arguments: bytes, size: int) -> None:
-    """Run `kernel` on up to `size` threads. The caller never waits for one that has not started."""
+def muster(size: int) -> _Relay | None:
+    """Call up the helpers for a team of `size`. None if the caller must work alone."""
     if size < 2 or (relay := _relay()) is None:
-        return kernel(layout, arguments, None, 0)
-    lead, serve, board, on_duty = relay
+        return None
+    _, serve, board, on_duty = relay
     for member in range(1, size):
         if not on_duty.get(member):
             flag = c_int64(1)
             duty = partial(serve, board, byref(flag), member, _PATIENCE, time.CLOCK_MONOTONIC)
             if recruit(Job(duty)):
                 on_duty[member] = flag
-    lead(board, kernel, layout, arguments, (c_int64 * (size + 1))(size), size - 1)
+    return relay
+
+
+def run_in_team(kernel: Kernel, layout: bytes, arguments: bytes, size: int) -> None:
+    """Run `kernel` on up to `size` threads. The caller never waits for one that has not started."""
+    if size < 2 or (relay := muster(size)) is None:
+        return kernel(layout, arguments, None, 0)
+    relay.lead(relay.board, kernel, layout, arguments, (c_int64 * (size + 1))(size), size - 1)

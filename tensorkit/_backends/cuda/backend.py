@@ -125,6 +125,11 @@ class CudaBackend(Backend):
     def as_strided(self, array: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
         return runtime.as_strided(array, shape, strides)
 
+    def view_from(
+        self, array: Array, offset: int, shape: Axes, strides: Axes, storage: Storage
+    ) -> Array:
+        return runtime.view_from(array, offset, shape, strides, storage)
+
     def can_compile(self) -> bool:
         return True
 

@@ -202,6 +202,16 @@ def as_strided(array: Any, shape: Sequence[int], strides: Sequence[int]) -> Arra
     return cupy.lib.stride_tricks.as_strided(array, shape, strides)
 
 
+def view_from(
+    array: Any, offset: int, shape: Sequence[int], strides: Sequence[int], storage: Storage
+) -> Array:
+    import cupy
+
+    memory = array.data.mem
+    start = cupy.cuda.MemoryPointer(memory, address_of(array) + offset - memory.ptr)
+    return cupy.ndarray(shape, storage, start, strides)
+
+
 def add_at(target: Array, indices: tuple[Array, ...], values: Array) -> None:
     """`np.add.at`, which does not hand a tuple of indices over to CuPy."""
     import cupy

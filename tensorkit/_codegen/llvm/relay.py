@@ -3,14 +3,14 @@
 `lead` puts a call on the board, offers some seats, and runs the call itself. It then withdraws the
 seats that are left, and waits only for the helpers that took one. If another thread has the board,
 it works alone. `serve` takes a seat whenever there is one, until none has come for `patience`
-nanoseconds, and then clears `on_duty`.
+nanoseconds, and then clears `on_duty`. It stays for as long as a running table holds the board.
 """
 
-BOARD_CELLS = 7
+BOARD_CELLS, HOLDERS_CELL = 8, 7
 
 RELAY_SOURCE = """
-; Whether it is in use, free seats, finished helpers, and the kernel with its three pointers.
-%Board = type { i64, i64, i64, ptr, ptr, ptr, ptr }
+; Whether it is in use, free seats, finished helpers, the kernel and its three pointers, holders.
+%Board = type { i64, i64, i64, ptr, ptr, ptr, ptr, i64 }
 
 declare i32 @sched_yield()
 declare i32 @clock_gettime(i32, ptr)
@@ -90,7 +90,11 @@ work:
 wait:
   %time = call i64 @now(i32 %clock)
   %waited = sub i64 %time, %since
-  %is_over = icmp sgt i64 %waited, %patience
+  %is_late = icmp sgt i64 %waited, %patience
+  %holding = getelementptr %Board, ptr %board, i64 0, i32 7
+  %holders = load atomic i64, ptr %holding seq_cst, align 8
+  %is_free = icmp eq i64 %holders, 0
+  %is_over = and i1 %is_late, %is_free
   br i1 %is_over, label %leave, label %yield
 yield:
   call i32 @sched_yield()

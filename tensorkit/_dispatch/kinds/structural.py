@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from tensorkit._backends.layout import shares_memory
@@ -17,7 +18,7 @@ from tensorkit._dtypes.rules import ANY
 
 
 class Structural(Op):
-    @property
+    @cached_property
     def has_data_dependent_shape(self) -> bool:
         return self.declares_batching and self.batching_rule is None
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorkit._backends.arrays import follower, quiet
-from tensorkit._core.flags import TAPING, abandon_tape, state
+from tensorkit._core.flags import RECORDING, TAPING, abandon_tape, state
 from tensorkit._core.record import bump_version
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.plans.probes import Probe, follow
@@ -24,6 +24,8 @@ def launch(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
 
     It must not write to its arguments, nor reach a tensor's elements in any other way.
     """
+    if state.mode & RECORDING:
+        return state.tape.record(kernel, args, kwargs)
     if state.mode & TAPING:
         return _record_step(Step(kernel, args, kwargs, None, Effect.RAISES))
     result = quiet().run(kernel, *args, **kwargs)
@@ -32,6 +34,8 @@ def launch(kernel: Kernel, /, *args: Any, **kwargs: Any) -> Any:
 
 def launch_view(kernel: Kernel, /, **kwargs: Any) -> Any:
     """The same for a kernel whose work does not grow with its array."""
+    if state.mode & RECORDING:
+        return state.tape.record(kernel, (), kwargs, is_view=True)
     if state.mode & TAPING:
         return _record_step(Step(kernel, (), kwargs, None, Effect.RAISES), most=math.inf)
     return kernel(**kwargs)
@@ -39,6 +43,8 @@ def launch_view(kernel: Kernel, /, **kwargs: Any) -> Any:
 
 def launch_whole(kernel: Kernel, /, *args: Any) -> Any:
     """The same for a kernel that a plan must call as it is."""
+    if state.mode & RECORDING:
+        return state.tape.record(kernel, args, {})
     if state.mode & TAPING:
         return _record_step(Step(kernel, args, {}, None, Effect.RAISES), most=-1)
     return _as_arrays(quiet().run(kernel, *args))
@@ -46,6 +52,8 @@ def launch_whole(kernel: Kernel, /, *args: Any) -> Any:
 
 def launch_last(kernel: Kernel, /, **kwargs: Any) -> Any:
     """The same for a kernel whose results' shapes depend on values. A plan can only end with it."""
+    if state.mode & RECORDING:
+        return state.tape.record_search(kernel, kwargs)
     if not state.mode & TAPING:
         abandon_tape()
         return launch(kernel, **kwargs)
@@ -57,7 +65,9 @@ def launch_last(kernel: Kernel, /, **kwargs: Any) -> Any:
 
 def launch_write(target: Tensor[Any], kernel: Kernel, /, *args: Any) -> None:
     """Run a kernel that writes to the array of `target`, which is among its arguments."""
-    if state.mode & TAPING:
+    if state.mode & RECORDING:
+        state.tape.record(kernel, args, {}, target=target)
+    elif state.mode & TAPING:
         _record_step(Step(kernel, args, {}, None, Effect.WRITES), target)
     else:
         quiet().run(kernel, *args)
@@ -66,6 +76,8 @@ def launch_write(target: Tensor[Any], kernel: Kernel, /, *args: Any) -> None:
 
 def launch_draw(kernel: Kernel, /, *args: Any) -> Any:
     """Run a kernel that advances a generator."""
+    if state.mode & RECORDING:
+        return state.tape.record_draw(kernel, args)
     if state.mode & TAPING:
         return _record_step(Step(kernel, args, {}, None, Effect.DRAWS))
     return _as_arrays(quiet().run(kernel, *args))

@@ -174,6 +174,10 @@ class Tape:
         for value in self.open_results:
             value.layout = value.constant = None
 
+    def note_read(self, array: object) -> None:
+        """Note that Python has read a tensor's elements."""
+        self.is_whole = False
+
     def note_truth(self, array: object, outcome: bool) -> None:
         """Note that Python has read the truth of a tensor of one element."""
         try:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensorkit._backends import placement
-from tensorkit._backends.arrays import on_host, one_step
+from tensorkit._backends.arrays import native_follower, on_host, one_step
 from tensorkit._backends.layout import broadcast_view, may_overlap, row_major
 from tensorkit._backends.registry import backend_of
 from tensorkit._core.dims import broadcast_shape
@@ -44,6 +44,8 @@ _INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
 @structural()
 def _in_range(index: Array, length: int, axis: int, wraps: bool) -> Array:
     """`index` as int64 from 0, or an error. CuPy would wrap around in silence."""
+    if native_follower.get() and index.size and index.astype(_INT64).view(_UINT64).max() < length:
+        return index.astype(_INT64)  # A replay can follow this much.
     is_small = on_host(index) and 0 < index.size <= SMALL
     if is_small and wraps and length <= SMALL:
         with suppress(IndexError):  # One call checks and wraps.

@@ -52,6 +52,7 @@ def _attended(
 
 # Under a transform, attention goes through `_weights` instead.
 _attended.derivative(query=None, key=None, value=None, mask=None).batching(None)
+_attended.has_data_dependent_shape = False
 
 
 @fused(Kernels(native.forward, native.backward, needs_result=True))

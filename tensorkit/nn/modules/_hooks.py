@@ -6,6 +6,7 @@ import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import tensorkit as tk
@@ -71,7 +72,8 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
         watch = _BackwardWatch(module) if is_watched and tk.is_grad_enabled() else None
         if watch:
             args = watch.inputs(args)
-        forward = tk.compile(module.forward) if module._runs_compiled else module.forward
+        compiled = module._compiled_forward
+        forward = module.forward if compiled is None else partial(compiled, module)
         output = forward(*args, **kwargs)
         for entry in _with_options(module._forward_hooks):
             called += 1

@@ -84,6 +84,8 @@ class _BatchNorm(_NormBase[R]):
         if self.training and not self.track_running_stats:
             mean = var = count = None
         is_counted, momentum = self.training and count is not None, self.momentum
+        if momentum is None and is_counted and tk.static.is_recording():
+            return self._with_average(input, mean, var, count)
         if momentum is None:
             momentum = 1 / (int(count) + 1) if is_counted else 0.0
         uses_batch = self.training or (mean is None and var is None)
@@ -92,6 +94,17 @@ class _BatchNorm(_NormBase[R]):
         )
         if is_counted:
             count.add_(1)
+        return output
+
+    def _with_average(
+        self, input: Tensor[R], mean: Tensor, var: Tensor, count: Tensor
+    ) -> Tensor[R]:
+        """A recording cannot read the count, so the batch's statistics are blended in here."""
+        latest = tk.zeros_like(mean), tk.zeros_like(var)
+        output = F.batch_norm(input, *latest, self.weight, self.bias, True, 1.0, self.eps)
+        weight = count.add_(1).double().reciprocal().to(mean.dtype)
+        mean.lerp_(latest[0], weight)
+        var.lerp_(latest[1], weight)
         return output
 
 

@@ -12,7 +12,7 @@ from tensorkit import DType, Inexact, Tensor
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, DTypeError
 from tensorkit.autograd.graph import RemovableHandle
 from tensorkit.nn.modules import _hooks, _loading
-from tensorkit.nn.modules._compiled import compiled_twin
+from tensorkit.nn.modules._compiled import compiled_forward, compiled_twin
 from tensorkit.nn.modules._hooks import Hook, Hooks
 from tensorkit.nn.modules._loading import IncompatibleKeys
 from tensorkit.nn.modules._registry import REGISTRIES, put, replace
@@ -74,7 +74,7 @@ class Module(ModuleTree):
     _load_state_dict_post_hooks: Hooks
     # Until it is compiled or gets a hook, a call tests nothing else.
     _calls_directly = True
-    _runs_compiled = False
+    _compiled_forward: Callable[..., Any] | None = None
     # What a state dict may lack.
     _optional_state: ClassVar[tuple[str, ...]] = ()
 
@@ -107,13 +107,13 @@ class Module(ModuleTree):
                 return self.forward(*args, **kwargs)
             return _hooks.call_with_hooks(self, args, kwargs)
 
-    def compile(self) -> None:
-        """Run ``forward`` under :func:`compile` from now on."""
-        self._runs_compiled, self._calls_directly = True, False
+    def compile(self, **options: Any) -> None:
+        """Run ``forward`` under :func:`compile`, with these options, from now on."""
+        self._compiled_forward, self._calls_directly = compiled_forward(**options), False
 
-    def _compiled_twin(self) -> Self:
+    def _compiled_twin(self, static: bool) -> Self:
         """What `tk.compile` returns for a module."""
-        return compiled_twin(self)
+        return compiled_twin(self, static)
 
     def __hook(self, hooks: Hooks, hook: Hook, prepend: bool, **options: bool) -> RemovableHandle:
         self._calls_directly = False

@@ -75,7 +75,7 @@ def clip_grads_with_norm_(
     """
     factor = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0)
     is_lazy = _is_lazy(factor)
-    if not (is_lazy or factor.is_cuda) and factor.item() == 1:
+    if not (is_lazy or factor.is_cuda or tk.static.is_recording()) and factor.item() == 1:
         return
     for parameter in _listed(parameters):
         if (grad := parameter.grad) is None:

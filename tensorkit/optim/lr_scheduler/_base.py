@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 import tensorkit as tk
 from tensorkit import Tensor
@@ -18,10 +19,28 @@ from tensorkit._errors import (
 from tensorkit.optim.optimizer import Optimizer
 
 _T = TypeVar("_T")
+_Step = TypeVar("_Step", bound=Callable[..., None])
 
 
 def _number(rate: float | Tensor) -> float:
     return float(rate) if isinstance(rate, Tensor) else rate
+
+
+def _on_each_call(step: _Step) -> _Step:
+    """A step is Python alone, so a static function's replay must be told to take it."""
+
+    @functools.wraps(step)
+    def replayed_step(self: LRScheduler, /, *args: Any, **kwargs: Any) -> None:
+        if not tk.static.is_recording():
+            return step(self, *args, **kwargs)
+        count, names = len(args), list(kwargs)
+
+        def take(*values: Any) -> None:
+            step(self, *values[:count], **dict(zip(names, values[count:], strict=True)))
+
+        tk.static.each_call(take, *args, *kwargs.values())
+
+    return cast(_Step, replayed_step)  # `wraps` has kept the signature.
 
 
 class LRScheduler:
@@ -59,6 +78,11 @@ class LRScheduler:
         self.base_lrs = self._rates("initial_lr")
         self.last_epoch = last_epoch
         self._start()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "step" in vars(cls):
+            cls.step = _on_each_call(cls.step)  # type: ignore[method-assign]
 
     def _attach(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -112,6 +136,7 @@ class LRScheduler:
         """The rate that it last set for each group."""
         return self._last_lr
 
+    @_on_each_call
     def step(self, epoch: int | None = None) -> None:
         """Set the next rates, or those of ``epoch``."""
         if self._step_count == 1 and not self.optimizer._has_stepped:

@@ -1,0 +1,225 @@
+"""Finds what a function can reach, so that a replay can tell when some of it has been replaced."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
+from operator import getitem, is_
+from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
+from typing import Any, NamedTuple, TypeAlias
+
+from tensorkit._core.graph import is_leaf
+from tensorkit._core.tensor import Tensor
+from tensorkit._transforms.modules import is_module
+
+_SCALARS = frozenset([bool, int, float, str, NoneType])
+# A data set is not worth searching. What is missed is still compared whenever the Python runs.
+_LONGEST, _MOST_LINKS = 4096, 200_000
+_LIBRARIES = (sys.prefix, sys.base_prefix, "<frozen")
+
+Getter: TypeAlias = Callable[[Any, Any], Any]
+
+
+class Link(NamedTuple):
+    """`get(holder, key)` was `value`. Without a getter, it cannot change."""
+
+    get: Getter | None
+    holder: Any
+    key: Any
+    value: Any
+
+
+@lru_cache(maxsize=1024)
+def _names_in(code: CodeType) -> tuple[str, ...]:
+    inner = [name for x in code.co_consts if isinstance(x, CodeType) for name in _names_in(x)]
+    return tuple(dict.fromkeys([*code.co_names, *inner]))
+
+
+def _is_users(module: object, file: str) -> bool:
+    return str(module).partition(".")[0] != "tensorkit" and not file.startswith(_LIBRARIES)
+
+
+def _file_of(module: object) -> str:
+    return (vars(module).get("__file__") or "") if isinstance(module, ModuleType) else ""
+
+
+def _fixed(*values: object) -> Iterator[Link]:
+    return (Link(None, None, None, value) for value in values)
+
+
+def _entries(table: dict[Any, Any], keys: Iterable[Any]) -> Iterator[Link]:
+    return (Link(dict.get, table, key, dict.get(table, key)) for key in keys)
+
+
+def _links_of_function(function: FunctionType) -> Iterator[Link]:
+    for cell in function.__closure__ or ():
+        try:
+            yield Link(getattr, cell, "cell_contents", cell.cell_contents)
+        except ValueError:  # It is not bound yet.
+            continue
+    yield from _fixed(function.__defaults__, function.__kwdefaults__)
+    if _is_users(function.__module__, function.__code__.co_filename):
+        names = _names_in(function.__code__)
+        for link in _entries(
+            function.__globals__, filter(function.__globals__.__contains__, names)
+        ):
+            yield link
+            if (file := _file_of(link.value)) and _is_users(link.value.__name__, file):
+                yield from _entries(vars(link.value), filter(vars(link.value).__contains__, names))
+
+
+def _links_of(value: Any) -> Iterator[Link]:
+    kind = type(value)
+    if kind is FunctionType:
+        yield from _links_of_function(value)
+    elif kind is MethodType:
+        yield from _fixed(value.__func__, value.__self__)
+    elif kind is partial:
+        yield from _fixed(value.func, value.args, value.keywords)
+    elif issubclass(kind, dict):
+        yield from _entries(value, list(dict.keys(value)) if len(value) <= _LONGEST else ())
+    elif issubclass(kind, list | tuple | deque):
+        get = None if issubclass(kind, tuple) else getitem
+        for place, item in enumerate(list(value) if len(value) <= _LONGEST else ()):
+            yield Link(get, value, place, item)
+    elif issubclass(kind, type):
+        module = sys.modules.get(value.__module__)
+        if value.__module__ != "builtins" and _is_users(value.__module__, _file_of(module)):
+            yield from [Link(_in_class, value, name, x) for name, x in vars(value).items()]
+            yield from _fixed(*value.__bases__)
+    elif issubclass(kind, property | staticmethod | classmethod):
+        yield from _fixed(value.fget if issubclass(kind, property) else value.__func__)
+    elif not issubclass(kind, Tensor | ModuleType):
+        own = vars(value) if kind.__dictoffset__ else {}
+        is_private = str(kind.__module__).startswith("tensorkit._")
+        yield from _entries(own, own.keys() & {"__wrapped__"} if is_private else list(own))
+        for name in () if is_private else _slots_of(kind):
+            yield Link(_in_slot, value, name, _in_slot(value, name))
+        yield from _fixed(kind)
+
+
+def _in_class(kind: type, name: str) -> object:
+    return vars(kind).get(name)
+
+
+def _in_slot(value: object, name: str) -> object:
+    return getattr(value, name, None)
+
+
+def _slots_of(kind: type) -> list[str]:
+    slots = [vars(base).get("__slots__", ()) for base in kind.__mro__]
+    return [name for names in slots if type(names) is tuple for name in names if name[:2] != "__"]
+
+
+def _links_of_tensor(tensor: Tensor[Any]) -> list[Link]:
+    names = ["_data", "_key", "_version"][: 2 + (tensor._version is not None)]
+    names += ["_edge"] * (not is_leaf(tensor))
+    return [Link(getattr, tensor, name, getattr(tensor, name)) for name in names]
+
+
+class Guards:
+    """Conditions on what a function has captured, which are quick to test."""
+
+    def __init__(self) -> None:
+        # By getter and by whether they compare by identity: holders, keys and values.
+        self._columns: dict[tuple[Getter, bool], tuple[list[Any], list[Any], list[Any]]] = {}
+        self._containers: list[Any] = []
+        self._lengths: list[int] = []
+        self.answers: list[tuple[Callable[[], object], object]] = []
+
+    def add(self, link: Link) -> None:
+        if link.get is not None:
+            key = link.get, type(link.value) not in _SCALARS or link.value != link.value
+            for column, item in zip(
+                self._columns.setdefault(key, ([], [], [])), link[1:], strict=True
+            ):
+                column.append(item)
+
+    def add_length(self, container: object, length: int) -> None:
+        self._containers.append(container)
+        self._lengths.append(length)
+
+    def hold(self) -> bool:
+        try:
+            for (get, by_identity), (holders, keys, values) in self._columns.items():
+                found = map(get, holders, keys)
+                if not (all(map(is_, found, values)) if by_identity else [*found] == values):
+                    return False
+            for ask, answer in self.answers:
+                if ask() != answer:
+                    return False
+        except Exception:  # Something is gone, or is now of another type.
+            return False
+        return [*map(len, self._containers)] == self._lengths
+
+
+class Captures:
+    """All that leads from some roots, as it is now."""
+
+    def __init__(self, roots: Iterable[object]) -> None:
+        # Each is keyed by an object's id, and holds that object.
+        self.objects = {id(root): root for root in roots}
+        self.tensors: dict[int, Tensor[Any]] = {}
+        self._ways_to: defaultdict[int, list[tuple[int, Link]]] = defaultdict(list)
+        self._facts: dict[int, list[Link]] = {}
+        self._lengths: dict[int, int] = {}
+        self._scalars: dict[int, list[Link]] = defaultdict(list)
+        waiting, count = deque(self.objects.values()), 0
+        while waiting and count < _MOST_LINKS:
+            holder = waiting.popleft()
+            if issubclass(type(holder), Tensor):
+                self.tensors[id(holder)] = holder
+                self.note(holder)  # type: ignore[arg-type]  # `isinstance` could run a user's code.
+            elif issubclass(type(holder), dict | list | deque):
+                self._lengths[id(holder)] = len(holder)  # type: ignore[arg-type]
+            for link in _links_of(holder):
+                count += 1
+                if type(link.value) in _SCALARS:
+                    self._scalars[id(holder)].append(link)
+                    continue
+                self._ways_to[id(link.value)].append((id(holder), link))
+                if id(link.value) not in self.objects:
+                    self.objects[id(link.value)] = link.value
+                    waiting.append(link.value)
+
+    def note(self, tensor: Tensor[Any]) -> None:
+        """Remember the state of a tensor, which need not have been found."""
+        if id(tensor) not in self._facts:
+            self._facts[id(tensor)] = _links_of_tensor(tensor)
+
+    def has_changed(self, table: dict[Any, Any], key: object) -> bool:
+        links = [x for x in self._scalars.get(id(table), ()) if x.key == key]
+        return bool(links and links[0].value != table[key])
+
+    def guards(self, used: Iterable[Tensor[Any]]) -> tuple[Guards, list[Link]]:
+        """On the modules and these tensors, and the flags of modules that have since been set."""
+        guards, flags = Guards(), list[Link]()
+        wanted = {id(tensor) for tensor in used}
+        for module in [x for x in self.objects.values() if is_module(x)]:
+            wanted.add(id(module))
+            for link in self._scalars.get(id(module), ()):
+                now = link.get(link.holder, link.key) if link.get else link.value
+                if type(now) is type(link.value) and (type(now) is bool or now == link.value):
+                    guards.add(link)
+                    flags += [link._replace(value=now)] * (now != link.value)
+            # Its hooks, parameters and buffers.
+            for table in [x for x in vars(module).values() if isinstance(x, dict)]:
+                if len(table) == self._lengths.get(id(table)) and id(table) not in wanted:
+                    wanted.update([id(x) for x in table.values() if id(x) in self.tensors])
+                    if not table:
+                        guards.add_length(table, 0)
+        waiting = list(wanted)
+        while waiting:
+            own = waiting.pop()
+            for link in self._facts.get(own, ()):
+                guards.add(link)
+            if own in self._lengths:
+                guards.add_length(self.objects[own], self._lengths[own])
+            for holder, link in self._ways_to.get(own, ()):
+                guards.add(link)
+                if holder not in wanted:
+                    wanted.add(holder)
+                    waiting.append(holder)
+        return guards, flags
