@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tensorkit._backends.arrays import Array, Storage, storage_of
-from tensorkit._backends.devices import Device
+from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.placement import check_shape, to_device, working_on
 from tensorkit._backends.registry import backend_on
 from tensorkit._backends.sampling import RUN, Noise, Sampler, finish_sample, sample_in_runs
@@ -70,7 +70,8 @@ def draw_sample(
     def draw(shape: tuple[int, ...]) -> Tensor[Any]:
         with working_on(device):
             source = number("generator", generator)
-            return wrap(to_device(_sample(sampler, source, shape, storage), device))
+            sample = _sample(sampler, source, shape, storage)
+            return wrap(sample if device is CPU else launch(to_device, sample, device))
 
     result = handler_of(BATCHED).draw(shape, draw) if state.mode & MAPPING else draw(shape)
     return result if out is None else out.deliver([result], exact=True)[0]

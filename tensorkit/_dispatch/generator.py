@@ -50,6 +50,8 @@ class Generator:
         except TensorkitError as error:
             raise with_subject(error, "Generator") from None
         self._next = Key(_FIRST_SEED, 0)
+        if state.mode & RECORDING:
+            state.tape.give_up("it makes a generator")
 
     @property
     def device(self) -> Device:

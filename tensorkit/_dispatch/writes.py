@@ -178,14 +178,14 @@ def dispatch_write(target: Tensor[Any], source: Tensor[Any], is_update: bool, fl
         handler.write(target, source, is_update, below)
         return
     if state.mode & RECORDING:
-        state.tape.note_write(target, source)
+        state.tape.note_tensors(target, source)
     values, array, device = readable(source), writable(target), target.device
     check_writable(array, repeats_allowed=values.ndim == 0)
     with working_on(device):
         if source.device is not device:
             if on_host(values):
                 values = launch(cast, values, array.dtype)  # A GPU cannot hold every dtype.
-            values = to_device(values, device)
+            values = launch(to_device, values, device)
         if values.ndim:
             values = safe_to_read(values, array)
         if device is CPU and is_one_block(array.size):

@@ -29,6 +29,7 @@ from tensorkit._core.record import (
     views_of,
 )
 from tensorkit._core.tensor import Tensor
+from tensorkit._static.memory import layout_of, view_from
 
 _PLAIN = frozenset([int, str, bytes, NoneType])
 _NUMBERS = (bool, float, complex, np.generic, range, slice)
@@ -132,8 +133,10 @@ class StandIn:
     def __init__(self, argument: Tensor[Any]) -> None:
         array, self.argument = argument._data, argument
         # The array that every view of the stand-in leads back to.
-        self.root = array.view() if argument._key & ON_GPU else np.asarray(_Alias(array))
-        self.array = self.root if argument._key & ON_GPU else self.root.view(array.dtype)
+        self.root = self.array = array.view()
+        if array.size and not argument._key & ON_GPU:
+            self.root = np.asarray(_Alias(array))
+            self.array = view_from(self.root, 0, layout_of(array))
         self.edge = (*edge_of(argument),) if argument._key & TRACKED else None
         tensor = self.tensor = object.__new__(type(argument))
         tensor._data, tensor._key, tensor._spec = self.array, argument._key, NO_SPEC

@@ -40,17 +40,12 @@ class _Follower:
             trail.copy(made.place, result)
         return made
 
-    def _place(self, array: Any) -> Place:
-        # What machine code wrote to a real array, the kernel could go on to read unseen.
-        if type(array) is not Probe and array.flags.writeable:
-            raise Unfollowable
-        return self._trail.probe(array).place
-
     def kernel(self, code_for: Callable[..., Any], arguments: Sequence[Any], threads: int) -> None:
-        places = tuple([self._place(x) for x in arguments if isinstance(x, np.ndarray)])
+        # A real array becomes a constant, and the trail refuses a write to that.
+        places = [self._trail.probe(x).place for x in arguments if isinstance(x, np.ndarray)]
         rest = tuple([... if isinstance(x, np.ndarray) else x for x in arguments])
-        call = NativeCall(code_for(numpy_calls.examples(tuple(arguments))), rest, threads)
-        self._trail.add(Instruction(call, places, tuple(map(self._trail.may_write, places))))
+        code = code_for(numpy_calls.examples(tuple(arguments)))
+        self._trail.add(Instruction(NativeCall(code, rest, threads), tuple(places), code.written))
 
     def routine(self, routine: Routine, inputs: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
         trail, made = self._trail, []
@@ -58,7 +53,9 @@ class _Follower:
             shape, order = allocation.shape, allocation.order
             dense = np.empty([shape[axis] for axis in order], storage_of(allocation.dtype))
             made.append(trail.fresh(dense.transpose([*map(order.index, range(len(shape)))])))
-        places = [self._place(array) for array in (*inputs, *made)]
+        if any(type(array) is not Probe for array in inputs):  # It counts on their strides.
+            raise Unfollowable
+        places = [array.place for array in (*inputs, *made)]
 
         def value_of(number: Number) -> Any:
             return number.value if number.slot is None else scalars[number.slot]

@@ -51,6 +51,8 @@ _EXACT: dict[np.ufunc, tuple[Callable[..., e.Expr], str]] = {
     np.logical_or: (operator.or_, "b"),
     np.logical_not: (operator.invert, "b"),
 }
+# NumPy's private one, and SciPy's that have no errors to report.
+_SILENT = ("clip", "erf", "ndtr", "expit")
 _BASIC = (int, slice, type(None), type(...))
 
 
@@ -238,7 +240,7 @@ def _call(
         trail.store(result.place, function, *operands)
         return _deliver(trail, result, *out)
     # The others may raise, which would take the GIL.
-    _require(ufunc is _CLIP or getattr(np, ufunc.__name__, None) is ufunc)
+    _require(ufunc.__name__ in _SILENT or getattr(np, ufunc.__name__, None) is ufunc)
     _require(ufunc is not np.power or storages[0].kind in "fc")
     places = [trail.probe(x).place for x in operands]
     if ufunc.signature is None:

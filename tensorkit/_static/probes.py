@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import operator
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,7 +19,7 @@ from tensorkit._backends.arrays import Array, Storage, dtype_of
 from tensorkit._codegen import expressions as e
 from tensorkit._codegen.expressions import Expr, Memory, Number
 from tensorkit._dtypes.classes import STORAGE, DType
-from tensorkit._static.memory import Buffer, Origin, Place, address_of, layout_of
+from tensorkit._static.memory import Buffer, Origin, Place, address_of, copy_in, layout_of
 from tensorkit._static.steps import Instruction
 from tensorkit._static.ufunc_loops import Unfollowable
 
@@ -31,7 +31,6 @@ RULES: dict[object, Callable[..., Any]] = {}
 
 
 def dtype_for(storage: Storage) -> DType:
-    """The dtype of an expression. Unsigned integers count only as bits to copy or compare."""
     dtype = dtype_of(storage)
     if dtype is None or dtype.is_complex or dtype in STORAGE:
         raise Unfollowable
@@ -66,9 +65,6 @@ class Trail:
         self._has_written |= bool(outside)
         self.instructions.append(instruction)
 
-    def may_write(self, place: Place) -> bool:
-        return place.buffer in self.own or place.buffer is self._target
-
     def fresh(self, example: Any) -> Probe:
         array = np.asarray(example)
         if not array.size:
@@ -81,8 +77,8 @@ class Trail:
         if type(item) is Probe:
             return item
         array = np.array(item, storage)
-        if not array.size:
-            raise Unfollowable
+        if array.strides != getattr(item, "strides", array.strides) and array.size:
+            array = copy_in(layout_of(item), item)  # A native kernel may count on them.
         buffer = Buffer(Origin.CONSTANT, array)
         buffer.anchor = array
         return Probe(self, buffer.whole, array)
@@ -106,6 +102,10 @@ class Trail:
         self.add(Instruction(value, (target, *sources), (True,) + (False,) * len(sources)))
 
     def copy(self, target: Place, source: Any) -> None:
+        storage = target.storage
+        if source.dtype == storage and storage.kind not in "bif" and storage.itemsize <= 8:
+            bits = np.dtype(f"i{storage.itemsize}")  # No expression has this dtype.
+            target, source = target._replace(storage=bits), source.view(bits)
         # Which integer stands for a float out of range depends on the instruction.
         if source.dtype.kind not in "biu" and target.storage.kind in "iu":
             raise Unfollowable
@@ -146,6 +146,9 @@ class Probe:
     def __len__(self) -> int:
         return len(self.example)
 
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
     def __bool__(self) -> bool:
         outcome, truth = bool(self.example), self if self.dtype == np.bool_ else self != 0
         self.trail.add(Instruction(outcome, (truth.place,), (False,)))
@@ -166,7 +169,7 @@ class Probe:
     def _refuse(self, *unused: object, **options: object) -> NoReturn:
         raise Unfollowable
 
-    __array__ = __iter__ = __index__ = __int__ = __float__ = __complex__ = __pow__ = _refuse
+    __array__ = __index__ = __int__ = __float__ = __complex__ = __pow__ = _refuse
     __hash__ = __repr__ = __format__ = __contains__ = _refuse
 
 

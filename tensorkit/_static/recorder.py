@@ -49,7 +49,12 @@ from tensorkit._static.steps import Diverged, Kind, Source, Step
 
 # A value that these read is for the op's own use, unless it is what the op returns.
 _OPS = tuple([f"tensorkit.{x}" for x in ("_ops", "_autograd", "_forward", "nn", "distributions")])
+_OPS += ("tensorkit._dispatch.parameters",)
+# These search on the way to a result of a known shape.
+_SIZED = ("assignment", "index_put", "index_put_", "masked_scatter", "masked_scatter_")
+_SIZED += ("backward", "")
 _CONVERSIONS = ("tensorkit._ops.creation.conversion", "tensorkit._ops.creation.factories")
+_PLAIN_NAMES = SUBJECTS | {"setitem": "copy", "asarray": "a number"}
 _NAMES = {Kind.NUMBER: "a changing number", Kind.EFFECT: "each_call"}
 _ANSWERS = ("equal", "allclose", "is_nonzero")
 
@@ -75,6 +80,11 @@ def _frames() -> Iterator[FrameType]:
         yield frame
         is_ours = frame.f_globals.get("__name__", "").startswith(("tensorkit.", "contextlib"))
         frame = frame.f_back if is_ours or frame.f_code.co_filename == "<tensorkit>" else None
+
+
+def _has_output_size() -> bool:
+    calls = [x.f_locals for x in _frames() if x.f_code.co_name == "repeat_interleave"]
+    return any(given.get("output_size") is not None for given in calls)
 
 
 def _assume_truth(array: Array, outcome: bool) -> None:
@@ -187,10 +197,6 @@ class Recorder:
         self._op = op
         self.note_tensors(*tensors)
 
-    def note_write(self, target: Tensor[Any], source: Tensor[Any]) -> None:
-        self._op = None
-        self.note_tensors(target, source)
-
     def note_tensors(self, *tensors: Tensor[Any]) -> None:
         for tensor in tensors:
             if tensor._key & (JAGGED | ON_DASK | DEFERRED) or mirror_of(tensor) is not None:
@@ -207,14 +213,15 @@ class Recorder:
         if not self.obstacle and array.size:
             self._bind(array, self.place_of(tensor._data).buffer, self.home_of(tensor._data)[1])  # type: ignore[index]  # It has just been met.
 
-    def _source(self) -> Source:
+    def _source(self, kernel: object = None) -> Source:
         subject, frames = "", list(_frames())
         for frame in frames:
             if frame.f_code.co_filename == "<tensorkit>":
                 subject = frame.f_globals.get("_name", subject)
-        name = self._op.name if self._op else "copy"
+        is_in_op = self._op is not None and any(x.f_code.co_name == "execute" for x in frames)
+        name = self._op.name if self._op and is_in_op else getattr(kernel, "__name__", "copy")
         line = f"{frames[-1].f_code.co_filename}, line {frames[-1].f_lineno}"
-        return Source(SUBJECTS.get(name, name.strip("_")), subject, line)
+        return Source(_PLAIN_NAMES.get(name, name.strip("_")), subject, line)
 
     def _unrecorded(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         mode = state.mode
@@ -273,12 +280,14 @@ class Recorder:
         devices = [device_of(x) for x in (*items_of(result), *arrays) if is_array(x)]
         device = next((each for each in devices if each is not CPU), CPU)
         results = map_nest(lambda _: next(remaining), result)
-        source, number = self._source(), len(self.steps)
+        source, number = self._source(kernel), len(self.steps)
         source = source._replace(op=_NAMES.get(kind, source.op))
         step = Step(kind, kernel, *given, results, written, made, device, source, number)
         is_plain = kind is Kind.KERNEL or kernel is _assume_truth
         if self._follows and is_plain and device is CPU:
             step.instructions = self._unrecorded(instructions_of, step, arrays)
+        if kind is Kind.ASSUMPTION and self.has_effects:  # The call could not be taken back.
+            self.give_up("an op branches on a value after a scheduler or each_call has run")
         self.has_effects |= kind is Kind.EFFECT
         self.steps.append(step)
         return result
@@ -314,8 +323,8 @@ class Recorder:
         result = self.record(kernel, (), kwargs, Kind.ASSUMPTION)
         # Given a size to expect, as `bincount` can be, it has that in all but odd cases.
         is_sized = is_array(result) and len(result) == kwargs.get("minlength") != 0
-        if not is_sized:
-            source = self._source()
+        source = self._source()
+        if not is_sized and source.subject not in _SIZED and not _has_output_size():
             raise TransformError(
                 "gives a shape that depends on values, which a function compiled with static=True "
                 f"cannot have ({source.line}); use a mask with tk.where, or give the size",
@@ -340,8 +349,6 @@ class Recorder:
             module = frame.f_globals.get("__name__", "")
             is_op = module.startswith(_OPS) and module not in _CONVERSIONS
             if is_op and frame.f_code.co_name not in _ANSWERS:
-                if self.has_effects:
-                    self.give_up("an op branches on a value after a scheduler has stepped")
                 return
             if module.startswith(("tensorkit.optim", "tensorkit._static.recording")):
                 break

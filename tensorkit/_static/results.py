@@ -107,9 +107,11 @@ class Results:
             parts = value if isinstance(value, tuple | list | dict) else vars(value)
             for part in parts.values() if isinstance(parts, dict) else parts:
                 self._check_outline(part)
-        elif not isinstance(value, (Slot, *_VALUES)):
-            if id(value) not in self._recorder.captures.objects:
-                raise Unrecordable(f"it returns a new {type(value).__name__}")
+        elif (
+            not isinstance(value, (Slot, *_VALUES))
+            and id(value) not in self._recorder.captures.objects
+        ):
+            raise Unrecordable(f"it returns a new {type(value).__name__}")
 
     def _place(self, array: Array) -> Place | Array:
         if not array.size:

@@ -22,6 +22,7 @@ from tensorkit._backends.cpu.machine_code import functions_of, is_available, reg
 from tensorkit._backends.cpu.relay import Kernel, run_in_team
 from tensorkit._backends.cpu.threads import get_num_threads
 from tensorkit._codegen.expressions import Expr, Term, constant
+from tensorkit._codegen.llvm.stores import written_through
 from tensorkit._dtypes import classes as d
 
 if TYPE_CHECKING:
@@ -49,6 +50,14 @@ class _Code(NamedTuple):
     pack: Callable[..., bytes]
     has_status: bool
     callees: list[object]
+    # For each array, whether it may write to it.
+    written: tuple[bool, ...]
+
+
+class _Routine(NamedTuple):
+    function: Callable[..., None]
+    callees: list[object]
+    written: tuple[bool, ...]
 
 
 class NativeKernel:
@@ -98,6 +107,7 @@ class NativeKernel:
                     k.scope, "%arguments", d.float64 if type(argument) is float else d.int64
                 )
                 values.append(None if argument is None else cells[place])
+        k.arrays = [x.address for x in values if isinstance(x, Strided)]
         self.write(k, *values, **options)
         return k.text("void @kernel(ptr %status, ptr %arguments, ptr %team, i64 %member)")
 
@@ -108,7 +118,9 @@ class NativeKernel:
         pack = struct.Struct("=" + "".join([_CELLS[type(x)] for x in arguments])).pack
         k = Writer(register_bytes())
         (function,) = functions_of(self.source(k, arguments, options), kernel=_PARAMETERS)
-        return _Code(function, pack, k.has_status, k.callees)
+        return _Code(
+            function, pack, k.has_status, k.callees, written_through(k.function.lines, k.arrays)
+        )
 
 
 def _outcome(status: int, value: int) -> int | None:
@@ -127,7 +139,7 @@ class Subroutine:
 
     def __init__(self, write: Callable[..., None]) -> None:
         self.write = write
-        self.compiled: dict[tuple[object, ...], tuple[Callable[..., None], list[object]]] = {}
+        self.compiled: dict[tuple[object, ...], _Routine] = {}
         caches.register(self.compiled.clear)
 
     def __call__(self, k: Writer, /, *arguments: Pointer | Term, **options: Hashable) -> None:
@@ -137,11 +149,11 @@ class Subroutine:
         if code is None:
             code = self.compiled[key] = self._compile(k, kinds, options)
         k.callees.append(code)
-        k.call_at(ctypes.cast(code[0], ctypes.c_void_p).value or 0, values)  # type: ignore[arg-type]  # It is ctypes' function.
+        k.call_at(ctypes.cast(code[0], ctypes.c_void_p).value or 0, values, code.written)  # type: ignore[arg-type]  # It is ctypes' function.
 
     def _compile(
         self, caller: Writer, kinds: list[tuple[bool, d.DType]], options: dict[str, Hashable]
-    ) -> tuple[Callable[..., None], list[object]]:
+    ) -> _Routine:
         from tensorkit._codegen.llvm.pointers import Pointer
         from tensorkit._codegen.llvm.values import type_of
 
@@ -153,4 +165,5 @@ class Subroutine:
             parameters.append(f"{type_of(dtype) if is_scalar else 'ptr'} {name}")
         self.write(k, *values, **options)
         (function,) = functions_of(k.text(f"void @routine({', '.join(parameters)})"), routine=())
-        return function, k.callees
+        pointers = [x.address if isinstance(x, Pointer) else "" for x in values]
+        return _Routine(function, k.callees, written_through(k.function.lines, pointers))

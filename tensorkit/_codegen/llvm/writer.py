@@ -18,11 +18,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 
 from tensorkit._codegen import expressions as e
 from tensorkit._codegen.expressions import Expr, Term
 from tensorkit._codegen.llvm.pointers import Lanes, Pointer
 from tensorkit._codegen.llvm.scopes import Scope, width_of
+from tensorkit._codegen.llvm.stores import WRITES
 from tensorkit._codegen.llvm.values import stored_type, type_of
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
@@ -60,6 +62,8 @@ class Writer:
         # What the code calls by address, and so must keep alive.
         self.callees: list[object] = []
         self.has_status = False
+        # The pointer to the elements of each array that the kernel is given.
+        self.arrays: list[str] = []
         self._blocks: list[str] = []
 
     def width(self, dtype: DType) -> int:
@@ -224,14 +228,17 @@ class Writer:
             self.function.call("void", "free", ("ptr", address))
         self.function.do(f"ret void\n{self.function.label()}:")
 
-    def call_at(self, address: int, arguments: Sequence[Pointer | Expr]) -> None:
+    def call_at(
+        self, address: int, arguments: Sequence[Pointer | Expr], written: Sequence[bool]
+    ) -> None:
         typed = [
             f"ptr {x.address}"
             if isinstance(x, Pointer)
             else f"{type_of(x.dtype)} {self.scope.name_of(x, 0)}"
             for x in arguments
         ]
-        self.function.do(f"call void inttoptr (i64 {address} to ptr)({', '.join(typed)})")
+        note = " ".join([WRITES, *compress(typed, written)])
+        self.function.do(f"call void inttoptr (i64 {address} to ptr)({', '.join(typed)}) {note}")
 
     def text(self, signature: str) -> str:
         self.leave()
