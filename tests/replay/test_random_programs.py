@@ -8,8 +8,10 @@ import tensorkit as tk
 from tests.replay.harness import Static, assert_same
 
 _VALUES = (
-    "{a} + {b}", "{a} * {b}", "{a} - 0.3 * {b}", "{a} / ({b}.abs() + 1)", "{a}.tanh()", "{a}.relu()",
-    "{a}.sigmoid()", "({a} @ {b}).sin()", "{a}.T", "{a}.T.contiguous()", "{a}.clone()", "{a}.flip(0)",
+    "{a} + {b}", "{a} * {b}", "{a} - 0.3 * {b}", "{a} / ({b}.abs() + 1)", "{a}.tanh()",
+    "{a}.relu()",
+    "{a}.sigmoid()", "({a} @ {b}).sin()", "{a}.T", "{a}.T.contiguous()", "{a}.clone()",
+    "{a}.flip(0)",
     "{a} - {b}.mean(0)", "{a} * {b}.amax(1, True).tanh()", "{a}.softmax(1)", "{a}[index]",
     "{a}[{i}].expand_as({b})", "{a}.detach()", "tk.where({a} > 0, {b}, 0.5)", "{a}.clamp(-1, 1)",
     "tk.cat([{a}[1:], {b}[:1]])", "{a}.double().cos().float()", "{a}.cumsum(1) / 4",
@@ -17,8 +19,10 @@ _VALUES = (
     "tk.zeros_like({a})", "{a}.half().mul(3).float()", "tk.nn.functional.layer_norm({a}, (n,))",
 )  # fmt: skip
 _WRITES = (
-    "{a}.mul_(0.5)", "{a}.add_({b}.detach().tanh())", "{a}[{i}] = {b}[{j}] * 0.5", "{a}[:, {i}].zero_()",
-    "{a}[1:] += {b}[:-1].tanh()", "{a}.copy_({b}.T * 1)", "{a}.diagonal().neg_()", "{a}[index] = {b} * 1",
+    "{a}.mul_(0.5)", "{a}.add_({b}.detach().tanh())", "{a}[{i}] = {b}[{j}] * 0.5",
+    "{a}[:, {i}].zero_()",
+    "{a}[1:] += {b}[:-1].tanh()", "{a}.copy_({b}.T * 1)", "{a}.diagonal().neg_()",
+    "{a}[index] = {b} * 1",
     "{a}[::2].sub_({a}[1::2])", "{a}.T.clamp_(-2, 2)", "{a}.copy_({b})", "{a}[{a} > 1] = 1",
     "{a}.add_({a})", "{a}[:, :2] = {a}[:, 2:4]", "{a}.data.mul_(0.9)",
 )  # fmt: skip

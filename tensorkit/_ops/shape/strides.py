@@ -9,7 +9,7 @@ from tensorkit._backends import layout
 from tensorkit._backends.placement import check_shape
 from tensorkit._backends.registry import backend_of
 from tensorkit._core.batched import levels_of, physical_of
-from tensorkit._core.flags import DUAL, TRACKED, abandon_tape, grad_mode
+from tensorkit._core.flags import DUAL, RECORDING, TRACKED, abandon_tape, grad_mode, state
 from tensorkit._core.record import note_view, readable
 from tensorkit._core.storage import storage_bounds
 from tensorkit._core.tensor import D, Tensor, wrap
@@ -58,6 +58,8 @@ class _StridedView(View):
     def execute(self, arguments: Arguments, destination: Destination | None) -> Any:
         abandon_tape()  # A plan knows nothing of the memory around a tensor.
         view = wrap(self.declaration(**arguments | {"input": readable(arguments["input"])}))
+        if state.mode & RECORDING:
+            state.tape.note_alias(view._data, arguments["input"])
         note_view(view, arguments["input"])
         return view
 
@@ -159,6 +161,8 @@ def as_strided(
             f"needs strides and an offset from 0 to below 2**56, got {stride} and {storage_offset}"
         )
     check_shape(size, input._data.itemsize)
+    if state.mode & RECORDING and storage_offset is not None:
+        state.tape.give_up("it gives as_strided a storage_offset")
     whole = physical_of(input)
     array = readable(whole)
     room = _room(array, storage_bounds(whole)) if array.size else (0, 0)
