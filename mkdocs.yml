@@ -16,7 +16,6 @@ nav:
   - gradients.md
   - training.md
   - scientific.md
-  - science.md
   - jagged.md
   - compile.md
   - porting.md

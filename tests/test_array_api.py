@@ -157,3 +157,11 @@ print(len(calls))
 
 def test_scipy_and_scikit_learn_compute_on_tensors():
     assert output_of(_SCIPY_AND_SKLEARN, SCIPY_ARRAY_API="1") == "11"
+
+
+def test_can_cast_answers_for_the_wide_unsigned_dtypes():
+    assert xp.can_cast(xp.uint8, xp.uint16)
+    assert xp.can_cast(xp.uint32, xp.int64)
+    assert not xp.can_cast(xp.uint64, xp.int64)
+    assert not xp.can_cast(xp.int8, xp.uint64)
+    assert not xp.can_cast(xp.float32, xp.uint32)

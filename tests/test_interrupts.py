@@ -182,7 +182,7 @@ print(sorted(parallel_map(lambda _: everyone.wait(), range(3))))
 FIRST_USES = {
     "numpy.fft": "tk.fft.fft(tk.ones(1)).real.item()",
     "scipy.special": "tk.ones(1).lgamma().item() + 1",
-    "scipy.fft": "tk.fft.fft(tk.ones(1 << 18), norm='forward').real[0].item()",
+    "scipy.linalg": "tk.linalg.lu(tk.ones(1, 1)).U.item()",
     "ml_dtypes": "tk.ones(1, dtype=tk.bfloat16).item()",
 }
 

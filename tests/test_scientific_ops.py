@@ -152,3 +152,23 @@ def test_histograms_of_extreme_values():
     wide = tk.tensor([-3e38, 0, 3e38])
     assert wide.histc(3).tolist() == wide.histogram(3).hist.tolist() == [1, 1, 1]
     assert tk.full((2,), 1e10).histc(3).tolist() == [0, 2, 0]
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_the_gradient_of_singular_vectors_holds_at_any_scale(scale):
+    slope = tk.func.grad(lambda a: tk.linalg.svd(a, full_matrices=False).U[0, 0].square())
+    a = tk.tensor([[3.0, 1.0], [0.5, -1.0], [2.0, 4.0]])
+    assert tk.allclose(slope(a * scale) * scale, slope(a), atol=1e-5)
+
+
+def test_a_defective_matrix_is_named_as_the_cause():
+    batch = tk.stack([tk.eye(3), tk.ones(2).diag(1)]).requires_grad_()
+    with pytest.raises(tk.linalg.LinAlgError, match="independent eigenvectors in batch element 1"):
+        tk.linalg.eigvals(batch).real.sum().backward()
+
+
+def test_the_zeroth_power_stays_in_the_graph():
+    a = tk.full((2, 2), tk.nan, requires_grad=True)
+    (identity := a.matrix_power(0)).sum().backward()
+    assert identity.tolist() == [[1, 0], [0, 1]]
+    assert a.grad.tolist() == [[0, 0], [0, 0]]

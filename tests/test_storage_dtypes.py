@@ -82,6 +82,7 @@ def test_listed_ops_give_what_a_wider_dtype_gives(dtype):
     wrong = []
     skipped = ("empty", "element_size", "view(", "has_dtype", "expect", "can_cast", "requires_grad")
     skipped += ("eq_(", "ne_(")  # Their results are not of the dtype.
+    skipped += ("row[1:], True", "reduce=")  # They accumulate, which the next test covers.
     for path, op in REGISTRY.items():
         for call in calls_of(path) if op.storage and isinstance(dtype, op.storage) else ():
             if not dtype_count(call.source) or any(word in call.source for word in skipped):
@@ -100,6 +101,17 @@ def test_listed_ops_give_what_a_wider_dtype_gives(dtype):
             if path != "sum" and plain(result, dtype) != plain(expected, dtype):
                 wrong.append(call.source)
     assert wrong == []
+
+
+@every_dtype
+def test_indexed_writes_replace_but_do_not_add(dtype):
+    x, places = tk.tensor([1, 2, 3]).to(dtype), tk.tensor([2, 0])
+    assert x.index_put((places,), x[:2]).tolist() == x.scatter(0, places, x).tolist() == [2, 2, 1]
+    with pytest.raises(DTypeError, match="only stores values"):
+        x.index_put_((places,), x[:2], accumulate=True)
+    with pytest.raises(DTypeError, match="only stores values"):
+        x.scatter_(0, places, 1, reduce="multiply")
+    assert x.tolist() == [1, 2, 3]
 
 
 @every_dtype

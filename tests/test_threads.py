@@ -29,6 +29,28 @@ def test_results_do_not_depend_on_the_number_of_threads(set_threads):
     assert results(1) == results(2) == results(7)
 
 
+def test_factors_and_transforms_depend_on_neither_our_threads_nor_those_of_blas(set_threads):
+    rng, linalg = np.random.default_rng(0), tk.linalg
+    large, many = (tk.from_numpy(rng.standard_normal(s)) for s in [(150, 150), (3, 500, 6, 6)])
+
+    def results(count):
+        set_threads(count)
+        found = [tk.fft.rfft2(many), tk.fft.ifft(many, dim=1), linalg.eigvals(many)]
+        with threadpoolctl.threadpool_limits(count):
+            for a in (large, many):
+                found += [*linalg.svd(a), *linalg.lu_factor(a), *linalg.slogdet(a), a.det()]
+                found += [a.inverse(), linalg.solve_triangular(a, a, upper=True), a.matrix_exp()]
+                found += [linalg.lstsq(a, a.mT).solution, linalg.pinv(a)]
+        return [tensor.numpy().tobytes() for tensor in found]
+
+    assert results(1) == results(3)
+    assert np.allclose(tk.fft.rfft2(many).numpy(), np.fft.rfft2(many.numpy()))
+    assert np.allclose(many.inverse().numpy(), np.linalg.inv(many.numpy()))
+    many[2, 7] = 0
+    with pytest.raises(linalg.LinAlgError, match=r"element 1007, at index \(2, 7\)"):
+        many.inverse()
+
+
 def test_many_callers_while_the_pool_is_resized(set_threads):
     def work(number):
         set_threads(1 + number % 4)

@@ -5595,9 +5595,13 @@ def as_strided_(input: Tensor[_AAnyDType], size: Sequence[_int], stride: Sequenc
 def scatter(input: Tensor[_A], dim: _int, index: _Of[Int64 | Int32], src: Tensor[_A], *, reduce: Literal["add", "multiply"] | None = None, out: Tensor[_A] | None = None) -> Tensor[_A]:
     """A copy with values written where `index` says along `dim`: `gather` reversed."""
 @overload
+def scatter(input: Tensor[_AAnyDType], dim: _int, index: _Of[Int64 | Int32], src: Tensor[_AAnyDType], *, reduce: None = None, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]: ...
+@overload
 def scatter(input: Tensor[_AnyDType], dim: _int, index: _Of[Int64 | Int32], value: _AnyNumberValue, *, reduce: Literal["add", "multiply"] | None = None, out: Tensor[Any] | None = None) -> Tensor[Any]: ...
 @overload
 def scatter(input: Tensor[_A], dim: _int, index: _Of[Int64 | Int32], value: _Fraction, *, reduce: Literal["add", "multiply"] | None = None, out: Tensor[_A] | None = None) -> Tensor[_A]: ...
+@overload
+def scatter(input: Tensor[_AAnyDType], dim: _int, index: _Of[Int64 | Int32], value: _Fraction, *, reduce: None = None, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]: ...
 @overload
 def scatter(input: Tensor[_AComplex], dim: _int, index: _Of[Int64 | Int32], value: _AnyNumber, *, reduce: Literal["add", "multiply"] | None = None, out: Tensor[_AComplex] | None = None) -> Tensor[_AComplex]: ...
 def scatter_add(input: Tensor[_A], dim: _int, index: _Of[Int64 | Int32], src: Tensor[_A], *, out: Tensor[_A] | None = None) -> Tensor[_A]:
@@ -5633,10 +5637,16 @@ def select_scatter(input: Tensor[_AAnyDType], src: _Of[AnyDType], dim: _int, ind
     """A copy with one slice replaced."""
 def slice_scatter(input: Tensor[_AAnyDType], src: _Of[AnyDType], dim: _int = 0, start: _int | None = None, end: _int | None = None, step: _int = 1, *, out: Tensor[_AAnyDType] | None = None) -> Tensor[_AAnyDType]:
     """A copy with a range of slices replaced."""
+@overload
 def index_put(input: Tensor[_A], indices: IndexTensors, values: Tensor[_A], accumulate: _bool = False) -> Tensor[_A]:
     """A copy after `x[indices] = values`."""
+@overload
+def index_put(input: Tensor[_AAnyDType], indices: IndexTensors, values: Tensor[_AAnyDType], accumulate: Literal[False] = False) -> Tensor[_AAnyDType]: ...
+@overload
 def index_put_(input: Tensor[_A], indices: IndexTensors, values: Tensor[_A], accumulate: _bool = False) -> Tensor[_A]:
     """In place: A copy after `x[indices] = values`."""
+@overload
+def index_put_(input: Tensor[_AAnyDType], indices: IndexTensors, values: Tensor[_AAnyDType], accumulate: Literal[False] = False) -> Tensor[_AAnyDType]: ...
 def argsort(input: _Of[Real], dim: _int = -1, descending: _bool = False, *, stable: _bool = False) -> Tensor[Int64]:
     """The positions that would `sort` each lane."""
 def sort(input: Tensor[_AReal], dim: _int = -1, descending: _bool = False, *, stable: _bool | None = False, out: tuple[Tensor[_AReal], Tensor[Int64]] | None = None) -> ValuesAndIndices[_AReal]:

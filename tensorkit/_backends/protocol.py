@@ -130,6 +130,12 @@ class Backend:
         """The function of this name in `scipy.fft`, for an array that is not empty."""
         raise self.refusal()
 
+    def map_matrices(
+        self, routine: Callable[..., tuple[Array, ...]], *stacks: Array
+    ) -> tuple[Array, ...]:
+        """`routine(*stacks)`, which treats each matrix alone. The stacks have one batch shape."""
+        return routine(*stacks)
+
     def factorise(self, name: Factorisation, *arrays: Array) -> Array:
         """The function of this name in `np.linalg`. If it fails, it raises NumPy's error."""
         with self.linalg_errors():

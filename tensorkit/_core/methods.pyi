@@ -3311,14 +3311,22 @@ class TensorOf(Generic[D]):
     def scatter(self: TensorOf[DType], dim: _int, index: _Of[Int64 | Int32], src: Tensor[D], *, reduce: Literal["add", "multiply"] | None = None) -> Tensor[D]:
         """A copy with values written where `index` says along `dim`: `gather` reversed."""
     @overload
+    def scatter(self, dim: _int, index: _Of[Int64 | Int32], src: Tensor[D], *, reduce: None = None) -> Tensor[D]: ...
+    @overload
     def scatter(self: TensorOf[DType], dim: _int, index: _Of[Int64 | Int32], value: _Fraction, *, reduce: Literal["add", "multiply"] | None = None) -> Tensor[D]: ...
+    @overload
+    def scatter(self, dim: _int, index: _Of[Int64 | Int32], value: _Fraction, *, reduce: None = None) -> Tensor[D]: ...
     @overload
     def scatter(self: _Of[Complex], dim: _int, index: _Of[Int64 | Int32], value: _AnyNumber, *, reduce: Literal["add", "multiply"] | None = None) -> Tensor[D]: ...
     @overload
     def scatter_(self: TensorOf[DType], dim: _int, index: _Of[Int64 | Int32], src: Tensor[D], *, reduce: Literal["add", "multiply"] | None = None) -> Tensor[D]:
         """In place: A copy with values written where `index` says along `dim`: `gather` reversed."""
     @overload
+    def scatter_(self, dim: _int, index: _Of[Int64 | Int32], src: Tensor[D], *, reduce: None = None) -> Tensor[D]: ...
+    @overload
     def scatter_(self: TensorOf[DType], dim: _int, index: _Of[Int64 | Int32], value: _Fraction, *, reduce: Literal["add", "multiply"] | None = None) -> Tensor[D]: ...
+    @overload
+    def scatter_(self, dim: _int, index: _Of[Int64 | Int32], value: _Fraction, *, reduce: None = None) -> Tensor[D]: ...
     @overload
     def scatter_(self: _Of[Complex], dim: _int, index: _Of[Int64 | Int32], value: _AnyNumber, *, reduce: Literal["add", "multiply"] | None = None) -> Tensor[D]: ...
     def scatter_add(self: TensorOf[DType], dim: _int, index: _Of[Int64 | Int32], src: Tensor[D]) -> Tensor[D]:
@@ -3390,10 +3398,16 @@ class TensorOf(Generic[D]):
     def __setitem__(self: _Of[Complex], index: Index, value: _AnyNumberValue, /) -> None: ...
     @overload
     def __setitem__(self, index: Index, value: _FractionValue, /) -> None: ...
+    @overload
     def index_put(self: TensorOf[DType], indices: IndexTensors, values: Tensor[D], accumulate: _bool = False) -> Tensor[D]:
         """A copy after `x[indices] = values`."""
+    @overload
+    def index_put(self, indices: IndexTensors, values: Tensor[D], accumulate: Literal[False] = False) -> Tensor[D]: ...
+    @overload
     def index_put_(self: TensorOf[DType], indices: IndexTensors, values: Tensor[D], accumulate: _bool = False) -> Tensor[D]:
         """In place: A copy after `x[indices] = values`."""
+    @overload
+    def index_put_(self, indices: IndexTensors, values: Tensor[D], accumulate: Literal[False] = False) -> Tensor[D]: ...
     def argsort(self: _Of[Real], dim: _int = -1, descending: _bool = False, *, stable: _bool = False) -> Tensor[Int64]:
         """The positions that would `sort` each lane."""
     def sort(self: _Of[Real], dim: _int = -1, descending: _bool = False, *, stable: _bool | None = False) -> ValuesAndIndices[D]:

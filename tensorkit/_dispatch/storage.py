@@ -27,7 +27,7 @@ _COPIES = """
     __getitem__ __setitem__ gather take take_along_dim index_select masked_select masked_fill
     index_fill index_copy masked_scatter select_scatter slice_scatter where cat stack vstack hstack
     dstack column_stack flip roll repeat tile repeat_interleave conj_physical
-    fliplr flipud rot90 diagflat diagonal_scatter
+    index_put scatter fliplr flipud rot90 diagflat diagonal_scatter
     tril triu diag diag_embed _masked_fill _choose _conjugate
 """
 _EQUALITY = "eq ne equal _all_equal"

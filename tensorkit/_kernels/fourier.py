@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms of 32-bit and 64-bit arrays, by SciPy or by CuPy."""
+"""Discrete Fourier transforms of 32-bit and 64-bit arrays, by NumPy or by CuPy."""
 
 from __future__ import annotations
 

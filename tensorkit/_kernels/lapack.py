@@ -22,6 +22,7 @@ from tensorkit._backends.placement import device_of, empty, positions, to_device
 from tensorkit._backends.protocol import Factorisation
 from tensorkit._backends.registry import backend_of
 from tensorkit._errors import LinAlgError
+from tensorkit._kernels.blas import matrix_product
 
 SINGULAR = "needs an invertible matrix, got a singular one"
 _INDEFINITE = "needs a positive-definite matrix, got one that is not"
@@ -50,6 +51,11 @@ def zeros_beside(a: Array, shape: tuple[int, ...], storage: Storage) -> Array:
 
 def _adjoint(a: Array) -> Array:
     return (np.conjugate(a) if is_complex(a) else a).swapaxes(-1, -2)
+
+
+def _product(a: Array, b: Array) -> Array:
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return matrix_product(a, b, (*batch, a.shape[-2], b.shape[-1]))
 
 
 def _failure(complaint: str, place: int, batch: tuple[int, ...]) -> LinAlgError:
@@ -90,6 +96,15 @@ def _factorised(name: Factorisation, *arrays: Array) -> Array:
     return backend_of(arrays[0]).factorise(name, *arrays)
 
 
+def determinant(a: Array) -> Array:
+    return backend_of(a).map_matrices(lambda matrices: (np.linalg.det(matrices),), a)[0]
+
+
+def sign_and_log(a: Array) -> tuple[Array, Array]:
+    sign, log = backend_of(a).map_matrices(np.linalg.slogdet, a)
+    return np.where(np.isnan(log), log, sign), log  # The sign would depend on the pivots.
+
+
 def inverse(a: Array) -> Array:
     return _checked(SINGULAR, partial(_factorised, "inv"), a)
 
@@ -125,7 +140,7 @@ def _iterate(routine: Callable[[Array], Array], a: Array) -> tuple[Array, ...]:
             found = routine(matrices)
         return tuple(map(row_major, found if isinstance(found, tuple) else [found]))
 
-    return _checked(_NOT_CONVERGED, run, a)
+    return _checked(_NOT_CONVERGED, partial(backend_of(a).map_matrices, run), a)
 
 
 def _on_finite(
@@ -191,7 +206,8 @@ def pseudo_inverse(a: Array, absolute: Array, relative: Array, hermitian: bool) 
     else:
         left, values, right = svd(in_double(a), full_matrices=False)
     inverses = _inverses_above(values, absolute[..., None], relative[..., None])
-    return row_major(cast((_adjoint(right) * inverses[..., None, :]) @ _adjoint(left), a.dtype))
+    found = _product(_adjoint(right) * inverses[..., None, :], _adjoint(left))
+    return row_major(cast(found, a.dtype))
 
 
 def _gelsd(cutoff: float, a: Array, b: Array) -> tuple[Array, Array]:
@@ -208,11 +224,13 @@ def least_squares(a: Array, b: Array, cutoff: float) -> tuple[Array, Array]:
         refuse_any(_is_not_finite(a).any(axis=(-2, -1)), _NOT_FINITE)
     is_plain = a.size and b.size and a.shape[:-2] == b.shape[:-2]
     if on_host(a) and is_plain and np.isfinite(b).all():  # This never forms the singular vectors.
-        found, rank = _checked(_NOT_CONVERGED, partial(_gelsd, cutoff), a, b)
+        solver = partial(backend_of(a).map_matrices, partial(_gelsd, cutoff))
+        found, rank = _checked(_NOT_CONVERGED, solver, a, b)
     else:
         left, values, right = svd(in_double(a), full_matrices=False)
         inverses = _inverses_above(values, 0, cutoff)
-        found = _adjoint(right) @ (inverses[..., None] * (_adjoint(left) @ in_double(b)))
+        shares = _product(_adjoint(left), in_double(b))
+        found = _product(_adjoint(right), inverses[..., None] * shares)
         rank = (inverses != 0).sum(axis=-1)
     return row_major(cast(found, a.dtype)), rank.astype(np.int64)
 
@@ -220,14 +238,14 @@ def least_squares(a: Array, b: Array, cutoff: float) -> tuple[Array, Array]:
 def _series(a: Array) -> Array:
     """Taylor's, with few products, after Paterson and Stockmeyer."""
     places = positions(a.shape[-1], device_of(a))
-    identity, square = (places[:, None] == places).astype(a.dtype), a @ a
-    cube, fourth, total = square @ a, square @ square, None
+    identity, square = (places[:, None] == places).astype(a.dtype), _product(a, a)
+    cube, fourth, total = _product(square, a), _product(square, square), None
     for first, second, third, last in _SERIES[::-1]:
         run = last * cube
         run += third * square
         run += second * a
         run += first * identity
-        total = run if total is None else np.add(run, total @ fourth, out=run)
+        total = run if total is None else np.add(run, _product(total, fourth), out=run)
     return total
 
 
@@ -241,5 +259,5 @@ def exponential(a: Array) -> Array:
     halvings = np.where(is_finite, np.maximum(np.ceil(np.log2(norms)), 0), 0)
     result = _series(wide * np.where(is_finite, np.exp2(-halvings), np.nan))
     for done in range(int(halvings.max())):
-        result = np.where(halvings > done, result @ result, result)
+        result = np.where(halvings > done, _product(result, result), result)
     return row_major(cast(result, a.dtype))

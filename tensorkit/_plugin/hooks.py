@@ -57,6 +57,7 @@ from tensorkit._plugin import (
     scalars,
     subclasses,
     transforms,
+    ufuncs,
 )
 from tensorkit._plugin.calls import (
     Argument,
@@ -154,6 +155,8 @@ class TensorkitPlugin(Plugin):
             return self._scoped(conversions.converted)
         if fullname in scalars.POWERS:
             return self._scoped(partial(scalars.power, fullname))
+        if ufuncs.is_call(fullname):
+            return self._scoped(partial(ufuncs.result, fullname))
         if scalars.is_numpy_function(fullname):
             return self._scoped(partial(scalars.numpy_scalar, fullname))
         if fullname.endswith((".__eq__", ".__ne__")) and self._is_number(fullname[:-7]):

@@ -78,7 +78,13 @@ def result_type(*arrays_and_dtypes: AnyTensor | DType | complex) -> DType:
 
 def can_cast(from_: AnyTensor | DType, to: DType, /) -> bool:
     """Whether the first dtype promotes to the second."""
-    return result_type(from_, to) is to
+    source = _dtype_of(from_, "can_cast")
+    if not any(isinstance(dtype, tk.StorageDType) for dtype in (source, to)):
+        return result_type(source, to) is to
+    # These never promote, so the question is whether every value fits.
+    if isdtype(source, "integral") and isdtype(to, "integral"):
+        return iinfo(to).min <= iinfo(source).min and iinfo(source).max <= iinfo(to).max
+    return source is to
 
 
 class FloatLimits(NamedTuple):

@@ -16,7 +16,7 @@ def sort(
 ) -> Tensor[D]:
     """The elements in order along an axis."""
     untyped: Tensor[Any] = x
-    values: Tensor[D] = untyped.sort(axis, descending).values
+    values: Tensor[D] = untyped.sort(dim=axis, descending=descending, stable=True).values
     return values
 
 
@@ -24,7 +24,7 @@ def argsort(
     x: Tensor[Any], /, *, axis: int = -1, descending: bool = False, stable: bool = True
 ) -> Tensor[Int64]:
     """The positions that sort each lane. Equal elements keep their order."""
-    return x.argsort(axis, descending)
+    return x.argsort(dim=axis, descending=descending, stable=True)
 
 
 def nonzero(x: AnyTensor, /) -> tuple[Tensor[Int64], ...]:

@@ -30,12 +30,18 @@ _WIDER = {
     "Tensor[Any]": ANY_TENSOR,
     "_Of[DType]": ANY_TENSOR,
 }
+# Options that make an op compute, and the one type that each may have beside a storage dtype.
+_NO_ARITHMETIC = {"accumulate": "Literal[False]", "reduce": "None"}
 _PLAIN = re.compile(r"Tensor\[Any\]|_Of\[DType\]|\b(?:E|_A|_C|DType|D)\b")
 
 
 def _own(entry: Entry, variant: Variant) -> Parameter | None:
     """The parameter that is `self`, if any."""
     return None if entry.place in ("function", "property") else entry.receiver(variant.parameters)
+
+
+def _without_arithmetic(variant: Variant) -> dict[str, str]:
+    return {p.name: _NO_ARITHMETIC[p.name] for p in variant.parameters if p.name in _NO_ARITHMETIC}
 
 
 def _widened(entry: Entry, overload: Overload) -> Overload:
@@ -52,7 +58,7 @@ def _widened(entry: Entry, overload: Overload) -> Overload:
     if "out" in types:
         types["out"] = types["out"].replace("[_A]", "[_AAnyDType]")
     returns = re.sub(r"\b(E|_A|_C|D)\b", lambda found: wider[found[0]], overload.returns)
-    return overload._replace(types=types, returns=returns)
+    return overload._replace(types=types | _without_arithmetic(overload.variant), returns=returns)
 
 
 def _holds(entry: Entry, overload: Overload) -> bool:
@@ -103,7 +109,7 @@ def _row(
     for p, is_tensor in zip(operands, layout, strict=True):
         tensor = f"_Of[{name}]" if is_lone or p is own else f"Tensor[{variable}]"
         types[p.name] = tensor if is_tensor else spelling.SCALARS[rank]
-    return Overload(variant, types, returns)
+    return Overload(variant, types | _without_arithmetic(variant), returns)
 
 
 def _own_rows(entry: Entry, model: Overload, has_tensor_row: bool) -> Iterator[Overload]:
@@ -140,6 +146,8 @@ def admitting(entry: Entry, overloads: list[Overload]) -> list[Overload]:
             or variant.parameters[0].declared in ("Data", "NumPyData")
             or _holds(entry, overload)
         )
+        if holds and _without_arithmetic(variant):  # The row as it stands allows those options.
+            found.append(overload)
         found.append(_widened(entry, overload) if holds else overload)
         operands = variant.named(Role.OPERAND)
         takes_any = variant.rule is not None and variant.rule.common is DType

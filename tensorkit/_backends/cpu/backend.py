@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.linalg import _umath_linalg
@@ -19,8 +20,7 @@ from tensorkit._backends.arrays import (
     one_step,
     span,
 )
-from tensorkit._backends.cpu import buffers, factorisations
-from tensorkit._backends.cpu.threads import get_num_threads
+from tensorkit._backends.cpu import buffers, factorisations, fourier
 from tensorkit._backends.devices import Device
 from tensorkit._backends.interrupts import preload
 from tensorkit._backends.protocol import Axes, Backend, Compiler, Factorisation, Transform
@@ -87,29 +87,6 @@ def _fold_axis(ufunc: np.ufunc, array: Array, axis: int) -> Array:
             ufunc(first, ufunc.reduce(tail, axis, array.dtype, keepdims=True), out=first)
         array, length = folded, rows
     return ufunc.reduce(array, axis, array.dtype, keepdims=True)
-
-
-def _small_fft(name: Transform, array: Array, lengths: Axes, axes: Axes, norm: str | None) -> Array:
-    """By NumPy's own pocketfft, an axis at a time. SciPy's checks take longer than all of it."""
-    preload("numpy.fft")
-    from numpy.fft import _pocketfft_umath as pocketfft  # type: ignore[attr-defined]
-
-    is_inverse, real = name.startswith("i"), np.finfo(array.dtype).dtype
-    power = 0.5 if norm == "ortho" else is_inverse != (norm == "forward")
-    scale, storage = math.prod(lengths) ** -power, np.result_type(real, np.complex64)
-    each = pocketfft.ifft if is_inverse else pocketfft.fft
-    passes = [(each, axis, length, storage) for axis, length in zip(axes, lengths, strict=True)]
-    if name == "irfftn":
-        passes[-1] = pocketfft.irfft, axes[-1], lengths[-1], real
-    elif name == "rfftn":
-        half = pocketfft.rfft_n_odd if lengths[-1] % 2 else pocketfft.rfft_n_even
-        passes = [(half, axes[-1], lengths[-1] // 2 + 1, storage), *passes[:-1]]
-    array = array if name == "rfftn" else cast(array, storage)
-    for routine, axis, length, storage in passes:
-        shape = (*array.shape[:axis], length, *array.shape[axis + 1 :])
-        out, factor = one_step(np.empty, shape, storage), np.array(scale, real)
-        array, scale = routine(array, factor, axes=[(axis,), (), (axis,)], out=out), 1
-    return array
 
 
 class _Strided:
@@ -200,18 +177,19 @@ class CpuBackend(Backend):
     def fft(
         self, name: Transform, array: Array, lengths: Axes, axes: Axes, norm: str | None
     ) -> Array:
-        if array.size <= _FEW:
-            return _small_fft(name, array, lengths, axes, norm)
-        preload("scipy.fft")
-        import scipy.fft
+        return fourier.transform(name, array, lengths, axes, norm)
 
-        return getattr(scipy.fft, name)(array, lengths, axes, norm, workers=get_num_threads())
+    def map_matrices(
+        self, routine: Callable[..., tuple[Array, ...]], *stacks: Array
+    ) -> tuple[Array, ...]:
+        return factorisations.map_matrices(routine, *stacks)
 
     def factorise(self, name: Factorisation, *arrays: Array) -> Array:
         """As in `np.linalg`, whose checks take longer than a small matrix, it works in 64 bits."""
         routine = getattr(_umath_linalg, "cholesky_lo" if name == "cholesky" else name)
         code = "D" if is_complex(arrays[0]) else "d"
-        result = one_step(by_lapack, routine, f"{code * len(arrays)}->{code}", *arrays)
+        step = partial(one_step, by_lapack, routine, f"{code * len(arrays)}->{code}")
+        (result,) = factorisations.map_matrices(lambda *stacks: (step(*stacks),), *arrays)
         return cast(result, arrays[0].dtype)
 
     def lu_factor(self, a: Array) -> tuple[Array, Array]:

@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 _lock = threading.RLock()
 # The setting belongs to the process, so only the last of these to leave may restore it.
 _holders: set[object] = set()
-_counts_before: dict[LibController, int] = {}
+_counts_before: dict[str, tuple[LibController, int]] = {}
 
 
 def _search() -> list[LibController]:
@@ -36,9 +36,13 @@ def _search() -> list[LibController]:
 
 @cache
 def _libraries() -> list[LibController]:
-    return call_uninterrupted(
-        _search
-    )  # An interrupt in its callback would be lost, with a library.
+    # An interrupt in its callback would be lost, with a library.
+    return call_uninterrupted(_search)
+
+
+def note_new_library() -> None:
+    """Call this after an import that brings its own BLAS, as SciPy's does."""
+    call_with_lock(_lock, _libraries.cache_clear)
 
 
 def _set_count(library: LibController, count: int) -> None:
@@ -50,15 +54,15 @@ def _set_count(library: LibController, count: int) -> None:
 def _hold(holder: object) -> None:
     _holders.add(holder)
     for library in _libraries():
-        if library not in _counts_before:
-            _counts_before[library] = library.num_threads
+        if library.filepath not in _counts_before:
+            _counts_before[library.filepath] = library, library.num_threads
             _set_count(library, 1)
 
 
 def _let_go(holder: object) -> None:
     _holders.discard(holder)
     if not _holders:
-        for library, count in _counts_before.items():
+        for library, count in _counts_before.values():
             _set_count(library, count)
         _counts_before.clear()
 

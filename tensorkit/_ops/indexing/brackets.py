@@ -20,6 +20,7 @@ from tensorkit._dispatch.parameters import as_tensor_or_scalar, as_tensors, as_u
 from tensorkit._dispatch.plans.tape import SMALL
 from tensorkit._dispatch.writes import Destination, assign
 from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.rule import check_storage
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import (
     ArgumentValueError,
@@ -281,6 +282,8 @@ def index_put(
     steps = as_tensors("indices", indices)
     if not steps:
         raise OpError("needs at least one index tensor")
+    if accumulate:
+        check_storage([input.dtype], None)
     result = target_of(input, out, keep_order=True)
     selection = _select(result, steps)
     if not selection.indices:  # They were all 0-dim.

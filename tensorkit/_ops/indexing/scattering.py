@@ -30,6 +30,7 @@ from tensorkit._dispatch.parameters import as_number
 from tensorkit._dispatch.plans.launch import launch_write
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes import classes as d
+from tensorkit._dtypes.rule import check_storage
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentTypeError, OpError, OutOfRangeError
 from tensorkit._ops.creation.basics import clone, copy_, fill_
@@ -132,8 +133,10 @@ def scatter(
     """
     if (src is None) == (value is None):
         raise ArgumentTypeError("needs either src or value")
+    if reduce is not None:
+        check_storage([input.dtype], None)
     if isinstance(src, Tensor):
-        _SAME.resolve([input.dtype, src.dtype])
+        _SAME.resolve([input.dtype, src.dtype], storage=d.StorageDType)
         places, part = _scatter_plan(input, dim, index, src)
         values = _used_part(src, part)
     else:

@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
-
 from tensorkit._core.dims import axes_of
 from tensorkit._core.results import FactorAndInfo, InverseAndInfo, SignAndLog
 from tensorkit._core.tensor import Tensor
@@ -67,7 +65,7 @@ def trace(input: Operand) -> Tensor[Result]:
 
 @structural()
 def _determinant(input: Array) -> Array:
-    return np.linalg.det(input)
+    return lapack.determinant(input)
 
 
 def _cofactors(grad: Operand, input: Operand, result: Operand) -> Tensor[Any]:
@@ -107,8 +105,7 @@ def det(input: Operand) -> Tensor[Result]:
 
 @structural()
 def _sign_and_log(input: Array) -> tuple[Array, Array]:
-    sign, log = np.linalg.slogdet(input)
-    return np.where(np.isnan(log), log, sign), log  # The sign would depend on the pivots.
+    return lapack.sign_and_log(input)
 
 
 def _through_sign_and_log(

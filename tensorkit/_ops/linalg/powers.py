@@ -37,7 +37,8 @@ def linalg_matrix_power(input: Operand, n: int) -> Tensor[Result]:
     """
     base = as_square(input)
     if n == 0:
-        return input.new_ones(input.shape[:-1]).diag_embed()
+        identity = input.new_ones(input.shape[-1]).diag_embed()
+        return input.where(input.new_zeros((), dtype=d.bool_), identity)  # It stays in the graph.
     if n < 0 and isinstance(input.dtype, d.Integer):
         raise ArgumentValueError(f"cannot raise an integer matrix to the power {n}; call .float()")
     result = base = inv(in_double(base)) if n < 0 else base

@@ -69,8 +69,9 @@ def _through_svd(
     within_left, within_right = left.mH.matmul(of_left), of_right.matmul(right.mH)
     check_phases(within_left, within_right.mH)
     turn_left, turn_right = within_left - within_left.mH, within_right.mH - within_right
-    gaps = ((across - down) * (across + down)).masked_fill(is_diagonal, 1)
-    core = ((turn_left * across + down * turn_right) / gaps).masked_fill(is_diagonal, 0)
+    # Their product, a difference of squares, would leave the dtype's range long before they do.
+    gaps, sums = ((across + sign * down).masked_fill(is_diagonal, 1) for sign in (-1, 1))
+    core = ((turn_left * across + down * turn_right) / sums / gaps).masked_fill(is_diagonal, 0)
     if left.dtype.is_complex:
         core = core + ((turn_left - turn_right).diagonal(0, -2, -1) / (4 * values)).diag_embed()
     if of_values is not None:

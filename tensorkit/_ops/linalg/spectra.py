@@ -14,7 +14,7 @@ from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rule import COMMON, Rule
 from tensorkit._dtypes.rules import MAGNITUDE
 from tensorkit._dtypes.terms import PROMOTED, promote
-from tensorkit._errors import ArgumentValueError
+from tensorkit._errors import ArgumentValueError, LinAlgError
 from tensorkit._kernels import lapack
 from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.creation.random import randn
@@ -33,6 +33,7 @@ from tensorkit._shapes.rules import factors as factor_shapes
 
 _TO_COMPLEX = Rule(PROMOTED(COMMON, d.complex32), common=d.Inexact)
 _MOST_PASSES = 10_000
+_DEFECTIVE = "cannot go through the eigenvalues of a matrix that lacks independent eigenvectors"
 
 
 @structural()
@@ -66,7 +67,12 @@ def _through_eigenpairs(
         turn = (within / gaps).masked_fill(is_diagonal, 0) @ vectors.mH
         total = turn if total is None else total + turn
     assert total is not None
-    return vectors.matmul(total) if hermitian else solve(vectors.mH, total)
+    if hermitian:
+        return vectors.matmul(total)
+    try:
+        return solve(vectors.mH, total)
+    except LinAlgError as error:
+        raise LinAlgError(error._complaint.replace(lapack.SINGULAR, _DEFECTIVE)) from None
 
 
 def _through_eigenvalues(grad: Operand, input: Operand, hermitian: bool) -> Operand:
@@ -88,8 +94,9 @@ def eig(input: Operand) -> Eigenpairs[Result, Result]:
     r"""The eigenvalues of a square matrix, in no set order, and a column of length 1 for each.
 
     Both are complex, even for a real matrix. Each vector has an arbitrary phase, on which a loss
-    must not depend. Where eigenvalues repeat, their gradient is finite but that of the vectors is
-    not. An element that is not finite raises :func:`linalg.LinAlgError`.
+    must not depend. Where eigenvalues repeat, their gradient is finite if the vectors are
+    independent, but that of the vectors is not. An element that is not finite raises
+    :func:`linalg.LinAlgError`.
 
     .. math:: A V = V \operatorname{diag}(\lambda)
 

@@ -22,6 +22,7 @@ from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import COMMON
 from tensorkit._dtypes.rules import MAGNITUDE
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError
+from tensorkit._kernels import lapack
 from tensorkit._ops.linalg.singular import singular_vectors
 from tensorkit._ops.reductions.extrema import amax, amin, among_ties
 from tensorkit._shapes.checks import reduced
@@ -369,7 +370,7 @@ def _nuclear_norm(input: Array, dim: Axes, keepdim: bool, dtype: DType | None = 
     matrices = np.moveaxis(input, dim, (-2, -1))
     if not np.isfinite(matrices).all():
         raise ArgumentValueError("needs finite elements for the nuclear norm")
-    return np.expand_dims(np.linalg.svd(matrices, compute_uv=False).sum(axis=-1), dim)
+    return np.expand_dims(lapack.singular_values(matrices).sum(axis=-1), dim)
 
 
 def _through_nuclear_norm(grad: Operand, input: Operand, dim: Axes) -> Tensor[Any]:

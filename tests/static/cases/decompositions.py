@@ -18,6 +18,8 @@ spectrum = tk.stft(x, 2, 1, window=tk.hann_window(2).double(), return_complex=Tr
 assert_type(spectrum, Tensor[Complex128])
 assert_type(tk.istft(spectrum, 2, 1), Tensor[Float64])
 assert_type(tk.gradient(x, spacing=[x[0]], dim=0), tuple[Tensor[Float32], ...])
+assert_type(tk.linalg.pinv(x, rtol=x[0, 0], hermitian=True), Tensor[Float32])
+assert_type(tk.linalg.matrix_rank(z, atol=x[0, 0], rtol=0.1), Tensor[Int64])
 
 tk.linalg.svd(x.long())  # error
 tk.linalg.lstsq(x, z)  # error

@@ -34,6 +34,11 @@ def use(small: Tensor[Float8E4M3FN], single: Tensor[Float32]) -> None:
     assert_type(tk.nn.Parameter(small, requires_grad=False).float(), Tensor[Float32])
     tk.nn.Module().register_buffer("codes", pixels)
     print(tk.finfo(small.dtype).max, tk.iinfo(pixels.dtype).max)
+    first = tk.tensor([0])
+    assert_type(pixels.index_put((first,), pixels).scatter_(0, first, pixels), Tensor[UInt16])
+    assert_type(tk.scatter(pixels, 0, first, 7), Tensor[UInt16])
+    pixels.index_put((first,), pixels, accumulate=True)  # error
+    pixels.scatter(0, first, pixels, reduce="add")  # error
     doubled(pixels)  # error
     print(pixels + 1)  # error
     print(2 * small)  # error
