@@ -160,6 +160,7 @@ def test_scipy_and_scikit_learn_compute_on_tensors():
 
 
 def test_can_cast_answers_for_the_wide_unsigned_dtypes():
+    xp = tk.array_api
     assert xp.can_cast(xp.uint8, xp.uint16)
     assert xp.can_cast(xp.uint32, xp.int64)
     assert not xp.can_cast(xp.uint64, xp.int64)

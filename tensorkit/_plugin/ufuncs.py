@@ -1,4 +1,4 @@
-"""Types what NumPy's and SciPy's ufuncs give for a tensor. Their stubs say that it is an array."""
+"""Types what NumPy's ufuncs give for a tensor. Their stubs say that it is an array."""
 
 from __future__ import annotations
 
@@ -13,8 +13,7 @@ from tensorkit._plugin.scope import Scope
 
 
 def is_call(fullname: str) -> bool:
-    is_theirs = fullname.startswith(("numpy.", "scipy.special."))
-    return is_theirs and fullname.endswith(".__call__") and "ufunc" in fullname.lower()
+    return fullname.startswith("numpy.") and fullname.endswith(".__call__") and "UFunc" in fullname
 
 
 def result(fullname: str, scope: Scope, context: FunctionContext | MethodContext) -> Type:

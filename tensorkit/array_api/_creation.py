@@ -11,7 +11,7 @@ import tensorkit as tk
 from tensorkit import Bool, Complex64, DType, Float32, Int64, Tensor
 from tensorkit._errors import ArgumentValueError
 from tensorkit.array_api._dtypes import result_type
-from tensorkit.array_api._types import D, Device, Factory, Shape, typed_by
+from tensorkit.array_api._types import D, Device, Factory, S, Shape, typed_by
 
 
 def _holds_tensors(data: object) -> bool:
@@ -29,12 +29,12 @@ def _moved(x: Tensor[Any], dtype: DType | None, device: Device, copy: bool | Non
 
 @overload
 def asarray(
-    obj: object, /, *, dtype: D, device: Device = None, copy: bool | None = None
-) -> Tensor[D]: ...
+    obj: object, /, *, dtype: S, device: Device = None, copy: bool | None = None
+) -> Tensor[S]: ...
 @overload
 def asarray(
-    obj: Tensor[D], /, *, dtype: None = None, device: Device = None, copy: bool | None = None
-) -> Tensor[D]: ...
+    obj: Tensor[S], /, *, dtype: None = None, device: Device = None, copy: bool | None = None
+) -> Tensor[S]: ...
 @overload
 def asarray(
     obj: object, /, *, dtype: None = None, device: Device = None, copy: bool | None = None
@@ -64,8 +64,8 @@ def asarray(
 
 @overload
 def from_dlpack(
-    x: Tensor[D], /, *, device: Device = None, copy: bool | None = None
-) -> Tensor[D]: ...
+    x: Tensor[S], /, *, device: Device = None, copy: bool | None = None
+) -> Tensor[S]: ...
 @overload
 def from_dlpack(
     x: object, /, *, device: Device = None, copy: bool | None = None
@@ -94,7 +94,7 @@ def ones(shape: Shape, *, dtype: Any = None, device: Device = None) -> object:
 
 
 @overload
-def full(shape: Shape, fill_value: complex, *, dtype: D, device: Device = None) -> Tensor[D]: ...
+def full(shape: Shape, fill_value: complex, *, dtype: S, device: Device = None) -> Tensor[S]: ...
 @overload
 def full(  # type: ignore[overload-overlap]  # A bool is an int.
     shape: Shape, fill_value: bool, *, dtype: None = None, device: Device = None

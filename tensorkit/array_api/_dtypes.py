@@ -6,11 +6,11 @@ from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import tensorkit as tk
-from tensorkit import DType, Tensor
+from tensorkit import AnyDType, DType, Tensor
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
-from tensorkit.array_api._types import AnyTensor, D, Device
+from tensorkit.array_api._types import AnyTensor, Device, S, Stored
 
-_Kind: TypeAlias = DType | str | tuple[DType | str, ...]
+_Kind: TypeAlias = AnyDType | str | tuple[AnyDType | str, ...]
 
 # The standard's dtypes that have arithmetic here.
 _NAMES = (
@@ -43,7 +43,7 @@ def _kind_of(dtype: DType) -> str:
     return "signed integer" if dtype.is_signed else "unsigned integer"
 
 
-def isdtype(dtype: DType, kind: _Kind) -> bool:
+def isdtype(dtype: AnyDType, kind: _Kind) -> bool:
     """Whether a dtype is `kind`: a dtype, a name such as "integral", or any in a tuple."""
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
@@ -54,7 +54,7 @@ def isdtype(dtype: DType, kind: _Kind) -> bool:
     return _kind_of(_dtype_of(dtype, "isdtype")) in _GROUPS[kind]
 
 
-def astype(x: AnyTensor, dtype: D, /, *, copy: bool = True, device: Device = None) -> Tensor[D]:
+def astype(x: Stored, dtype: S, /, *, copy: bool = True, device: Device = None) -> Tensor[S]:
     """The tensor in another dtype."""
     return x.to(device, dtype, copy=copy)
 
@@ -76,11 +76,11 @@ def result_type(*arrays_and_dtypes: AnyTensor | DType | complex) -> DType:
     return found
 
 
-def can_cast(from_: AnyTensor | DType, to: DType, /) -> bool:
+def can_cast(from_: Stored | AnyDType, to: AnyDType, /) -> bool:
     """Whether the first dtype promotes to the second."""
-    source = _dtype_of(from_, "can_cast")
+    source, target = _dtype_of(from_, "can_cast"), _dtype_of(to, "can_cast")
     if not any(isinstance(dtype, tk.StorageDType) for dtype in (source, to)):
-        return result_type(source, to) is to
+        return result_type(source, target) is target
     # These never promote, so the question is whether every value fits.
     if isdtype(source, "integral") and isdtype(to, "integral"):
         return iinfo(to).min <= iinfo(source).min and iinfo(source).max <= iinfo(to).max
@@ -103,13 +103,13 @@ class IntegerLimits(NamedTuple):
     dtype: DType
 
 
-def finfo(type: AnyTensor | DType, /) -> FloatLimits:
+def finfo(type: Stored | AnyDType, /) -> FloatLimits:
     """The limits of a floating dtype, or of a complex dtype's parts."""
     own = tk.finfo(_dtype_of(type, "finfo"))
     return FloatLimits(own.bits, own.eps, own.max, own.min, own.tiny, getattr(tk, own.dtype))
 
 
-def iinfo(type: AnyTensor | DType, /) -> IntegerLimits:
+def iinfo(type: Stored | AnyDType, /) -> IntegerLimits:
     """The limits of an integer dtype."""
     own = tk.iinfo(dtype := _dtype_of(type, "iinfo"))
     return IntegerLimits(own.bits, own.max, own.min, dtype)

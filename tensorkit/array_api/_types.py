@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar, cast, overload
 
 import tensorkit as tk
 from tensorkit import (
+    AnyDType,
     Bool,
     Complex,
     DType,
@@ -21,6 +22,8 @@ from tensorkit import (
 )
 
 D = TypeVar("D", bound=DType)
+# For what only makes, moves or converts values, and so takes the storage dtypes too.
+S = TypeVar("S", bound=AnyDType)
 E = TypeVar("E", bound=DType)
 F = TypeVar("F", bound=Floating)
 C = TypeVar("C", bound=Complex)
@@ -32,6 +35,7 @@ Axes: TypeAlias = int | tuple[int, ...] | None
 Shape: TypeAlias = int | tuple[int, ...]
 Device: TypeAlias = tk.device | str | None
 AnyTensor: TypeAlias = TensorOf[DType]
+Stored: TypeAlias = TensorOf[AnyDType]
 Operand: TypeAlias = AnyTensor | complex
 
 
@@ -126,7 +130,7 @@ class Factory(Protocol):
         self, shape: Shape, *, dtype: None = None, device: Device = None
     ) -> Tensor[tk.Float32]: ...
     @overload
-    def __call__(self, shape: Shape, *, dtype: D, device: Device = None) -> Tensor[D]: ...
+    def __call__(self, shape: Shape, *, dtype: S, device: Device = None) -> Tensor[S]: ...
 
 
 def typed_by(protocol: Callable[..., _Signature]) -> Callable[[Callable[..., Any]], _Signature]:

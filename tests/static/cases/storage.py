@@ -34,6 +34,10 @@ def use(small: Tensor[Float8E4M3FN], single: Tensor[Float32]) -> None:
     assert_type(tk.nn.Parameter(small, requires_grad=False).float(), Tensor[Float32])
     tk.nn.Module().register_buffer("codes", pixels)
     print(tk.finfo(small.dtype).max, tk.iinfo(pixels.dtype).max)
+    xp = tk.array_api
+    assert_type(xp.astype(xp.flip(xp.asarray(pixels)), xp.float32), Tensor[Float32])
+    assert_type(xp.concat([pixels, xp.zeros(2, dtype=xp.uint16)]), Tensor[UInt16])
+    xp.max(pixels)  # error
     first = tk.tensor([0])
     assert_type(pixels.index_put((first,), pixels).scatter_(0, first, pixels), Tensor[UInt16])
     assert_type(tk.scatter(pixels, 0, first, 7), Tensor[UInt16])
