@@ -154,7 +154,8 @@ def _spelled(monomial: _Monomial, coefficient: int) -> str:
 
 
 def _of_atom(atom: _Atom) -> Dim:
-    return _polynomial({frozenset([(atom, 1)]): 1})
+    size = Symbolic({frozenset([(atom, 1)]): 1})
+    return size if size.weight <= _MAX_WEIGHT else UNKNOWN
 
 
 def named(text: str) -> Dim:

@@ -62,7 +62,7 @@ STATEMENTS = [
     "if flag:\n    {x} = {e}",
     "if flag:\n    {new} = {e}\nelse:\n    {new} = {f}",
     "if {x}.shape == {y}.shape:\n    {x} = {x} + {y}",
-    "if {x}.size({i}) != {n}:\n    {x} = {e}",
+    "if {x}.size({i}) != {n} or flag:\n    {x} = {e}",
     "for _ in range(count):\n    {x} = {e}",
     "for step in range(2):\n    if step:\n        {x} = {e}\n        break",
     "xs{new} = [{x}]\nfor _ in range(count):\n    xs{new}.append({e})\n{new} = tk.cat(xs{new})",

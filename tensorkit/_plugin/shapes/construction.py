@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensorkit._plugin.shapes import calls, modules, objects
 from tensorkit._plugin.shapes.contracts import (
@@ -14,6 +14,7 @@ from tensorkit._plugin.shapes.contracts import (
     refine,
     soft_sizes,
 )
+from tensorkit._plugin.shapes.heap import Heap
 from tensorkit._plugin.shapes.hints import Hint
 from tensorkit._plugin.shapes.program import Class, Field
 from tensorkit._plugin.shapes.sources import Definition, last_name
@@ -148,6 +149,25 @@ def _fill(
         finish = objects.attribute(run, node, instance, "__post_init__")
         run.call(node, finish, Arguments([values[name] for name in passed]))
     return instance
+
+
+class _Prototype(NamedTuple):
+    instance: Value
+    heap: Heap
+    equated: set[str]
+
+
+def make_own_self(run: Interpreter, cls: Class) -> None:
+    """Make the `self` of the method being checked. All the methods of a class share the work."""
+    made = run.program.selves.get(cls)
+    if isinstance(made, _Prototype):
+        run.own_self, run.heap, run.equated = made.instance, made.heap.copy(), set(made.equated)
+        return
+    any_instance(run, cls, {}, is_own=True)
+    if cls.closure.parent is None:
+        run.equated |= run.ordered
+        run.program.selves[cls] = _Prototype(run.own_self, run.heap.copy(), set(run.equated))
+    run.steps = 0
 
 
 def any_instance(run: Interpreter, cls: Class, sizes: Sizes, is_own: bool = False) -> Value:

@@ -212,6 +212,8 @@ def _argument(run: Interpreter, parameter: Parameter, value: Value) -> object:
         if parameter.is_list and isinstance(contents.item, Tensor):
             return Several(contents.item.shape) if declared == "Operands" else UNKNOWN
         return Shape(UNKNOWN) if declared == "Data" and is_number(contents.item) else UNKNOWN
+    if shown.removesuffix(" | None") == "Tensor" and not isinstance(value, Tensor):
+        return None if value is None and parameter.optional else UNKNOWN
     if isinstance(value, Shape):
         return tuple(value) if parameter.name in ("size", "shape") else UNKNOWN
     if declared == "Data":

@@ -159,7 +159,7 @@ def _enter(run: Interpreter, function: Function) -> dict[str, Value]:
         if name == "__init__" and owner.is_plain:
             run.own_self = Instance(owner, owner.layer, owner.overridden)
         else:
-            construction.any_instance(run, owner, {}, is_own=True)
+            construction.make_own_self(run, owner)
         receiver = run.own_self if owner.is_plain else UNKNOWN
         known = known | objects.sizes_of(run, receiver, owner)
     values, run.frame.sizes = calls.any_arguments(run, function, known, True)
