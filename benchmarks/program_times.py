@@ -31,13 +31,15 @@ def difference(ours: Program, theirs: Program) -> str | None:
     return None
 
 
-def _timer(program: Program, settings: Settings) -> Timer:
+def program_timer(program: Program, settings: Settings) -> Timer:
     """Each turn starts from the same state, since long training on one batch ends in subnormals."""
-    start = [tensor.detach().clone() for tensor in program.state]
+    moments = program.optimizer.state.values() if program.optimizer else ()
+    state = [*program.state, *[tensor for each in moments for tensor in each.values()]]
+    start = [tensor.detach().clone() for tensor in state]
     steps = timer("step()", {"step": program.step}, settings.clock)
 
     def seconds(count: int) -> float:
-        for tensor, values in zip(program.state, start, strict=True):
+        for tensor, values in zip(state, start, strict=True):
             tensor.detach().copy_(values)
         return steps(count)
 
@@ -52,6 +54,9 @@ def time_programs(
         if problem := difference(ours, theirs):
             yield Gap(suite=suite, case=name, reason=f"{DIFFERS}: {problem}")
             continue
-        timers = {"tensorkit": _timer(ours, settings), "torch": _timer(theirs, settings)}
+        timers = {
+            "tensorkit": program_timer(ours, settings),
+            "torch": program_timer(theirs, settings),
+        }
         seconds = time_in_turns(timers, settings.rounds, _TURN_SECONDS, UNTIL_QUIET)
         yield Row(suite=suite, case=name, seconds=seconds)

@@ -15,6 +15,10 @@ class Program(NamedTuple):
     state: Sequence[Any] = ()
     # Those that are compared with PyTorch's after the first step, beside what each step returns.
     checked: Sequence[Any] = ()
+    # Of a training step, for running it with another optimiser.
+    parameters: Sequence[Any] = ()
+    loss_of: Callable[[], Any] | None = None
+    optimizer: Any = None
 
 
 class Data:
@@ -66,7 +70,8 @@ def training(data: Data, loss_of: Callable[[], Any], buffers: Sequence[Any] = ()
 
     # The means hold the gradients. An update magnifies the rounding of a gradient near zero, so
     # the parameters are checked through the later losses.
-    return Program(step, [*parameters, *means, *squares, *buffers], [*means, *buffers])
+    state = [*parameters, *means, *squares, *buffers]
+    return Program(step, state, [*means, *buffers], parameters, loss_of)
 
 
 def mlp(T: Any) -> Program:

@@ -20,6 +20,8 @@ PEERS = {
     "numpy": "NumPy",
     "no loops": "loops off",
     "copy": "a copy",
+    "eager": "tensorkit, eager",
+    "second": "one second",
     "later": "a later step",
 }
 # The reason for a gap starts with this when the result was wrong.
@@ -28,6 +30,8 @@ DIFFERS = "differs from PyTorch"
 SLOW = 3
 PROGRAMS_SUITE, GROWTH_SUITE = "whole programs", "growth"
 MODELS_SUITE, FIRST_STEP_SUITE = "models", "first training step"
+STATIC_SUITE, PLAIN_SUITE = "static programs", "compiled programs"
+WARM_UP_SUITE = "slowest call of a static program"
 MEMORY_SUITES = ("whole process", "program alone")
 # A large op is reported if its peak is over this many times its operands and results.
 GREEDY = 4

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from benchmarks import (
     cases,
+    compiled_programs,
     first_calls,
     growth,
     jagged,
@@ -24,7 +25,10 @@ from benchmarks.report import (
     GROWTH_SUITE,
     MEMORY_SUITES,
     MODELS_SUITE,
+    PLAIN_SUITE,
     PROGRAMS_SUITE,
+    STATIC_SUITE,
+    WARM_UP_SUITE,
     Result,
     Row,
     layers_suite,
@@ -87,6 +91,12 @@ def _time_jagged(settings: Settings) -> list[Result]:
 
 SECTIONS = {
     "programs": _of_programs(PROGRAMS_SUITE, PROGRAMS, 9),
+    "static": Section(
+        [STATIC_SUITE, PLAIN_SUITE, WARM_UP_SUITE],
+        compiled_programs.time_compiled_programs,
+        7,
+        takes_cpu_time=True,
+    ),
     "models": _of_programs(MODELS_SUITE, MODELS, 5),
     "memory": Section(MEMORY_SUITES, memory.measure_programs),
     "layers": _of_layers(backward=False),

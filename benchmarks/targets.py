@@ -10,8 +10,11 @@ from benchmarks.cases import COMPILED_SUITES, SIZE_SUITES
 from benchmarks.models import MODELS
 from benchmarks.report import (
     MODELS_SUITE,
+    PLAIN_SUITE,
     PROGRAMS_SUITE,
     SLOW,
+    STATIC_SUITE,
+    WARM_UP_SUITE,
     Row,
     Run,
     layers_suite,
@@ -71,6 +74,13 @@ TARGETS = (
         for peer, mean in (("torch", 0.3), ("torch.compile", 0.75), ("jax", 0.85))
         for suite in COMPILED_SUITES
     ],
+    Target(STATIC_SUITE, 0.35, 1.0),
+    *[Target(STATIC_SUITE, 1.0, peer=peer) for peer in ("torch.compile", "jax")],
+    Target("MLP step", 0.2, suite=STATIC_SUITE),
+    Target("LSTM step", 0.35, suite=STATIC_SUITE),
+    Target("Kalman filter", 0.1, suite=STATIC_SUITE),
+    Target(WARM_UP_SUITE, 1.0, 1.0, peer="second"),
+    Target(PLAIN_SUITE, 1.1, 1.1, peer="eager"),
     Target("first compiled call", 0.1, peer="torch.compile"),
     Target("jagged", 0.3, 0.8),
     Target("import", 0.15),

@@ -31,7 +31,7 @@ def _suites(run: Run, wanted: Callable[[str], bool]) -> dict[str, list[Row]]:
 
 
 def _chosen_suites(run: Run) -> dict[str, list[Row]]:
-    own_sections = (PROGRAMS_SUITE, report.GROWTH_SUITE, *OPS_SUITES)
+    own_sections = (report.STATIC_SUITE, PROGRAMS_SUITE, report.GROWTH_SUITE, *OPS_SUITES)
     suites = _suites(run, lambda suite: suite not in own_sections)
     return {suite: rows for suite, rows in suites.items() if "torch" in report.peers_of(rows)}
 
@@ -42,6 +42,19 @@ def _charted(rows: Sequence[Row]) -> str:
 
 def _programs(run: Run) -> str:
     return "".join(map(_charted, _suites(run, lambda suite: suite == PROGRAMS_SUITE).values()))
+
+
+def _static(run: Run) -> str:
+    suites = report.by_suite(run["rows"])
+    if report.STATIC_SUITE not in suites:
+        return ""
+    lines = report.cells(suites[report.STATIC_SUITE])
+    plain, warm_up = suites[report.PLAIN_SUITE], suites[report.WARM_UP_SUITE]
+    more = [["program", "plain `compile` / eager", "first static call", "slowest", "first seven"]]
+    for row, calls in zip(plain, warm_up, strict=True):
+        times = [duration(calls["seconds"][key]) for key in ("first", "tensorkit", "all")]
+        more.append([row["case"], report.mean_text([row], "eager"), *times])
+    return f"{markdown(lines)}\n\n{markdown(more)}"
 
 
 def _ops(run: Run) -> str:
@@ -75,7 +88,8 @@ def _targets(run: Run) -> str:
     for target in TARGETS:
         if rows := target.rows_in(run):
             verdict = "met" if target.is_met(rows) else "**missed**"
-            lines.append([target.work, PEERS[target.peer], *target.texts(rows), verdict])
+            work = f"{target.work}, static" if target.suite == report.STATIC_SUITE else target.work
+            lines.append([work, PEERS[target.peer], *target.texts(rows), verdict])
     return markdown(lines)
 
 
@@ -115,6 +129,7 @@ def _peaks(run: Run) -> str:
 
 TABLES: dict[str, Callable[[Run], str]] = {
     "programs": _programs,
+    "static": _static,
     "ops": _ops,
     "gaps": _gaps,
     "growth": _growth,
