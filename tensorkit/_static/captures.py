@@ -16,7 +16,7 @@ from tensorkit._transforms.modules import is_module
 
 _SCALARS = frozenset([bool, int, float, str, NoneType])
 # A data set is not worth searching. What is missed is still compared whenever the Python runs.
-_LONGEST, _MOST_LINKS = 4096, 200_000
+_LONGEST, _MOST_LINKS, _MOST_SETTINGS = 4096, 200_000, 128
 _LIBRARIES = (sys.prefix, sys.base_prefix, "<frozen")
 
 Getter: TypeAlias = Callable[[Any, Any], Any]
@@ -122,12 +122,14 @@ def _links_of_tensor(tensor: Tensor[Any]) -> list[Link]:
 class Guards:
     """Conditions on what a function has captured, which are quick to test."""
 
-    def __init__(self) -> None:
+    def __init__(self, links: Iterable[Link] = ()) -> None:
         # By getter and by whether they compare by identity: holders, keys and values.
         self._columns: dict[tuple[Getter, bool], tuple[list[Any], list[Any], list[Any]]] = {}
         self._containers: list[Any] = []
         self._lengths: list[int] = []
         self.answers: list[tuple[Callable[[], object], object]] = []
+        for link in links:
+            self.add(link)
 
     def add(self, link: Link) -> None:
         if link.get is not None:
@@ -188,6 +190,12 @@ class Captures:
         """Remember the state of a tensor, which need not have been found."""
         if id(tensor) not in self._facts:
             self._facts[id(tensor)] = _links_of_tensor(tensor)
+
+    def settings(self) -> list[Link]:
+        """The nearest plain values that it can reach, apart from those of modules."""
+        holders = [x for x in self._scalars if not is_module(self.objects[x])]
+        links = [x for own in holders for x in self._scalars[own] if x.get not in (None, _in_class)]
+        return links[:_MOST_SETTINGS]
 
     def has_changed(self, table: dict[Any, Any], key: object) -> bool:
         links = [x for x in self._scalars.get(id(table), ()) if x.key == key]

@@ -25,8 +25,11 @@ from tensorkit._static.recording import Call, Recording, record
 from tensorkit._static.replay import Declined, Replay
 
 MOST_RECORDINGS = 32
-# After this many recordings in a row that were never replayed, it says so, and records more rarely.
-_PATIENCE = 2 * MOST_RECORDINGS
+# After this many calls in a row that something has kept from being replayed, it says so.
+_PATIENCE = 8
+# From then on, or once it has all the recordings that it can keep, one new call in so many is
+# recorded. A recording costs many eager calls. It is a prime, so as not to fall in step with a loop.
+_RARELY = 17
 _functions: weakref.WeakSet[StaticFunction] = weakref.WeakSet()
 
 
@@ -54,7 +57,7 @@ class StaticFunction:
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, list[_Entry]] = {}
-        self._calls = 0
+        self._calls = self._refusals = 0
         # Since the last replay: the calls that had no recording, and the latest reason for that.
         self._misses, self._obstacle = 0, ""
         self._is_hopeless = self._has_warned = False
@@ -94,7 +97,7 @@ class StaticFunction:
         if entry is None or given is None:
             return self._start(key, call)
         entry.calls, entry.last_used = entry.calls + 1, self._calls
-        if _is_power_of_two(entry.calls):
+        if _is_power_of_two(entry.calls) or not entry.recording.is_undisturbed():
             return self._check(key, entry, call)
         replay = entry.replay = entry.replay or Replay(entry.recording)
         try:
@@ -108,19 +111,22 @@ class StaticFunction:
 
     def _miss(self, obstacle: str) -> None:
         self._misses, self._obstacle = self._misses + 1, obstacle or self._obstacle
-        is_due = self._misses > (8 if obstacle else _PATIENCE) or self._is_hopeless
+        is_due = self._misses > (_PATIENCE if obstacle else 2 * MOST_RECORDINGS) or self._is_hopeless
         if is_due and not self._has_warned:
             self._has_warned = True
             reason = obstacle or "its arguments or the tensors that it captures keep changing"
             warn(f"A function compiled with static=True runs in Python, because {reason}")
 
     def _start(self, key: Hashable, call: Call) -> Any:
-        if self._misses > (8 if self._obstacle else _PATIENCE) and self._misses % _PATIENCE:
-            self._misses += 1
-            return call.function(*call.args, **call.kwargs)
+        is_full = sum(map(len, self._entries.values())) >= MOST_RECORDINGS
+        if is_full or (self._obstacle and self._misses > _PATIENCE):
+            self._refusals += 1
+            if self._refusals % _RARELY:
+                self._miss(self._obstacle)
+                return call.function(*call.args, **call.kwargs)
         result, recording, obstacle, self._is_hopeless = record(call, follows=False)
         self._obstacle = obstacle
-        if recording is not None:
+        if recording is not None and not recording.has_aliases(call.tensors):
             self._keep(key, _Entry(recording, self._calls))
         self._miss(obstacle)
         return result
@@ -161,7 +167,10 @@ class StaticFunction:
                 f"shapes, dtypes and plain arguments: {change}. Keep what changes in a tensor, "
                 "or leave out static=True"
             )
-        if is_first:
+        recording.watch(entry.recording.settings)
+        if not is_first:
+            entry.recording.watch(recording.settings)
+        else:
             recording.settle()
             entry.recording = recording
         entry.calls = calls

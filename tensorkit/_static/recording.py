@@ -16,7 +16,7 @@ from tensorkit._core.flags import RECORDING, TRACKED, state
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import TransformError
 from tensorkit._static.arguments import StandIn, Unrecordable, facts_of, map_tensors
-from tensorkit._static.captures import Captures
+from tensorkit._static.captures import Captures, Guards, Link
 from tensorkit._static.memory import Buffer, Origin, is_array
 from tensorkit._static.recorder import Recorder
 from tensorkit._static.results import Results
@@ -56,6 +56,7 @@ class Recording:
             if is_array(tensor._data) and (home := recorder.home_of(tensor._data)):
                 self._used += [tensor] * (home[0].origin is Origin.CAPTURED)
         self._answers = recorder.answers
+        self.watch(recorder.captures.settings())
         self._make_guards(())
         if not self._holds_after_call():
             raise Unrecordable("it replaces a tensor or changes an option that it has captured")
@@ -76,6 +77,11 @@ class Recording:
         for link in self.flags:
             link.holder[link.key] = link.value
         return holds
+
+    def watch(self, settings: Sequence[Link]) -> None:
+        """Have a change in one of these bring on a check, unless it has changed already."""
+        self.settings = [link for link in settings if Guards([link]).hold()]
+        self.is_undisturbed = Guards(self.settings).hold
 
     def settle(self) -> None:
         """Once it is known which buffers are constants, keep only what a replay needs."""
@@ -112,7 +118,7 @@ class Recording:
         if not self._writes_outside:
             return False
         seen: dict[int, list[tuple[Array, Buffer]]] = {}
-        for tensor, buffer in zip(given, self.given, strict=True):
+        for tensor, buffer in zip(given, self.given, strict=False):
             if buffer is None:
                 continue
             array = tensor._data

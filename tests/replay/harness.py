@@ -15,10 +15,11 @@ class Static:
     """A static function that counts the runs of its Python, and may not warn."""
 
     def __init__(self, function):
-        self.runs = self.calls = 0
+        self.calls = 0
+        runs = self._runs = []
 
         def counted(*args, **kwargs):
-            self.runs += 1
+            runs.append(())
             return function(*args, **kwargs)
 
         self.compiled = tk.compile(counted, static=True)
@@ -28,6 +29,10 @@ class Static:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", ".*static=True")
             return self.compiled(*args, **kwargs)
+
+    @property
+    def runs(self):
+        return len(self._runs)
 
     @property
     def replays(self):

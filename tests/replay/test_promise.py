@@ -208,6 +208,18 @@ def test_a_broken_promise_is_caught(body, message):
             f(tk.ones(9))
 
 
+def test_a_changed_setting_is_caught_at_once():
+    settings, epoch = {"scale": 2.5}, 0
+    f = Static(lambda x: x * settings["scale"] if epoch >= 0 else x)
+    _warm(f, tk.ones(1), calls=9)
+    for epoch in (1, 2):  # noqa: B007  # The function reads it, to no effect.
+        assert f(tk.ones(1)).item() == 2.5
+    assert f.runs == 5
+    settings["scale"] = 3.5
+    with pytest.raises(TransformError, match=r"has 3\.5 where it had 2\.5"):
+        f(tk.ones(1))
+
+
 def test_state_that_is_rebound_runs_in_python_and_says_so():
     h = tk.zeros(2)
 
