@@ -1,4 +1,4 @@
-"""Fits the polynomials in `tensorkit/_codegen/llvm/coefficients.py`: `python -m tools.polynomials`.
+"""Fits the polynomials in `tensorkit/_codegen/coefficients.py`: `python -m tools.polynomials`.
 
 Each is a weighted least-squares fit in 80 digits, reweighted towards the minimax one (Lawson).
 """
@@ -10,6 +10,8 @@ from collections.abc import Callable
 from decimal import Decimal, getcontext
 from pathlib import Path
 from typing import NamedTuple
+
+import scipy.special
 
 Function = Callable[[Decimal], Decimal]
 _POINTS, _ROUNDS, _TERMS = 160, 25, 220
@@ -28,13 +30,47 @@ def _erf(x: Decimal) -> Decimal:
     return _series(x, lambda n: 2 * x * x / (2 * n + 1)) * 2 / _PI.sqrt() * (-x * x).exp()
 
 
+def _erfcx(a: Decimal) -> Decimal:
+    if a < 3:
+        return (1 - _erf(a)) * (a * a).exp()
+    fraction = a
+    for n in range(_TERMS, 0, -1):
+        fraction = a + Decimal(n) / 2 / fraction
+    return 1 / (fraction * _PI.sqrt())
+
+
+def _atan_ratio(z: Decimal) -> Decimal:
+    """atan(t) / t, where z = t^2, by Euler's series."""
+    return _series(1 / (1 + z), lambda n: 2 * n * z / (2 * n + 1) / (1 + z))
+
+
+def _erfinv_ratio(w: Decimal) -> Decimal:
+    x = math.sqrt(-math.expm1(-w))
+    return Decimal(scipy.special.erfinv(x) / x)
+
+
+def _unfolded(u: Decimal) -> Decimal:
+    """The a for which u = (a - 4) / (a + 4)."""
+    return 4 * (1 + u) / (1 - u)
+
+
+def _scaled_bessel(order: int, u: Decimal) -> Decimal:
+    a = float(_unfolded(u))
+    scaled = scipy.special.i1e(a) * (a + 4) / a if order else scipy.special.i0e(a)
+    return Decimal(scaled * math.sqrt(a + 4))
+
+
 class Fit(NamedTuple):
     meaning: str
     target: Function
     # What an error in the polynomial costs the result, relatively.
     weight: Function
-    # For float32 and float64: the interval and the degree.
+    # For float32 and perhaps float64: the interval and the degree.
     cases: tuple[tuple[float, float, int], ...]
+
+
+def _relative(meaning: str, target: Function, *cases: tuple[float, float, int]) -> Fit:
+    return Fit(meaning, target, lambda x: 1 / target(x), cases)
 
 
 _FITS = {
@@ -68,6 +104,38 @@ _FITS = {
         lambda a: a * (1 - _erf(a)) / _erf(a),
         ((0, 4, 8), (0, 6, 23)),
     ),
+    "ATAN": Fit(
+        "atan(t) = t (1 + z P(z)), where z = t^2",
+        lambda z: (_atan_ratio(z) - 1) / z,
+        abs,
+        ((0, 1, 7), (0, 1, 19)),
+    ),
+    "ASIN": Fit(
+        "asin(s) = s (1 + z P(z)), where z = s^2",
+        lambda z: _series(
+            Decimal(1) / 6, lambda n: z * (2 * n + 1) ** 2 / (2 * n + 2) / (2 * n + 3)
+        ),
+        abs,
+        ((0, 0.25, 4), (0, 0.25, 11)),
+    ),
+    "ERFCX": _relative(
+        "erfcx(a) = P(u) / (a + 1/2), where u = (a - 4) / (a + 4)",
+        lambda u: _erfcx(_unfolded(u)) * (_unfolded(u) + Decimal("0.5")),
+        (-1, 1, 12),
+        (-1, 1, 23),
+    ),
+    "ERFINV": _relative(
+        "erfinv(x) = x P(w - 5/2), where w = -log(1 - x^2) is below 5",
+        lambda v: _erfinv_ratio(v + Decimal("2.5")),
+        (-2.5, 2.5, 10),
+    ),
+    "ERFINV_TAIL": _relative(
+        "erfinv(x) = x P(sqrt(w) - 3), for a larger w",
+        lambda v: _erfinv_ratio((v + 3) ** 2),
+        (-0.77, 1, 8),
+    ),
+    "I0E": _relative("i0e(a) = P(u) / sqrt(a + 4)", lambda u: _scaled_bessel(0, u), (-1, 1, 18)),
+    "I1E": _relative("i1e(a) = a P(u) / (a + 4)^1.5", lambda u: _scaled_bessel(1, u), (-1, 1, 18)),
 }
 
 
@@ -110,12 +178,12 @@ def main() -> None:
     lines = ['"""Written by `python -m tools.polynomials`. By width in bits, constant first."""']
     for name, fit in _FITS.items():
         lines += ["", f"# {fit.meaning}", f"{name} = {{"]
-        for bits, case in zip((32, 64), fit.cases, strict=True):
+        for bits, case in zip((32, 64), fit.cases, strict=False):
             coefficients, error = _fitted(fit, *case)
             lines.append(f"    {bits}: (  # Relative error {error:.1e}, before rounding.")
             lines += [*[f"        {value!r}," for value in coefficients], "    ),"]
         lines.append("}")
-    target = Path(__file__).parent.parent / "tensorkit/_codegen/llvm/coefficients.py"
+    target = Path(__file__).parent.parent / "tensorkit/_codegen/coefficients.py"
     target.write_text("\n".join(lines) + "\n")
 
 

@@ -14,11 +14,13 @@ import numpy as np
 from tensorkit._autograd.nodes import retake_views
 from tensorkit._backends import caches
 from tensorkit._backends.arrays import quiet
+from tensorkit._backends.cpu.blocks import BLOCK
+from tensorkit._backends.layout import repeats_elements
 from tensorkit._backends.scalars import converter
 from tensorkit._core.flags import ON_GPU, TRACKED, grad_mode, state
 from tensorkit._core.graph import Node, Sweep, attach, check_write, next_number
 from tensorkit._core.nested_data import read_quickly
-from tensorkit._core.record import Spec, add_view, note_view, spec_of, version_of
+from tensorkit._core.record import Spec, add_view, bump_version, note_view, spec_of, version_of
 from tensorkit._core.tensor import Tensor, new_tensor
 from tensorkit._dispatch.op import op_of
 from tensorkit._dtypes.classes import BY_INDEX, bool_, int32, int64
@@ -182,6 +184,10 @@ def _set(input: Tensor[Any], index: Any, value: Any) -> Any:
         if not is_direct or (kind is Tensor and not _is_apart(value, input)):
             if (view := _view(input, steps, "sliced")) is NotImplemented:
                 return NotImplemented
+            # `x[index] += y` ends by assigning a view to itself.
+            if is_direct and not records and kind is Tensor and _is_alias(value, view):
+                bump_version(input)
+                return None
             _ = view.copy_(value) if kind is Tensor else view.fill_(value)
             return None
         if records:
@@ -205,6 +211,14 @@ def _set(input: Tensor[Any], index: Any, value: Any) -> Any:
         attach(input, node)
         retake_views(input)
     return None
+
+
+def _is_alias(value: Tensor[Any], target: Tensor[Any]) -> bool:
+    a, b = value._data, target._data
+    is_alike = value._key == target._key and (a.shape, a.strides) == (b.shape, b.strides)
+    return (
+        is_alike and a.size > BLOCK and a.ctypes.data == b.ctypes.data and not repeats_elements(b)
+    )
 
 
 def _is_apart(value: Tensor[Any], target: Tensor[Any]) -> bool:

@@ -19,17 +19,22 @@ def widened_key(key: int) -> int:
     return key - dtype._index + WIDENED.get(dtype, dtype)._index
 
 
+def summed_to(grad: Tensor[Any], shape: tuple[int, ...]) -> Tensor[Any]:
+    if grad._data.shape == shape:
+        return grad
+    grad = grad.to(WIDENED.get(grad.dtype, grad.dtype))
+    added = grad.ndim - len(shape)
+    axes = [a for a, size in enumerate(grad.shape) if a < added or size != shape[a - added]]
+    grad = grad.sum(axes)
+    return grad if grad._data.shape == shape else grad.reshape(shape)
+
+
 def fitted_gradient(grad: Tensor[Any], shape: tuple[int, ...], key: int) -> Tensor[Any]:
     """The gradient for a tensor of this shape and key. Half precision stays in 32 bits."""
     dtype = BY_INDEX[key % ON_GPU]
     if grad.dtype.is_complex and not dtype.is_complex:
         grad = grad.real
-    if grad._data.shape != shape:
-        grad = grad.to(WIDENED.get(grad.dtype, grad.dtype))
-        added = grad.ndim - len(shape)
-        axes = [a for a, size in enumerate(grad.shape) if a < added or size != shape[a - added]]
-        grad = grad.sum(axes)
-        grad = grad if grad._data.shape == shape else grad.reshape(shape)
+    grad = summed_to(grad, shape)
     if key & ON_DASK and not grad._key & ON_DASK:
         grad = handler_of(ON_DASK).lift(grad)
     wide = WIDENED.get(dtype, dtype)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorkit._autograd.engine import propagate
+from tensorkit._autograd.fitting import summed_to
 from tensorkit._autograd.modes import mode
 from tensorkit._autograd.nodes import (
     INEXACT,
@@ -27,7 +28,9 @@ from tensorkit._core.flags import BATCHED, DUAL, ON_GPU, TRACKED, abandon_tape, 
 from tensorkit._core.graph import attach
 from tensorkit._core.record import readable
 from tensorkit._core.tensor import Tensor
+from tensorkit._dispatch.fusion import fusion_of
 from tensorkit._dispatch.handlers import Arguments
+from tensorkit._dispatch.kinds.chained import Chained
 from tensorkit._dispatch.kinds.fused import Fused
 from tensorkit._dispatch.kinds.pointwise import Pointwise
 from tensorkit._dispatch.kinds.reduction import Reduction
@@ -59,8 +62,17 @@ def chain_rule(grad: Tensor[Any], partial: Any, conjugates: bool = True) -> Tens
     return scaled
 
 
+def _grads_in(values: Arguments) -> Gradients:
+    grads: Gradients = values.get("grads") or (values["grad"], values.get("second_grad"))
+    return grads
+
+
 class OpDerivative:
     """That of one call of an op, by some of its operands."""
+
+    # For a reduction, the shape that its operands broadcast to and the axes that it works along.
+    lanes: tuple[int, ...] = ()
+    axes: tuple[int, ...] = ()
 
     def __init__(self, op: Op, arguments: Arguments, operands: Sequence[str]) -> None:
         self.op, self.name = op, op.name.strip("_")
@@ -97,7 +109,31 @@ class OpDerivative:
         self, saved: Sequence[Tensor[Any]], grads: Gradients, wanted: Sequence[bool]
     ) -> Gradients:
         values = self._values(saved, grads)
-        self.prepare(values, next(grad for grad in grads if grad is not None).device)
+        if self.working is not None and "grads" not in self.names:
+            read = {n: values[n] for n in ("grad", *self.names) if n in values}
+            if found := self._by_loops(read, wanted, self._fitted):
+                return found
+        return self._by_formulas(values, wanted)
+
+    def _by_loops(
+        self,
+        values: Arguments,
+        wanted: Sequence[bool],
+        function: Callable[[Arguments, Sequence[bool]], Gradients],
+    ) -> Gradients | None:
+        """What the function gives, if its tensors are large and nothing follows its ops."""
+        if grad_mode.enabled:
+            return None
+        key = self.op, self.working, self.lanes, self.axes, *self.edges, *wanted
+        fusion = fusion_of(key, lambda given: function(given, wanted), values)
+        return fusion and fusion(values)
+
+    def _fitted(self, values: Arguments, wanted: Sequence[bool]) -> Gradients:
+        pairs = zip(self._by_formulas(values, wanted), self.edges, strict=True)
+        return [grad if grad is None else summed_to(grad, edge[1]) for grad, edge in pairs]
+
+    def _by_formulas(self, values: Arguments, wanted: Sequence[bool]) -> Gradients:
+        self.prepare(values, next(x for x in _grads_in(values) if x is not None).device)
         found: list[Tensor[Any] | None] = []
         lists: dict[str, Gradients] = {}
         for (name, shape, place), is_wanted in zip(self.edges, wanted, strict=True):
@@ -161,7 +197,24 @@ class ReductionDerivative(OpDerivative):
         values["count"] = math.prod([self.lanes[axis] for axis in self.axes])
 
 
-class FusedDerivative(OpDerivative):
+class DefinedDerivative(OpDerivative):
+    """That of an op whose declaration is a function of tensor ops."""
+
+    def _by_definition(self, values: Arguments, names: Sequence[str]) -> Arguments:
+        with mode(True):
+            # Each gets a node of its own, since one tensor may be several operands.
+            starts = {
+                name: x[...] if x._key & TRACKED else x.detach().requires_grad_()
+                for name, x in zip(names, map(values.__getitem__, names), strict=True)
+            }
+            given = values | starts
+            result = self.op.declaration(**{p.name: given[p.name] for p in self.op.parameters})
+        ends, creates = list(map(edge_of, starts.values())), grad_mode.enabled
+        grads = propagate([edge_of(result)], [values["grad"]], ends, creates, creates, stops=True)
+        return dict(zip(names, grads, strict=True))
+
+
+class FusedDerivative(DefinedDerivative):
     op: Fused
 
     def vjp(
@@ -172,29 +225,35 @@ class FusedDerivative(OpDerivative):
         grad = values["grad"]
         is_followed = grad_mode.enabled and any(x._key & TRACKED for x in (grad, *saved))
         if is_followed or grad._key & (BATCHED | DUAL) or not can_run(readable(grad)):
+            abandon_tape()
             found = self._by_definition(values, names)
         else:
             found = self.op.native_gradients(values, names)
         return [found.get(edge[0]) for edge in self.edges]
 
-    def _by_definition(self, values: Arguments, names: Sequence[str]) -> Arguments:
+
+class ChainedDerivative(DefinedDerivative):
+    def vjp(
+        self, saved: Sequence[Tensor[Any]], grads: Gradients, wanted: Sequence[bool]
+    ) -> Gradients:
+        values = self._values(saved, grads)
+        del values["grads"], values["second_grad"]
+        if found := self._by_loops(values, wanted, self._through):
+            return found
         abandon_tape()
-        with mode(True):
-            # Each gets a node of its own, since one tensor may be several operands.
-            starts = {
-                name: x[...] if x._key & TRACKED else x.detach().requires_grad_()
-                for name, x in zip(names, map(values.__getitem__, names), strict=True)
-            }
-            given = values | starts
-            result = self.op.declaration(*[given[p.name] for p in self.op.parameters])
-        ends, creates = list(map(edge_of, starts.values())), grad_mode.enabled
-        grads = propagate([edge_of(result)], [values["grad"]], ends, creates, creates, stops=True)
-        return dict(zip(names, grads, strict=True))
+        return self._through(values, wanted)
+
+    def _through(self, values: Arguments, wanted: Sequence[bool]) -> Gradients:
+        names = [edge[0] for edge, is_wanted in zip(self.edges, wanted, strict=True) if is_wanted]
+        found = self._by_definition(values, names)
+        return [found.get(edge[0]) for edge in self.edges]
 
 
 def derivative_of(op: Op, arguments: Arguments, operands: Sequence[str]) -> OpDerivative:
     if isinstance(op, Reduction):
         return ReductionDerivative(op, arguments, operands)
+    if isinstance(op, Chained):
+        return ChainedDerivative(op, arguments, operands)
     if isinstance(op, Fused):
         return FusedDerivative(op, arguments, operands)
     return OpDerivative(op, arguments, operands)

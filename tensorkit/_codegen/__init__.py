@@ -1,6 +1,7 @@
 """Turns scalar expressions into loops, as text. It touches no array and loads no compiler.
 
 expressions     the language that ops are declared in
+special         functions that C lacks, in that language, with their `coefficients`
 storage         conversions of the storage dtypes, in that language
 planning        cuts an expression over whole arrays into kernels
 nests           the loops of one kernel over arrays of given strides

@@ -155,6 +155,14 @@ def fma(a: Term, b: Term, c: Term) -> Expr:
     return Expr("fma", operands[0].dtype, operands)
 
 
+def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """The constant comes first."""
+    result = constant(coefficients[-1], x.dtype)
+    for coefficient in reversed(coefficients[:-1]):
+        result = fma(result, x, coefficient)
+    return result
+
+
 def call(name: str, *operands: Term) -> Expr:
     """The function of this name in C's math.h, or on the CPU in `llvm/approximations.py`."""
     alike = _alike(*operands)
@@ -166,6 +174,16 @@ def call(name: str, *operands: Term) -> Expr:
 def whole(name: str, x: Expr) -> Expr:
     """`floor`, `ceil`, `trunc` or `rint`."""
     return call(name, x) if x.is_float else x
+
+
+def truncated_quotient(a: Expr, b: Expr) -> Expr:
+    """Of integers, wrapping around. With a divisor of 0 it is some number."""
+    if a.width < 64:  # A float holds these exactly, and has a vector instruction.
+        exact = d.float64 if a.width == 32 else d.float32
+        quotient = cast(cast(cast(a, exact) / cast(b, exact), d.int32), a.dtype)
+    else:  # The instruction would trap.
+        quotient = Expr("div", a.dtype, (a, where(b.eq(0) | b.eq(-1), 1, b)))
+    return where(b.eq(-1), -a, quotient) if a.dtype.is_signed else quotient
 
 
 def is_nan(x: Expr) -> Expr:
@@ -204,6 +222,11 @@ def sigmoid(x: Expr) -> Expr:
 def bits(x: Expr, dtype: DType) -> Expr:
     """The same bits, as another dtype of the same width."""
     return Expr("bits", dtype, (x,))
+
+
+def raw_bits(x: Expr) -> Expr:
+    """Those of a float32 or a float64, as an integer."""
+    return bits(x, d.int32 if x.width == 32 else d.int64)
 
 
 def _to_bfloat16(x: Expr) -> Expr:

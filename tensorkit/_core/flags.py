@@ -20,6 +20,7 @@ TAPING = 4096  # A plan is being made of the running call.
 MAPPING = 8192  # A function is running under `vmap`.
 DETECTING = 2 * MAPPING  # Nodes remember where they were made, for `detect_anomaly`.
 RECORDING = 2 * DETECTING  # A static function is being recorded, and `state.tape` is its recorder.
+LOWERING = 2 * RECORDING  # A function is running on symbols, to become generated loops.
 
 
 class _State(threading.local):

@@ -15,6 +15,7 @@ from tensorkit._core.flags import (
     DEFERRED,
     DUAL,
     JAGGED,
+    LOWERING,
     ON_DASK,
     TRACKED,
     grad_mode,
@@ -30,7 +31,7 @@ _Destination: TypeAlias = Any
 _Source: TypeAlias = Any
 Draw: TypeAlias = Callable[[tuple[int, ...]], Tensor[Any]]
 
-ORDER = (JAGGED, BATCHED, DUAL, DEFERRED, TRACKED, ON_DASK)
+ORDER = (JAGGED, BATCHED, DUAL, DEFERRED, TRACKED, ON_DASK, LOWERING)
 HANDLED = sum(ORDER)
 # A write under one of these is more than a change of elements.
 TRANSFORMS = BATCHED | DUAL | TRACKED

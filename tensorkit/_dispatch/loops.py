@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 from tensorkit._backends import generated
-from tensorkit._backends.arrays import FLOAT8, Array, dtype_of, storage_of
+from tensorkit._backends.arrays import FLOAT8, Array, storage_of
 from tensorkit._backends.cpu.blocks import BLOCK
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.generated import Routine, can_run_on
@@ -22,22 +22,31 @@ from tensorkit._codegen.expressions import (
     cast,
 )
 from tensorkit._codegen.storage import carrier_of, converted
-from tensorkit._dispatch.lowering import Element, fit_to_shape, lower_call, wide
+from tensorkit._dispatch.lowering import Element, fit_to_shape, lower_call, stored_dtype, wide
 from tensorkit._dispatch.op import Arguments, Op
 from tensorkit._dispatch.plans.cache import memoize
-from tensorkit._dtypes.classes import STORAGE, DType
+from tensorkit._dtypes.classes import (
+    STORAGE,
+    DType,
+    bool_,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+)
 from tensorkit._dtypes.rule import Resolution
 
 # From this many elements, a loop repays the few microseconds that it takes to start one.
 WORTH_A_LOOP = 1 << 15
+_TRUNCATED = (bool_, int8, int16, int32, int64)
 # Takes arrays, numbers and perhaps a target. Gives the results, or None to leave them to NumPy.
 Loop: TypeAlias = Callable[[Sequence[Array], Sequence[Any], Array | None], list[Array] | None]
 
 
 def leaf(array: Array, slot: int) -> Expr:
-    dtype = dtype_of(array.dtype)
-    assert dtype is not None
-    return Expr("array", dtype, (), Memory(slot, array.strides), array.shape)
+    return Expr("array", stored_dtype(array.dtype), (), Memory(slot, array.strides), array.shape)
 
 
 def result_order(arrays: Sequence[Array], shape: Shape) -> Shape:
@@ -56,12 +65,15 @@ def _routine(key: object, build: Callable[[], Routine]) -> Routine | None:
     return memoize(key, attempt)
 
 
-def _check_speed(results: Sequence[Expr], device: Device) -> None:
+def check_speed(results: Sequence[Expr], device: Device) -> None:
     from tensorkit._codegen.llvm.values import is_vectorised
     from tensorkit._codegen.programs import in_order
 
-    if not can_run_on(device) or (device is CPU and not all(map(is_vectorised, in_order(results)))):
+    nodes = in_order(results)
+    if not can_run_on(device) or (device is CPU and not all(map(is_vectorised, nodes))):
         raise Inexpressible
+    if any(x.op == "scan" and x.shape[x.detail.axes[0]] == 1 for x in nodes):
+        raise Inexpressible  # There is no lane to walk along.
 
 
 def loop_for(
@@ -96,7 +108,7 @@ def loop_for(
         for slot, (name, value) in enumerate(zip(places, scalars, strict=True)):
             given[name] = Expr("scalar", wide(resolution.compute), (), Number(value, slot))
         found = lower_call(op, given, resolution)
-        _check_speed(found, device)
+        check_speed(found, device)
         results = [
             cast(fit_to_shape(x, shape), y) for x, y in zip(found, resolution.results, strict=True)
         ]
@@ -125,10 +137,13 @@ def loop_for(
 
 def converted_by_loop(array: Array, dtype: DType, device: Device) -> Array | None:
     """A copy of `array` as another dtype, in the same layout."""
-    source = dtype_of(array.dtype)
-    assert source is not None
-    # Which integer stands for a float out of range depends on the instruction.
-    if source.is_complex or (source.is_floating_point and not dtype.is_floating_point):
+    source = stored_dtype(array.dtype)
+    # Which integer stands for a float out of range depends on the instruction. For these dtypes,
+    # a loop on the CPU uses NumPy's.
+    is_plain = device is CPU and source in (float32, float64) and dtype in _TRUNCATED
+    if source.is_complex or (
+        source.is_floating_point and not (dtype.is_floating_point or is_plain)
+    ):
         return None
     if not can_run_on(device) or (device is not CPU and dtype in FLOAT8):
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from tensorkit._backends.arrays import WIDENED
+from tensorkit._backends.arrays import WIDENED, Storage, dtype_of
 from tensorkit._codegen.expressions import (
     Expr,
     Inexpressible,
@@ -29,6 +29,12 @@ class Element(NamedTuple):
 
 def wide(dtype: DType) -> DType:
     return WIDENED.get(dtype, dtype)
+
+
+def stored_dtype(storage: Storage) -> DType:
+    dtype = dtype_of(storage)
+    assert dtype is not None
+    return dtype
 
 
 def is_number(op: Op, name: str, value: object) -> bool:

@@ -91,6 +91,18 @@ class Traffic:
         ahead = self.function.offset(address, gap)
         self.function.call("void", "llvm.prefetch.p0", ("ptr", ahead), *hints)
 
+    def _store_part(self, source: str, target: str, element: str, span: Span) -> str:
+        """One store for each bit of the number of lanes. A masked store is very slow on AMD."""
+        function, let, size = self.function, self.function.let, self.wide.width
+        while size := size // 2:
+            with function.only_if(let(f"icmp ne i64 {let(f'and i64 {span.left}, {size}')}, 0")):
+                done, kind = let(f"and i64 {span.left}, {-2 * size}"), f"<{size} x {element}>"
+                part = let(f"load {kind}, ptr {function.offset(source, done, element)}, align 1")
+                function.do(
+                    f"store {kind} {part}, ptr {function.offset(target, done, element)}, align 1"
+                )
+        return ""
+
     def move(
         self, place: int, row: str, span: Span, values: Values, is_full: bool, value: str = ""
     ) -> str:
@@ -124,11 +136,11 @@ class Traffic:
                     result = let(f"insertelement {kind} {result}, {element} {item}, i32 {lane}")
                 address = function.offset(address, stride)
             return result
+        if lanes == "unit" and value:
+            return self._store_part(function.variable(kind, value).address, address, element, span)
         if lanes == "unit" and dtype.itemsize >= 4:
             masked = ("ptr", address), ("i32", "1"), (values.vector("i1"), self.mask(span))
             suffix = f"{values.intrinsic_suffix(element)}.p0"
-            if value:
-                return function.call("void", f"llvm.masked.store.{suffix}", (kind, value), *masked)
             return function.call(
                 kind, f"llvm.masked.load.{suffix}", *masked, (kind, "zeroinitializer")
             )

@@ -209,7 +209,7 @@ class Values:
         if op == "rarely":
             return self._with_exceptions(expr)
         if op == "call" and expr.detail in APPROXIMATIONS:
-            return self.of(APPROXIMATIONS[expr.detail](first))
+            return self.of(APPROXIMATIONS[expr.detail](*operands))
         if not is_vectorised(expr):
             return self._from_library(expr.detail, operands)
         if op in ("call", "abs", "fma"):
@@ -223,6 +223,8 @@ class Values:
             op = "ashr" if first.dtype.is_signed else "lshr"
         elif first.is_float:
             op = f"f{op}"
+        elif op == "div":
+            op = "sdiv"
         return let(f"{op} {self.typed(first)}, {self.of(operands[1])}")
 
     def _converted(self, x: Expr, dtype: DType) -> str:
@@ -261,11 +263,11 @@ class Values:
         return self.of(result if dtype is d.float64 else Expr("cast", dtype, (result,)))
 
     def _with_exceptions(self, expr: Expr) -> str:
-        function, (condition, usual, x) = self.function, expr.operands
+        function, (condition, usual, *operands) = self.function, expr.operands
         result = function.variable(self.vector(type_of(expr.dtype)), self.of(usual))
         flags = function.let(f"bitcast {self.typed(condition)} to i{self.width}")
         for is_usual in function.either(function.let(f"icmp eq i{self.width} {flags}, 0")):
             if not is_usual:
-                exact = self.held(self._from_library(expr.detail, [x]), expr.dtype)
+                exact = self.held(self._from_library(expr.detail, operands), expr.dtype)
                 result.set(self.of(Expr("where", expr.dtype, (condition, exact, usual))))
         return result.get()

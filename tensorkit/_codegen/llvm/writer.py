@@ -113,6 +113,14 @@ class Writer:
             self.function.let(f"extractelement {typed}, i32 {place}"), vector.dtype
         )
 
+    def vector_of(self, scalars: Sequence[Expr]) -> Expr:
+        dtype, name = scalars[0].dtype, "poison"
+        kind = self.scope.type_for(dtype, len(scalars))
+        for place, scalar in enumerate(scalars):
+            item = f"{type_of(dtype)} {self.scope.name_of(scalar, 0)}"
+            name = self.function.let(f"insertelement {kind} {name}, {item}, i32 {place}")
+        return self.scope.held(name, dtype, len(scalars))
+
     def fold(self, kind: str | Callable[[Expr, Expr], Expr], vector: Expr) -> Expr:
         """The lanes combined pairwise by "add", "mul", "max", "min" or a function."""
         while (half := width_of(vector) // 2) > 0:

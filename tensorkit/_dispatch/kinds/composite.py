@@ -12,6 +12,7 @@ from tensorkit._core.flags import BATCHED, DEFERRED, DUAL, JAGGED, TRACKED
 from tensorkit._core.record import leave_base, note_view, readable
 from tensorkit._core.tensor import Tensor, new_tensor
 from tensorkit._dispatch.handlers import active, dispatch, first_of, keys_in
+from tensorkit._dispatch.kinds.chained import Chained, Fusing
 from tensorkit._dispatch.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._dispatch.parameters import REQUIRES_GRAD
 from tensorkit._dispatch.plans.keys import tensors_in
@@ -22,6 +23,12 @@ _Function = TypeVar("_Function", bound=Declaration)
 
 
 class Composite(Op):
+    fuses: Fusing | None = None
+
+    @cached_property
+    def _body(self) -> Declaration:
+        return Chained(self.declaration, self.fuses).apply if self.fuses else self.declaration
+
     def run(self, arguments: Arguments, destination: Destination | None) -> Any:
         if self._is_factory and arguments.pop("requires_grad", False):
             return self.run(arguments, destination).requires_grad_()
@@ -40,12 +47,12 @@ class Composite(Op):
     def _declared(self, arguments: Arguments) -> Any:
         """Call the function. It must not meet the methods that a subclass overrides."""
         if not _has_subclass(arguments.values()):
-            return self.declaration(**arguments)
+            return self._body(**arguments)
         views = _PlainViews()
         plain = {name: views.of(value) for name, value in arguments.items()}
         if self.mutates:  # It only writes to that one.
             plain[self._names[0]] = arguments[self._names[0]]
-        return views.restore(self.declaration(**plain))
+        return views.restore(self._body(**plain))
 
     @cached_property
     def _is_factory(self) -> bool:
@@ -173,6 +180,7 @@ def composite(
     *,
     varying: Mapping[str, bool] | None = None,
     mutates: bool = False,
+    fuses: Fusing | None = None,
 ) -> Callable[[_Function], _Function]:
     """Declare an op by a function of tensors, which stays an ordinary function for other ops.
 
@@ -184,12 +192,13 @@ def composite(
     A parameter `out: Destination | None` takes over the writing of `out=` and in-place results.
     `varying` is for numbers that it only hands on, under the same name: see `Op.varying`.
     `mutates` says that the function itself changes its first argument.
+    `fuses` is for one that gives a new tensor by pointwise ops and reductions: see `Chained`.
     """
 
     def declare(function: _Function) -> _Function:
         kind = Variadic if function.__code__.co_flags & CO_VARARGS else Composite
         op = vars(function)["op"] = kind(function, rule, public)
-        op.varying, op.mutates = dict(varying or {}), mutates
+        op.varying, op.mutates, op.fuses = dict(varying or {}), mutates, fuses
         return function
 
     return declare

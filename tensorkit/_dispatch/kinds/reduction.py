@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tensorkit._backends.arrays import WIDENED, Array, on_host, storage_of, to_compute
+from tensorkit._backends.arrays import WIDENED, Array, cast, on_host, storage_of, to_compute
 from tensorkit._backends.cpu.blocks import BLOCK
+from tensorkit._backends.cpu.native import can_run
 from tensorkit._backends.layout import broadcast_view
 from tensorkit._backends.placement import device_of, empty, working_on
 from tensorkit._core.dims import axes_of, axis_of, broadcast_shape
@@ -22,6 +23,7 @@ from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution, Rule
 from tensorkit._errors import OutOfRangeError
 from tensorkit._kernels.lanes import Partial, Stages, map_lanes
+from tensorkit._kernels.native.scans import Step, scan_in_order
 from tensorkit._shapes.checks import along, broadcast, reduced
 from tensorkit._shapes.rules.reductions import needs_elements
 from tensorkit._shapes.shape import Shape
@@ -125,10 +127,18 @@ class Reduction(Op):
                 scalars = [*numbers.values()]
 
                 def large(*arrays: Array) -> tuple[Array, ...]:
-                    return tuple((loop and loop(arrays, scalars, None)) or kernel(*arrays))
+                    found = loop and loop(arrays, scalars, None)
+                    return tuple(
+                        found or self._natively(arrays, axes, resolution) or kernel(*arrays)
+                    )
 
                 results = launch_whole(large, *arrays.values())
         return self.finish(list(map(wrap, results)), destination)
+
+    def _natively(
+        self, arrays: Sequence[Array], axes: tuple[int, ...], resolution: Resolution
+    ) -> list[Array] | None:
+        return None
 
     def expression_values(self, arguments: Arguments, resolution: Resolution) -> Arguments:
         return arguments | {"dim": self.lanes_and_axes(arguments)[1]}
@@ -204,6 +214,20 @@ class Reduction(Op):
 
 class Scan(Reduction):
     keeps_lanes = True
+    _step: tuple[Step, float] | None = None
+
+    def in_order(self, step: Step, nanoseconds: float) -> None:
+        """Declare one step of a native kernel, and its cost. See `_kernels/native/scans.py`."""
+        self._step = step, nanoseconds
+
+    def _natively(
+        self, arrays: Sequence[Array], axes: tuple[int, ...], resolution: Resolution
+    ) -> list[Array] | None:
+        (array,), compute = arrays, resolution.compute
+        if self._step is None or compute.is_complex or not can_run(array):
+            return None
+        array = array if array.dtype == storage_of(compute) else cast(array, storage_of(compute))
+        return scan_in_order(*self._step, array, axes[0], [*map(storage_of, resolution.results)])
 
 
 def reduction(

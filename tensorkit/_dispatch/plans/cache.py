@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from tensorkit._backends import caches
-from tensorkit._core.flags import DEFERRED, DETECTING, RECORDING, TAPING, state
+from tensorkit._core.flags import DEFERRED, DETECTING, LOWERING, RECORDING, TAPING, state
 from tensorkit._dispatch.plans.tape import Kernel, Tape
 
 _Built = TypeVar("_Built")
@@ -17,7 +17,7 @@ PATIENCE = 4
 _MOST_PATIENCE = 12
 _MOST_PLANS, _MOST_COUNTED = 16384, 8192
 # In these modes someone must see every op.
-WATCHED = DEFERRED | TAPING | DETECTING | RECORDING
+WATCHED = DEFERRED | TAPING | DETECTING | RECORDING | LOWERING
 
 _counts: dict[Hashable, int] = {}
 _built: dict[Hashable, Any] = {}

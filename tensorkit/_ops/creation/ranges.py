@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorkit._backends import placement
 from tensorkit._backends.arrays import storage_of
-from tensorkit._backends.devices import DeviceLike
+from tensorkit._backends.cpu.native import can_run
+from tensorkit._backends.devices import CPU, DeviceLike
 from tensorkit._backends.placement import resolve_device, working_on
 from tensorkit._backends.scalars import converter
 from tensorkit._core.tensor import Tensor, wrap
@@ -20,6 +21,7 @@ from tensorkit._dispatch.annotations import (
     Value,
 )
 from tensorkit._dispatch.kinds.composite import composite
+from tensorkit._dispatch.loops import WORTH_A_LOOP
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_float
 from tensorkit._dispatch.plans.launch import launch
@@ -30,22 +32,60 @@ from tensorkit._dtypes.rules import TO_FLOAT
 from tensorkit._dtypes.terms import BOOL_TO_INT64
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError
 from tensorkit._kernels.elementwise import map_elements
+from tensorkit._kernels.native.ranges import fill_line
 from tensorkit._shapes.rules import creation as creation_shapes
 
 _FACTORY = Public(Form.FUNCTION | Form.OUT)
+_NATIVE_FLOATS = (d.float32, d.float64)
 _SPACED = TO_FLOAT._replace(requested=d.Number, stores_scalars=True)
 
 
+class _Line(NamedTuple):
+    start: Any
+    gap: Any
+    length: int
+    # If it is given, each half counts from its own end, so that both ends are exact.
+    end: Any = None
+
+    def at(self, positions: Array) -> Array:
+        forward = self.start + self.gap * positions
+        if self.end is None:
+            return forward
+        backward = self.end - self.gap * (self.length - 1 - positions)
+        return np.where(positions < max(self.length // 2, 1), forward, backward)
+
+    def is_native(self, dtype: DType) -> bool:
+        """Whether the native kernel computes it as `at` does."""
+        is_exact = isinstance(self.gap, int)
+        if isinstance(self.gap, complex) or bool in (type(self.start), type(self.gap)):
+            return False
+        if is_exact and not isinstance(self.start, int):
+            return abs(self.gap) * self.length < 2**53 and dtype in _NATIVE_FLOATS
+        return dtype in _NATIVE_FLOATS or (is_exact and isinstance(dtype, d.Integer))
+
+
 def _sequence(
-    count: int, formula: Callable[[Array], Array], dtype: DType | None, device: DeviceLike | None
+    line: _Line, dtype: DType | None, device: DeviceLike | None, base: float | None = None
 ) -> Tensor[Any]:
-    """`formula` of the positions 0 to `count` - 1, converted to `dtype`."""
+    """The points of a line, or `base` to their power. They are computed in 64 bits."""
     assert dtype is not None
-    place = resolve_device(device)
+    place, shape, storage = resolve_device(device), (line.length,), storage_of(dtype)
+
+    def values(pieces: Sequence[Array], out: Array | None) -> Array:
+        return line.at(pieces[0]) if base is None else np.power(base, line.at(pieces[0]))
 
     def kernel() -> Array:
-        positions, storage = placement.positions(count, place), storage_of(dtype)
-        return map_elements(lambda x, _: formula(x[0]), [positions], (count,), storage, place)
+        is_large = place is CPU and line.length >= WORTH_A_LOOP and base is None
+        if not (is_large and line.is_native(dtype) and can_run()):
+            return map_elements(values, [placement.positions(*shape, place)], shape, storage, place)
+        result = placement.empty(shape, storage, place)
+        start, gap, end = line.start, line.gap, line.end
+        if not (isinstance(start, int) and isinstance(gap, int)):
+            start, gap, end = float(start), float(gap), None if end is None else float(end)
+        elif dtype in _NATIVE_FLOATS and abs(start) + abs(gap) * line.length < 2**53:
+            start, gap = float(start), float(gap)  # As exact, and quicker to convert.
+        fill_line(0.2 * line.length, result, start, gap, end)
+        return result
 
     with working_on(place):
         return wrap(launch(kernel))
@@ -93,21 +133,17 @@ def arange(
         count = math.ceil(min((last - first) / gap, 2.0**64))
     if isinstance(dtype, d.Integer):
         first, gap = (int(converter(d.int64, "fit")(number)) for number in (first, gap))
-    return _sequence(count, lambda positions: first + positions * gap, dtype, device)
+    return _sequence(_Line(first, gap, count), dtype, device)
 
 
-def _line(
-    start: complex, end: complex, steps: int, dtype: DType | None
-) -> Callable[[Array], Array]:
+def _line(start: complex, end: complex, steps: int, dtype: DType | None) -> _Line:
     if steps < 0:
         raise ArgumentValueError(f"needs a number of steps that is not negative, got {steps}")
     if isinstance(dtype, d.Integer):
         start, end = (int(converter(dtype, "fit")(value)) for value in (start, end))
     else:
         start, end = (as_float("an end", n) if isinstance(n, int) else n for n in (start, end))
-    gap = (end - start) / max(steps - 1, 1)
-    # Each half counts from its own end, so that both ends are exact.
-    return lambda i: np.where(i < max(steps // 2, 1), start + gap * i, end - gap * (steps - 1 - i))
+    return _Line(start, (end - start) / max(steps - 1, 1), steps, end)
 
 
 @shape_rule(creation_shapes.spaced)
@@ -131,7 +167,7 @@ def linspace(
     >>> tk.linspace(0, 1, 5)
     tensor([0.00, 0.25, 0.50, 0.75, 1.00], dtype=float32)
     """
-    return _sequence(steps, _line(start, end, steps, dtype), dtype, device)
+    return _sequence(_line(start, end, steps, dtype), dtype, device)
 
 
 @shape_rule(creation_shapes.spaced)
@@ -157,5 +193,7 @@ def logspace(
     >>> tk.logspace(0, 3, 4, base=2)
     tensor([1., 2., 4., 8.], dtype=float32)
     """
-    exponent = _line(start, end, steps, dtype)
-    return _sequence(steps, lambda positions: np.power(base, exponent(positions)), dtype, device)
+    line = _line(start, end, steps, dtype)
+    if steps >= WORTH_A_LOOP and dtype in _NATIVE_FLOATS:
+        return (float(base) ** _sequence(line, d.float64, device)).to(dtype)
+    return _sequence(line, dtype, device, base)

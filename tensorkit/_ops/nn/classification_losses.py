@@ -94,7 +94,7 @@ def binary_cross_entropy(
 
 
 @shape_rule(loss_shapes.binary_cross_entropy)
-@composite(FLOATING, FUNCTIONAL)
+@composite(FLOATING, FUNCTIONAL, fuses="always")
 def binary_cross_entropy_with_logits(
     input: Of[d.Floating],
     target: Operand,

@@ -8,10 +8,11 @@ from typing import Annotated, overload
 import numpy as np
 
 from tensorkit._backends.placement import device_of, positions
+from tensorkit._codegen import expressions as e
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.flags import ON_DASK, abandon_tape, grad_mode
 from tensorkit._core.tensor import Tensor
-from tensorkit._dispatch.annotations import Array, Indices, LongIndices, Operand, Result
+from tensorkit._dispatch.annotations import Array, Indices, LongIndices, Mask, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.kinds.structural import structural
@@ -297,6 +298,15 @@ def check_probability(name: str, value: float) -> None:
         raise ArgumentValueError(f"needs a probability from 0 to 1 for {name}, got {value}")
 
 
+@pointwise(FLOATING)
+def _kept(input: Array, mask: Mask, share: float) -> Array:
+    return input * (mask.astype(input.dtype) / share)
+
+
+_kept.derivative(input=lambda grad, mask, share: _kept(grad, mask, share)).linear()
+_kept.expression(lambda input, mask, share: input * e.where(mask, 1 / share, 0))
+
+
 def _dropped(input: Operand, p: float, training: bool, inplace: bool, shared: int = 0) -> Operand:
     """One draw serves the last `shared` dimensions."""
     check_probability("p", p)
@@ -309,8 +319,7 @@ def _dropped(input: Operand, p: float, training: bool, inplace: bool, shared: in
         raise NotOnDaskError("cannot draw for a Dask tensor; call .eval(), or .compute() first")
     else:
         model = corner_of(values, shared) if shared else values
-        kept = to_dtype(rand_like(model, dtype=values.dtype) >= p, values.dtype)
-        result = values * (kept / (1 - p))
+        result = _kept(values, rand_like(model, dtype=values.dtype) >= p, 1 - p)
     return input.copy_(result) if inplace else to_dtype(result, input.dtype)
 
 

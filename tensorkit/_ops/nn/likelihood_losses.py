@@ -30,7 +30,7 @@ from tensorkit._shapes.rules import losses as loss_shapes
 
 
 @shape_rule(loss_shapes.of_errors)
-@composite(ALL_FLOATING, FUNCTIONAL)
+@composite(ALL_FLOATING, FUNCTIONAL, fuses="without gradients")
 def kl_div(
     input: Operand,
     target: Operand,
@@ -63,7 +63,7 @@ def kl_div(
 
 
 @shape_rule(loss_shapes.of_errors)
-@composite(REAL_TO_FLOAT, FUNCTIONAL)
+@composite(REAL_TO_FLOAT, FUNCTIONAL, fuses="without gradients")
 def poisson_nll_loss(
     input: Operand,
     target: Operand,

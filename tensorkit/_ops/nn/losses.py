@@ -90,7 +90,7 @@ def mse_loss(
     weight: Operand | None = None,
 ) -> Annotated[Tensor[Result], ALL_FLOATING]: ...
 @shape_rule(loss_shapes.of_errors)
-@composite(None, FUNCTIONAL)
+@composite(None, FUNCTIONAL, fuses="always")
 def mse_loss(
     input: Operand,
     target: Operand,
@@ -134,7 +134,7 @@ def l1_loss(
     weight: Operand | None = None,
 ) -> Annotated[Tensor[Result], ALL_FLOATING]: ...
 @shape_rule(loss_shapes.of_errors)
-@composite(None, FUNCTIONAL)
+@composite(None, FUNCTIONAL, fuses="without gradients")
 def l1_loss(
     input: Operand,
     target: Operand,
@@ -175,7 +175,7 @@ _huber.expression(
 
 
 @shape_rule(loss_shapes.of_errors)
-@composite(FLOATING, FUNCTIONAL)
+@composite(FLOATING, FUNCTIONAL, fuses="always")
 def smooth_l1_loss(
     input: Operand,
     target: Operand,
@@ -219,7 +219,7 @@ def huber_loss(
     weight: Operand | None = None,
 ) -> Annotated[Tensor[Result], ALL_FLOATING]: ...
 @shape_rule(loss_shapes.huber_loss)
-@composite(None, FUNCTIONAL)
+@composite(None, FUNCTIONAL, fuses="always")
 def huber_loss(
     input: Operand,
     target: Of[d.Real],

@@ -29,7 +29,7 @@ def _check_ranks(*tensors: Operand) -> None:
 
 
 @shape_rule(loss_shapes.soft_margin_loss)
-@composite(FLOATING, FUNCTIONAL)
+@composite(FLOATING, FUNCTIONAL, fuses="always")
 def soft_margin_loss(
     input: Operand,
     target: Of[d.Real],
@@ -52,7 +52,7 @@ def soft_margin_loss(
 
 
 @shape_rule(loss_shapes.of_errors)
-@composite(FLOATING, FUNCTIONAL)
+@composite(FLOATING, FUNCTIONAL, fuses="without gradients")
 def hinge_embedding_loss(
     input: Operand,
     target: Of[d.Real],
@@ -78,7 +78,7 @@ def hinge_embedding_loss(
 
 
 @shape_rule(loss_shapes.margin_ranking_loss)
-@composite(REAL_TO_FLOAT, FUNCTIONAL)
+@composite(REAL_TO_FLOAT, FUNCTIONAL, fuses="without gradients")
 def margin_ranking_loss(
     input1: Operand,
     input2: Operand,
@@ -109,7 +109,7 @@ def margin_ranking_loss(
 
 
 @shape_rule(loss_shapes.cosine_embedding_loss)
-@composite(REAL_TO_FLOAT, FUNCTIONAL)
+@composite(REAL_TO_FLOAT, FUNCTIONAL, fuses="without gradients")
 def cosine_embedding_loss(
     input1: Operand,
     input2: Operand,
@@ -146,7 +146,7 @@ def cosine_embedding_loss(
 
 
 @shape_rule(loss_shapes.triplet_margin_loss)
-@composite(LENGTH, FUNCTIONAL)
+@composite(LENGTH, FUNCTIONAL, fuses="without gradients")
 def triplet_margin_loss(
     anchor: Operand,
     positive: Operand,

@@ -424,7 +424,7 @@ def _unit(input: Operand, p: float, dim: int | Sequence[int], eps: float) -> Ope
 
 
 @shape_rule(along)
-@composite(INEXACT, Public(Form.FUNCTION | Form.OUT, module="nn.functional"))
+@composite(INEXACT, Public(Form.FUNCTION | Form.OUT, module="nn.functional"), fuses="always")
 def normalize(
     input: Operand, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12
 ) -> Tensor[Result]:
@@ -443,7 +443,7 @@ def normalize(
 
 
 @shape_rule(layer_shapes.cosine_similarity)
-@composite(FLOATING, FUNCTIONAL)
+@composite(FLOATING, FUNCTIONAL, fuses="without gradients")
 def cosine_similarity(x1: Operand, x2: Operand, dim: int = 1, eps: float = 1e-8) -> Tensor[Result]:
     r"""The cosine of the angle between vectors.
 
@@ -466,7 +466,7 @@ def cosine_similarity(x1: Operand, x2: Operand, dim: int = 1, eps: float = 1e-8)
 
 
 @shape_rule(layer_shapes.pairwise_distance)
-@composite(LENGTH, FUNCTIONAL)
+@composite(LENGTH, FUNCTIONAL, fuses="without gradients")
 def pairwise_distance(
     x1: Operand, x2: Operand, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor[Result]:

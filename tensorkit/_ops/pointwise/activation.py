@@ -97,6 +97,15 @@ logit.derivative(
 )
 
 
+def _log_odds(input: e.Expr, eps: e.Expr | None) -> e.Expr:
+    if eps is not None:
+        input = e.where(eps >= 0, e.where(input < eps, eps, e.minimum(input, 1 - eps)), input)
+    return e.call("log", input / (1 - input))
+
+
+logit.expression(_log_odds)
+
+
 @pointwise(INEXACT)
 def _silu(input: Array, *, out: Out = None) -> Array:
     return quotient(input, 1 + np.exp(-input), out)

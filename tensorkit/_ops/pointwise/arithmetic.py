@@ -30,6 +30,7 @@ from tensorkit._dispatch.annotations import (
 from tensorkit._dispatch.formulas import conj_value, flat
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
+from tensorkit._dispatch.lowering import stored_dtype
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes import classes as d
@@ -178,6 +179,31 @@ floor_divide.derivative(
 )
 
 
+def _rest_of(a: e.Expr, b: e.Expr) -> e.Expr:
+    return e.call("fmod", a, b) if a.is_float else a - e.truncated_quotient(a, b) * b
+
+
+def _falls_short(rest: e.Expr, divisor: e.Expr) -> e.Expr:
+    """Whether the floored quotient is one less than the truncated one."""
+    return rest.ne(0) & ((rest < 0) ^ (divisor < 0))
+
+
+def _floored_element(input: e.Expr, other: e.Expr) -> e.Expr:
+    if not input.is_float:
+        truncated = e.truncated_quotient(input, other)
+        return truncated - e.cast(_falls_short(input - truncated * other, other), input.dtype)
+    rest, plain = _rest_of(input, other), input / other
+    near = (input - rest) / other - e.cast(_falls_short(rest, other), input.dtype)
+    floor = e.whole("floor", near)
+    whole = e.where(
+        near.eq(0), e.call("copysign", 0, plain), e.where(near - floor > 0.5, floor + 1, floor)
+    )
+    return e.where(other.eq(0), plain, whole)
+
+
+floor_divide.expression(_floored_element)
+
+
 @pointwise(_ROUNDED_QUOTIENT, guard=_check_divisor)
 def _trunc_divide(input: ArrayOrScalar, other: ArrayOrScalar, *, stored: Stored) -> Array:
     if is_exact(input):
@@ -188,6 +214,13 @@ def _trunc_divide(input: ArrayOrScalar, other: ArrayOrScalar, *, stored: Stored)
 _trunc_divide.derivative(
     input=flat,
     other=flat,
+)
+_trunc_divide.expression(
+    lambda input, other, stored: (
+        e.whole("trunc", e.cast(e.cast(input / other, stored_dtype(stored)), input.dtype))
+        if input.is_float
+        else e.truncated_quotient(input, other)
+    )
 )
 
 
@@ -242,6 +275,14 @@ remainder.derivative(
 )
 
 
+def _floored_rest(input: e.Expr, other: e.Expr) -> e.Expr:
+    rest = _rest_of(input, other)
+    return e.where(_falls_short(rest, other), rest + other, rest)
+
+
+remainder.expression(_floored_rest)
+
+
 @pointwise(REAL_NUMBER, Public(Form.WITH_IN_PLACE), guard=_check_divisor)
 def fmod(input: Array, other: ArrayOrScalar, *, out: Out = None) -> Array:
     r"""What division towards zero leaves over. It has the sign of ``input``.
@@ -259,6 +300,7 @@ fmod.derivative(
     input=lambda: 1,
     other=lambda input, other: -input.div(other, rounding_mode="trunc"),
 )
+fmod.expression(lambda input, other: _rest_of(input, other))
 
 
 @pointwise(INTEGER)

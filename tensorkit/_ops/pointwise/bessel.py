@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from tensorkit._backends.routines import special
+from tensorkit._codegen import special as special_functions
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array
 from tensorkit._dispatch.kinds.pointwise import pointwise
@@ -58,6 +59,8 @@ i1.derivative(
         ~result.isinf(), math.inf
     ),
 )
+i0.expression(lambda input: special_functions.bessel(0, input))
+i1.expression(lambda input: special_functions.bessel(1, input))
 
 
 @pointwise(REAL_TO_FLOAT, SPECIAL)
@@ -96,6 +99,8 @@ i0e.derivative(
 i1e.derivative(
     input=lambda input: slope_of("i1e", _i1e_slope, input.abs()),
 )
+i0e.expression(lambda input: special_functions.scaled_bessel(0, input))
+i1e.expression(lambda input: special_functions.scaled_bessel(1, input))
 
 
 @pointwise(REAL_TO_FLOAT, SPECIAL)

@@ -195,3 +195,6 @@ def isreal(input: Array, *, out: Out = None) -> Array:
     tensor([ True, False], dtype=bool)
     """
     return np.equal(input.imag, 0, out=out)
+
+
+isreal.expression(lambda input: input.eq(input) | e.is_nan(input))

@@ -12,6 +12,7 @@ from tensorkit._backends.layout import view_dtype
 from tensorkit._backends.mirrors import Mirrors
 from tensorkit._backends.placement import check_shape, working_on
 from tensorkit._backends.routines import from_parts
+from tensorkit._codegen import expressions as e
 from tensorkit._core.exclusive import exclusively
 from tensorkit._core.flags import abandon_tape
 from tensorkit._core.record import history_of, mirror_of, note_view, observers_of
@@ -147,6 +148,9 @@ def _angle_gradient(grad: Operand, input: Operand) -> Operand:
 
 angle.derivative(
     input=_angle_gradient,
+)
+angle.expression(
+    lambda input: e.where(e.is_nan(input), input, e.cast(input < 0, input.dtype) * math.pi)
 )
 
 

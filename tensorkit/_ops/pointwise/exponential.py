@@ -13,6 +13,7 @@ from tensorkit._backends.arrays import is_complex, is_exact
 from tensorkit._backends.routines import log_add_exp, reciprocal_of, special
 from tensorkit._backends.scalars import converter
 from tensorkit._codegen import expressions as e
+from tensorkit._codegen import special as special_functions
 from tensorkit._core.results import MantissaAndExponent
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import (
@@ -206,6 +207,13 @@ def logaddexp2(input: Array, other: Array, *, out: Out = None) -> Array:
 logaddexp2.derivative(
     input=lambda input, other: ((input - other) * math.log(2)).sigmoid(),
     other=lambda input, other: ((other - input) * math.log(2)).sigmoid(),
+)
+logaddexp2.expression(
+    lambda input, other: (
+        e.maximum(input, other)
+        + e.call("log1p", e.call("exp2", e.where(input.eq(other), 0, -abs(input - other))))
+        * math.log2(math.e)
+    )
 )
 
 
@@ -437,6 +445,7 @@ ldexp.derivative(
     input=lambda other: other.exp2(),
     other=lambda result: result * math.log(2),
 )
+ldexp.expression(lambda input, other: special_functions.times_power_of_two(input, other))
 
 
 @pointwise(FLOATING)
@@ -452,6 +461,10 @@ _mantissa.derivative(
 @pointwise(Rule(d.int32, compute=COMMON, common=d.Floating))
 def _exponent(input: Array) -> Array:
     return np.frexp(input)[1]
+
+
+_mantissa.expression(lambda input: special_functions.frexp(input)[0])
+_exponent.expression(lambda input: special_functions.frexp(input)[1])
 
 
 @shape_rule(twice)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from tensorkit._codegen import expressions as e
 from tensorkit._dispatch.annotations import (
     Array,
     ArrayOrScalar,
@@ -144,3 +145,18 @@ def bitwise_right_shift(input: ArrayOrScalar, other: ArrayOrScalar, *, out: Out 
     tensor([ 2, -3], dtype=int64)
     """
     return np.right_shift(input, other, out=out)
+
+
+def _shift_fits(count: e.Expr) -> e.Expr:
+    return (count & -count.width).eq(0)
+
+
+bitwise_left_shift.expression(
+    lambda input, other: e.where(_shift_fits(other), input << (other & input.width - 1), 0)
+)
+# A longer shift leaves only the sign.
+bitwise_right_shift.expression(
+    lambda input, other: e.where(
+        _shift_fits(other), input >> (other & input.width - 1), -e.cast(input < 0, input.dtype)
+    )
+)

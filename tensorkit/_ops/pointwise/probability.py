@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorkit._backends.routines import special
 from tensorkit._codegen import expressions as e
+from tensorkit._codegen import special as special_functions
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, ArrayOrScalar
 from tensorkit._dispatch.kinds.pointwise import pointwise
@@ -36,6 +37,7 @@ erfcx.derivative(
         "erfcx", lambda x: 2 * x * erfcx(x) - 2 / math.sqrt(math.pi), input
     ),
 )
+erfcx.expression(lambda input: special_functions.erfcx(input))
 
 
 @pointwise(REAL_TO_FLOAT, SPECIAL)
@@ -53,6 +55,7 @@ def ndtr(input: Array) -> Array:
 ndtr.derivative(
     input=lambda input: (input.square() * -0.5).exp() / _ROOT_TWO_PI,
 )
+ndtr.expression(lambda input: special_functions.normal_tail(-input))
 
 
 @pointwise(REAL_TO_FLOAT, SPECIAL)
@@ -79,6 +82,7 @@ def _log_ndtr_slope(input: Tensor[Any], result: Tensor[Any]) -> Tensor[Any]:
 log_ndtr.derivative(
     input=_log_ndtr_slope,
 )
+log_ndtr.expression(lambda input: special_functions.log_normal_tail(-input))
 
 
 @pointwise(REAL_TO_FLOAT, SPECIAL)

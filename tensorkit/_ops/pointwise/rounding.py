@@ -9,7 +9,6 @@ import numpy as np
 
 from tensorkit._backends.arrays import (
     cast,
-    dtype_of,
     is_complex,
     is_exact,
 )
@@ -28,6 +27,7 @@ from tensorkit._dispatch.formulas import flat
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.kinds.structural import structural
+from tensorkit._dispatch.lowering import stored_dtype
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes import classes as d
@@ -287,6 +287,18 @@ _round_decimals.derivative(
 )
 
 
+def _rounded_element(input: e.Expr, decimals: int) -> e.Expr:
+    if math.fabs(decimals) > 38:
+        raise e.Inexpressible  # The scale may overflow.
+    scale = float(np.float64(10) ** math.fabs(decimals))
+    if decimals < 0:
+        return e.whole("rint", input / scale) * scale
+    return e.whole("rint", input * scale) / scale
+
+
+_round_decimals.expression(_rounded_element)
+
+
 @overload
 def round(input: Operand) -> Annotated[Tensor[Result], REAL_NUMBER]: ...
 @overload
@@ -324,6 +336,25 @@ nextafter.derivative(
 )
 
 
+def _next_element(input: e.Expr, other: e.Expr, stored: Stored) -> e.Expr:
+    if stored_dtype(stored) is not input.dtype:
+        raise e.Inexpressible
+    raw = e.raw_bits(input)
+    moved = e.bits(e.where((other > input) ^ (raw < 0), raw + 1, raw - 1), input.dtype)
+    least = e.call("copysign", e.bits(e.constant(1, raw.dtype), input.dtype), other)
+    result = e.where(input.eq(other), other, e.where(input.eq(0), least, moved))
+    return e.where(e.is_nan(input) | e.is_nan(other), math.nan, result)
+
+
+nextafter.expression(_next_element)
+
+
+def _largest(stored: Stored) -> float:
+    dtype = stored_dtype(stored)
+    assert isinstance(dtype, d.Inexact)
+    return finfo(dtype).max
+
+
 @pointwise(ANY, Public(Form.EVERY | Form.EXACT_TARGET))
 def nan_to_num(
     input: Array,
@@ -344,9 +375,7 @@ def nan_to_num(
     """
     if is_exact(input):
         return input.copy(order="K")
-    dtype = dtype_of(stored)
-    assert isinstance(dtype, d.Inexact)
-    largest = finfo(dtype).max
+    largest = _largest(stored)
 
     def replaced(values: Array) -> Array:
         if posinf is None and neginf is None:
@@ -365,3 +394,16 @@ def nan_to_num(
 nan_to_num.derivative(
     input=lambda input: input.isfinite(),
 )
+
+
+def _finite_element(
+    input: e.Expr, nan: e.Expr | None, posinf: e.Expr | None, neginf: e.Expr | None, stored: Stored
+) -> e.Expr:
+    if not input.is_float:
+        raise e.Inexpressible  # The replacements need not fit its dtype.
+    high = e.where(input.eq(math.inf), _largest(stored) if posinf is None else posinf, input)
+    low = e.where(input.eq(-math.inf), -_largest(stored) if neginf is None else neginf, high)
+    return e.where(e.is_nan(input), 0 if nan is None else nan, low)
+
+
+nan_to_num.expression(_finite_element)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorkit._backends.routines import special
 from tensorkit._codegen import expressions as e
+from tensorkit._codegen import special as special_functions
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, ArrayOrScalar
 from tensorkit._dispatch.kinds.pointwise import pointwise
@@ -23,6 +24,8 @@ from tensorkit._errors import ArgumentValueError
 SPECIAL = Public(Form.FUNCTION | Form.OUT, module="special")
 # `mvlgamma` makes a pass over its input for each dimension.
 _MOST_DIMENSIONS = 100_000
+# Up to this many, one loop does them all.
+_MOST_UNROLLED = 8
 # Up to this many elements, another pass over them costs next to nothing.
 _FEW = 1024
 
@@ -80,6 +83,7 @@ def erfinv(input: Array) -> Array:
 erfinv.derivative(
     input=lambda result: result.square().exp() * (math.sqrt(math.pi) / 2),
 )
+erfinv.expression(lambda input: special_functions.erfinv(input))
 
 
 def _log_gamma(values: Array) -> Array:
@@ -101,6 +105,7 @@ def lgamma(input: Array) -> Array:
 lgamma.derivative(
     input=lambda input: input.digamma(),
 )
+lgamma.expression(lambda input: special_functions.log_gamma(special_functions.in_double(input)))
 
 
 @pointwise(REAL_TO_FLOAT, Public(Form.WITH_IN_PLACE))
@@ -118,6 +123,7 @@ def digamma(input: Array) -> Array:
 digamma.derivative(
     input=lambda input: input.polygamma(1),
 )
+digamma.expression(lambda input: special_functions.polygamma(0, input))
 
 
 @pointwise(REAL_TO_FLOAT, Public(Form.WITH_IN_PLACE))
@@ -143,6 +149,7 @@ def polygamma(n: int, input: Array) -> Array:
 polygamma.derivative(
     input=lambda input, n: input.polygamma(n + 1),
 )
+polygamma.expression(lambda n, input: special_functions.polygamma(n, input))
 
 
 @pointwise(REAL_TO_FLOAT._replace(common=d.RealNumber), Public(Form.WITH_IN_PLACE))
@@ -164,6 +171,18 @@ def mvlgamma(input: Array, p: int) -> Array:
 mvlgamma.derivative(
     input=lambda input, p: sum((input - j / 2).digamma() for j in range(p)),
 )
+
+
+def _multivariate_element(input: e.Expr, p: int) -> e.Expr:
+    if not 1 <= p <= _MOST_UNROLLED:
+        raise e.Inexpressible
+    terms = [
+        special_functions.log_gamma(special_functions.in_double(input - j / 2)) for j in range(p)
+    ]
+    return sum(terms[1:], terms[0]) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+mvlgamma.expression(_multivariate_element)
 
 
 @pointwise(FLOATING, Public(Form.WITH_IN_PLACE))

@@ -46,7 +46,7 @@ def _extreme_of_lane(kind: str, input: e.Expr, dim: e.Shape) -> e.Expr:
     extreme = e.reduce_axes(kind, input, dim)
     if not input.is_float:
         return extreme
-    signs = e.reduce_axes(kind, e.bits(input, d.int32 if input.width == 32 else d.int64), dim)
+    signs = e.reduce_axes(kind, e.raw_bits(input), dim)
     return e.call("copysign", extreme, e.cast(signs, input.dtype))
 
 

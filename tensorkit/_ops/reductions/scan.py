@@ -24,6 +24,7 @@ from tensorkit._dispatch.kinds.reduction import scan
 from tensorkit._dispatch.op import Form, Public
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rules import ACCUMULATE, FLOATING, INEXACT, REAL_WITH_INDICES
+from tensorkit._kernels.native.scans import running_extreme, running_log_total, running_product
 from tensorkit._kernels.zeros import may_have_zero
 from tensorkit._ops.reductions.extrema import to_positions
 from tensorkit._ops.reductions.sums import may_divide_out, product_before
@@ -97,6 +98,7 @@ def _through_products(grad: Operand, input: Operand, result: Operand, dim: int) 
 
 
 cumprod.derivative(input=_through_products)
+cumprod.in_order(running_product, 0.5)
 
 
 def _records(extreme: np.ufunc, array: Array, axis: int) -> tuple[Array, Array]:
@@ -121,6 +123,7 @@ def cummax(input: Array, dim: Axis) -> tuple[Array, Array]:
 
 
 cummax.derivative(input=to_positions)
+cummax.in_order(running_extreme(1), 1)
 
 
 @scan(REAL_WITH_INDICES, _EXACT_OUT, named=ValuesAndIndices)
@@ -136,6 +139,7 @@ def cummin(input: Array, dim: Axis) -> tuple[Array, Array]:
 
 
 cummin.derivative(input=to_positions)
+cummin.in_order(running_extreme(-1), 1)
 
 
 @scan(INEXACT, _EXACT_OUT)
@@ -158,6 +162,7 @@ def _through_logarithms(grad: Operand, input: Operand, result: Operand, dim: int
 
 
 logcumsumexp.derivative(input=_through_logarithms)
+logcumsumexp.in_order(running_log_total, 5)
 
 
 @scan(_SOFTMAX, _EXACT_OUT)

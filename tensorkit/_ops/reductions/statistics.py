@@ -339,7 +339,9 @@ _power_norm.derivative(
 def _norm_of_lane(input: e.Expr, other: e.Expr | None, dim: Axes, ord: e.Expr) -> e.Expr:
     values = input if other is None else input - other
     if e.notable(ord) not in (1, 2):
-        raise e.Inexpressible
+        powers = e.call("pow", abs(values), ord)
+        sums = e.total(e.where(ord.eq(0), e.cast(values.ne(0), input.dtype), powers), dim)
+        return e.where(ord.eq(0), sums, e.call("pow", sums, 1 / ord))
     if e.notable(ord) == 1:
         return e.total(abs(values), dim)
     return e.call("sqrt", e.total(values * values, dim))
@@ -348,7 +350,7 @@ def _norm_of_lane(input: e.Expr, other: e.Expr | None, dim: Axes, ord: e.Expr) -
 _power_norm.expression(_norm_of_lane)
 
 
-def _declare_derivative(op: Reduction, extreme: Reduction) -> None:
+def _declare_rules(op: Reduction, extreme: Reduction, kind: str) -> None:
     def through(grad: Operand, input: Operand, other: Operand | None, dim: Axes) -> Tensor[Any]:
         values = input if other is None else input - other
         sizes = values.abs()  # A result that was rounded to half precision may equal none of them.
@@ -357,10 +359,15 @@ def _declare_derivative(op: Reduction, extreme: Reduction) -> None:
     op.derivative(
         input=through, other=lambda grad, input, other, dim: through(-grad, input, other, dim)
     )
+    op.expression(
+        lambda input, other, dim: e.reduce_axes(
+            kind, abs(input if other is None else input - other), dim
+        )
+    )
 
 
-_declare_derivative(_largest_magnitude, amax)
-_declare_derivative(_smallest_magnitude, amin)
+_declare_rules(_largest_magnitude, amax, "max")
+_declare_rules(_smallest_magnitude, amin, "min")
 
 
 @reduction(_NORM_OF_DIFFERENCE, Combine(None))

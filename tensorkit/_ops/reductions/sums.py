@@ -30,6 +30,7 @@ _TRUTH = Rule(TRUTH(COMMON), compute=d.bool_)
 _SAME_DTYPE = PREDICATE._replace(same=True)
 # Up to this many elements, starting a reduction takes longer than running it.
 _FEW = 4096
+_MANY = 32 * _FEW
 
 
 @reduction(ACCUMULATE, Combine(np.add, is_fold=True))
@@ -123,6 +124,7 @@ def prod_backward(input: Operand, grad: Operand, result: Operand, dim: Axes) -> 
 
 
 prod.derivative(input=lambda grad, input, result, dim: prod_backward(input, grad, result, dim))
+prod.expression(lambda input, dim: e.reduce_axes("mul", input, dim))
 
 
 @reduction(
@@ -172,6 +174,12 @@ nanmean.derivative(
     input=lambda grad, input, dim: (grad / (~input.isnan()).sum(dim, True)).where(
         ~input.isnan(), 0
     ),
+)
+nanmean.expression(
+    lambda input, dim: (
+        e.cast(e.total(e.where(e.is_nan(input), 0, input), dim), d.float64)
+        / e.total(e.cast(input.eq(input), d.float64), dim)
+    )
 )
 
 
@@ -257,6 +265,16 @@ def any(input: Array, dim: ListedAxes = (), keepdim: bool = False) -> Array:
     return input.any(axis=dim, keepdims=True)
 
 
+def _truth_of_lane(kind: str, mask: e.Expr, dim: Axes) -> e.Expr:
+    if not dim or mask.op == "array":  # On bools NumPy is as quick, and it stops early.
+        raise e.Inexpressible
+    return e.reduce_axes(kind, e.cast(mask, d.int32), dim)
+
+
+all.expression(lambda input, dim: _truth_of_lane("min", input, dim))
+any.expression(lambda input, dim: _truth_of_lane("max", input, dim))
+
+
 @reduction(_SAME_DTYPE, Combine(np.logical_and))
 def _all_close(
     input: Array, other: Array, rtol: float, atol: float, equal_nan: bool, dim: Axes = ()
@@ -282,6 +300,9 @@ def _all_equal(input: Array, other: Array, dim: Axes = ()) -> Array:
     return _all_true(input == other, dim)
 
 
+_all_equal.expression(lambda input, other, dim: _truth_of_lane("min", input.eq(other), dim))
+
+
 @shape_rule(no_tensor)
 @composite(PREDICATE)
 def equal(input: Operand, other: Operand) -> bool:
@@ -293,4 +314,11 @@ def equal(input: Operand, other: Operand) -> bool:
     True
     """
     _all_equal.device({"input": input, "other": other})  # Refuses a mixture at any shape.
-    return input.shape == other.shape and bool(_all_equal(input, other))
+    if input.shape != other.shape:
+        return False
+    if input.numel() > _MANY and on_host(input._data) and on_host(other._data):
+        # Large tensors that differ seldom agree at the start.
+        start = (*[0] * (input.ndim - 1), slice(_FEW))
+        if not _all_equal(input[start], other[start]):
+            return False
+    return bool(_all_equal(input, other))

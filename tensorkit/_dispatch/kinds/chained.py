@@ -1,0 +1,43 @@
+"""A composite's body as one op, whose forward and backward passes are both generated loops."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypeAlias
+
+from tensorkit._core.flags import TRACKED, grad_mode
+from tensorkit._core.tensor import Tensor
+from tensorkit._dispatch.formulas import Formula
+from tensorkit._dispatch.fusion import Fusion, fusion_of
+from tensorkit._dispatch.op import Arguments, Declaration, Form, Op, Public
+from tensorkit._dispatch.writes import Destination
+from tensorkit._dtypes.rules import ANY
+
+# A recorded call saves all its tensors, so that a write to one is then an error. Say "always" only
+# where PyTorch saves them too.
+Fusing: TypeAlias = Literal["always", "without gradients"]
+
+
+class Chained(Op):
+    """It saves its tensors and no more: the backward pass computes the rest again."""
+
+    def __init__(self, definition: Declaration, when: Fusing) -> None:
+        super().__init__(definition, ANY, Public(Form.PLAIN, name=f"_{definition.__name__}"))
+        formula = Formula(definition, tuple(self._names), False)
+        self.derivatives = dict.fromkeys(self.operands, formula)
+        self._recordable = self.operands if when == "always" else []
+
+    def _fusion(self, arguments: Arguments) -> Fusion | None:
+        return fusion_of(self, lambda given: [self.declaration(**given)], arguments)
+
+    def apply(self, **arguments: Any) -> Any:
+        """What the definition gives, by generated loops where they can and do pay."""
+        others = [x for name, x in arguments.items() if name not in self._recordable]
+        is_followed = any(isinstance(x, Tensor) and x._key & TRACKED for x in others)
+        if (is_followed and grad_mode.enabled) or self._fusion(arguments) is None:
+            return self.declaration(**arguments)
+        return self.run(arguments, None)
+
+    def execute(self, arguments: Arguments, destination: Destination | None) -> Any:
+        fusion = self._fusion(arguments)
+        assert fusion is not None
+        return fusion(arguments)[0]
