@@ -67,29 +67,20 @@ def _folded(size: Expr) -> Expr:
     return 1 - 8 / (size + 4)
 
 
-def scaled_erfc(size: Expr, width: int) -> Expr:
-    """exp(a^2) erfc(a) for a finite a from 0 on, good enough for a float of this width."""
-    inverse = 1 / (size + 4)
-    folded = fma(-8, inverse, 1)
-    # Near 0 the function is steep, so what the folding lost is put back.
-    folded = fma(inverse, fma(-folded, size, fma(-4, folded + 1, size)), folded)
-    return polynomial(folded, coefficients.ERFCX[width]) / (size + 0.5)
-
-
-def _single_erfcx(size: Expr) -> Expr:
+def _right_erfcx(size: Expr) -> Expr:
     return polynomial(_folded(size), coefficients.ERFCX[32]) / (size + 0.5)
 
 
 def erfcx(x: Expr) -> Expr:
     x = in_double(x)
-    right = _single_erfcx(abs(x))
+    right = _right_erfcx(abs(x))
     return where(x < 0, 2 * call("exp", x * x) - right, right)
 
 
 def _normal_parts(x: Expr) -> tuple[Expr, Expr]:
     """The chance of exceeding |x| is exp of the first, times the second."""
     x = in_double(x)
-    return -0.5 * x * x, 0.5 * _single_erfcx(abs(x) * math.sqrt(0.5))
+    return -0.5 * x * x, 0.5 * _right_erfcx(abs(x) * math.sqrt(0.5))
 
 
 def normal_tail(x: Expr) -> Expr:

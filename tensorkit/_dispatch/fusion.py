@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 from tensorkit._backends import generated
@@ -30,7 +29,6 @@ from tensorkit._dispatch.lowering import Element, fit_to_shape, is_number, lower
 from tensorkit._dispatch.op import Op
 from tensorkit._dispatch.plans.cache import memoize
 from tensorkit._dispatch.plans.launch import launch_whole
-from tensorkit._dispatch.plans.tape import Tape
 from tensorkit._dtypes.classes import DType, Integer
 from tensorkit._dtypes.rule import Resolution
 
@@ -41,9 +39,6 @@ _MOST_PASSES = 64
 
 class _Symbol:
     """Stands in for an array. It has no elements, so whatever tries to read them fails."""
-
-    # It has no layout either, so no op need copy it to give it one.
-    flags = SimpleNamespace(c_contiguous=True)
 
     def __init__(self, expr: Expr, passes: frozenset[object]) -> None:
         self.expr, self.shape, self.dtype = expr, expr.shape, storage_of(expr.dtype)
@@ -125,18 +120,14 @@ class Lowerer(Handler):
 
 
 def _on_symbols(function: Callable[[Arguments], Results], values: Arguments) -> Results:
-    # The tape records nothing. It only hears of what must happen on every call, such as a warning.
-    before, tape = (state.mode, state.tape, grad_mode.enabled), Tape(False)
+    before = state.mode, state.tape, grad_mode.enabled
     try:
-        state.mode, state.tape, grad_mode.enabled = LOWERING, tape, False
-        results = function(values)
+        state.mode, state.tape, grad_mode.enabled = LOWERING, None, False
+        return function(values)
     except Exception:  # If the error is real, it comes again from the real tensors.
         raise Inexpressible from None
     finally:
         state.mode, state.tape, grad_mode.enabled = before
-    if not tape.is_whole:
-        raise Inexpressible
-    return results
 
 
 class Fusion:

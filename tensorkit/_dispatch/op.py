@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 from tensorkit._backends.devices import CPU, Device
-from tensorkit._core.flags import JAGGED, RECORDING, STORED, grad_mode, state
+from tensorkit._core.flags import JAGGED, LOWERING, RECORDING, STORED, grad_mode, state
 from tensorkit._core.promotion import kinds_of, promoted_by_mode
 from tensorkit._core.record import readable
 from tensorkit._core.tangents import is_tracked_at_any_level
@@ -165,7 +165,7 @@ class Op:
         self.check(arguments)
         if keys & STORED or "dtype" in arguments:
             self._check_storage(arguments, destination)
-        if self.arrange is None or destination is not None:
+        if self.arrange is None or destination is not None or state.mode & LOWERING:
             return self.run(arguments, destination)
         return self.arrange(arguments.copy(), self.run(arguments, None))
 

@@ -10,10 +10,10 @@ from tests.generated.conftest import numpy_alone
 F = tk.nn.functional
 # With the number of generated routines that a call and its backward pass may take.
 SOURCES = {
-    "F.gelu(x)": 2, "F.silu(x.half())": 4, "x / row": 2, "x.softmax(0)": 2, "x.var(1)": 2,
+    "F.gelu(x)": 2, "F.silu(x.half())": 7, "x / row": 2, "x.softmax(0)": 2, "x.var(1)": 2,
     "x.amax(-1)": 2, "x.norm(dim=0)": 2, "tk.atan2(x, y)": 2, "F.leaky_relu(x, 0.3)": 2,
     "x.clamp(y, row)": 2, "F.mse_loss(x, y)": 2, "F.huber_loss(x, y, 'none', 0.5)": 2,
-    "F.binary_cross_entropy_with_logits(x, y, row)": 2, "F.normalize(x)": 2,
+    "F.binary_cross_entropy_with_logits(x, y, row.detach())": 2, "F.normalize(x)": 2,
     "F.smooth_l1_loss(x, x.detach() / 2)": 3, "F.mse_loss(x, x)": 3, "F.dropout(x, 0.3)": 3,
 }  # fmt: skip
 

@@ -26,7 +26,7 @@ def _with_expressions():
     for path, op in REGISTRY.items():
         if isinstance(op, Pointwise) and op.scalar_form and not path.startswith("bitwise"):
             is_predicate = path.startswith(("is", "logical")) or len(path) == 2 or path == "signbit"
-            if not is_predicate:
+            if not is_predicate and path not in ("polygamma", "mvlgamma"):
                 yield f"tk.{path}({', '.join('xyz'[: len(op.operands)])})"
 
 
@@ -37,7 +37,7 @@ _POINTWISE = (
     "x.masked_fill(y > 0, -0.0)", "x.clamp(0)", "x.clamp(max=0)", "x.clamp(-0.0, 0.0)",
     "x.clamp(0, 1)", "x.clamp(max=y)", "x.clamp_min(-0.0)", "x.clone().relu_()", "x ** 0.5",
     "x.clone().clamp_(y)", "x.maximum(x.new_zeros(()))", "x.clamp(x.new_zeros(()))", "x % y",
-    "x // y", "x.fmod(y)",
+    "x // y", "x.fmod(y)", "x.polygamma(1)", "x.mvlgamma(2)",
 )  # fmt: skip
 _ALONG = (
     "x.amax(d)", "x.amin(d)", "x.aminmax(dim=d).max", "x.max(d).values", "x.sum(d)",

@@ -26,7 +26,6 @@ from tensorkit._codegen.expressions import (
     raw_bits,
     where,
 )
-from tensorkit._codegen.special import scaled_erfc
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 
@@ -360,11 +359,24 @@ def _pow(x: Expr, y: Expr) -> Expr:
     return where(y.eq(0) | x.eq(1), 1, where(is_undefined, math.nan, result))
 
 
+def _erfcx(size: Expr) -> tuple[Expr, Expr]:
+    """exp(a^2) erfc(a) as a sum. What each of its two divisions loses is put back."""
+    inverse = 1 / (size + 4)
+    folded = fma(-8, inverse, 1)
+    folded = fma(inverse, fma(-folded, size, fma(-4, folded + 1, size)), folded)
+    above, inverse = _polynomial(folded, coefficients.ERFCX), 1 / (size + 0.5)
+    quotient = above * inverse
+    return quotient, fma(-quotient, size, fma(quotient, -0.5, above)) * inverse
+
+
 def _erfc(x: Expr) -> Expr:
     size = minimum(abs(x), 10.5 if x.width == 32 else 27.5)
     square, lost = _exact_product(size, size)
     power, rest = _reduce_range(-square, _LN2, 2)
-    tail = _times_two_to(power, _near_one(rest - lost) * scaled_erfc(size, x.width))
+    rest = rest - lost
+    growth = fma(_polynomial(rest, coefficients.EXP), rest * rest, rest)
+    scaled, low = _erfcx(size)
+    tail = _times_two_to(power, scaled + fma(scaled, growth, fma(low, growth, low)))
     return where(x < 0, 2 - tail, where(x.eq(0), 1, tail))
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypeAlias
 
-from tensorkit._core.flags import TRACKED, grad_mode
+from tensorkit._codegen.expressions import Inexpressible
+from tensorkit._core.flags import TRACKED, grad_mode, state
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.formulas import Formula
 from tensorkit._dispatch.fusion import Fusion, fusion_of
 from tensorkit._dispatch.op import Arguments, Declaration, Form, Op, Public
+from tensorkit._dispatch.plans.tape import Tape
 from tensorkit._dispatch.writes import Destination
 from tensorkit._dtypes.rules import ANY
 
@@ -22,12 +24,24 @@ class Chained(Op):
 
     def __init__(self, definition: Declaration, when: Fusing) -> None:
         super().__init__(definition, ANY, Public(Form.PLAIN, name=f"_{definition.__name__}"))
+        # Even a tensor that has no say in the result's dtype has a gradient.
+        limited = [p.name for p in self.parameters if p.declared.startswith("Of[")]
+        self.operands = [*dict.fromkeys(self.operands + limited)]
+        self.tensor_names = [*dict.fromkeys(self.tensor_names + limited)]
         formula = Formula(definition, tuple(self._names), False)
         self.derivatives = dict.fromkeys(self.operands, formula)
         self._recordable = self.operands if when == "always" else []
 
+    def _on_symbols(self, arguments: Arguments) -> list[Tensor[Any]]:
+        # This tape records nothing, but hears of what each call must repeat, such as a warning.
+        tape = state.tape = Tape(False)
+        result = self.declaration(**arguments)
+        if not tape.is_whole:
+            raise Inexpressible
+        return [result]
+
     def _fusion(self, arguments: Arguments) -> Fusion | None:
-        return fusion_of(self, lambda given: [self.declaration(**given)], arguments)
+        return fusion_of(self, self._on_symbols, arguments)
 
     def apply(self, **arguments: Any) -> Any:
         """What the definition gives, by generated loops where they can and do pay."""

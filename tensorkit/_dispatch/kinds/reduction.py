@@ -19,7 +19,7 @@ from tensorkit._dispatch.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._dispatch.parameters import Role
 from tensorkit._dispatch.plans.launch import launch, launch_whole
 from tensorkit._dispatch.writes import Destination
-from tensorkit._dtypes.classes import DType
+from tensorkit._dtypes.classes import DType, float16
 from tensorkit._dtypes.rule import Resolution, Rule
 from tensorkit._errors import OutOfRangeError
 from tensorkit._kernels.lanes import Partial, Stages, map_lanes
@@ -224,7 +224,8 @@ class Scan(Reduction):
         self, arrays: Sequence[Array], axes: tuple[int, ...], resolution: Resolution
     ) -> list[Array] | None:
         (array,), compute = arrays, resolution.compute
-        if self._step is None or compute.is_complex or not can_run(array):
+        # A kernel would round float64 to float16 twice.
+        if self._step is None or compute.is_complex or compute is float16 or not can_run(array):
             return None
         array = array if array.dtype == storage_of(compute) else cast(array, storage_of(compute))
         return scan_in_order(*self._step, array, axes[0], [*map(storage_of, resolution.results)])

@@ -55,7 +55,7 @@ def running_log_total(
     """It keeps the largest element, and the sum of the others' exponentials relative to that."""
     term = e.cast(x, d.float64)
     if state is None:
-        return [term, e.where(e.is_nan(term), term, 0)], [x]
+        return [term, e.where(e.is_nan(term), term, 0)], [x + 0]
     peak, rest = state
     share = e.call("exp", e.where(term.eq(peak), 0, -abs(term - peak)))
     peak, rest = e.larger(peak, term), e.where(term > peak, (rest + 1) * share, rest + share)
