@@ -9,6 +9,8 @@ from typing import Literal
 import numpy as np
 
 from tensorkit._backends.arrays import Array, Storage, on_host, one_step
+from tensorkit._backends.cpu.buffers import allocate
+from tensorkit._backends.cpu.copies import LEAST_MOVED, copy_natively
 from tensorkit._backends.placement import check_shape, device_of
 from tensorkit._backends.registry import backend_of
 from tensorkit._errors import OpError
@@ -28,7 +30,13 @@ def memory_order(array: Array) -> list[int]:
 
 def row_major(array: Array) -> Array:
     """`array` if it is contiguous, and otherwise a copy that is."""
-    return array if array.flags.c_contiguous else array.copy(order="C")
+    if array.flags.c_contiguous:
+        return array
+    if array.size >= LEAST_MOVED and array.__class__ is np.ndarray:
+        result = allocate(array.shape, array.dtype)
+        if copy_natively(array, result):
+            return result
+    return array.copy(order="C")
 
 
 def copy_with_layout(model: Array, array: Array) -> Array:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorkit._backends.arrays import Array, cast, on_host
+from tensorkit._backends.cpu.copies import LEAST_MOVED
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.layout import is_read_only, overlap, repeats_elements
 from tensorkit._backends.placement import to_device, working_on
@@ -188,7 +189,8 @@ def dispatch_write(target: Tensor[Any], source: Tensor[Any], is_update: bool, fl
             values = launch(to_device, values, device)
         if values.ndim:
             values = safe_to_read(values, array)
-        if device is CPU and is_one_block(array.size):
+        is_strided = array.size >= LEAST_MOVED and values.strides != array.strides and values.ndim
+        if device is CPU and is_one_block(array.size) and not is_strided:
             values = values if values.dtype is array.dtype else launch(cast, values, array.dtype)
             launch_write(target, operator.setitem, array, ..., values)
         else:

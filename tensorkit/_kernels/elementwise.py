@@ -19,6 +19,7 @@ from tensorkit._backends.cpu.blocks import (
     part_of,
     tile_shape,
 )
+from tensorkit._backends.cpu.copies import copy_natively
 from tensorkit._backends.cpu.threads import get_num_threads
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.layout import copy_with_layout, memory_order
@@ -99,6 +100,8 @@ def map_elements(
 
 def copy_elements(source: Array, target: Array, device: Device) -> None:
     """Broadcast and cast `source` into `target`. Call it under `quiet`."""
+    if copy_natively(source, target):
+        return
     shape, storage = target.shape, target.dtype
     is_lean = source.dtype == storage
     map_elements(lambda pieces, _: pieces[0], [source], shape, storage, device, target, is_lean)

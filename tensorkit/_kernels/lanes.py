@@ -68,6 +68,23 @@ def _extents(array: Array, axes: Sequence[int], stages: Stages) -> tuple[list[in
     return block_shape(extents, [axis for axis in order if axis in axes], budget), order
 
 
+def _reduce_tile(
+    stages: Stages,
+    arrays: Sequence[Array],
+    axes: Sequence[int],
+    tile: Block,
+    stretches: Sequence[Block],
+) -> Partial:
+    """It is no closure, since one that calls itself would keep the arrays until a collection."""
+    if stages.combine is None or len(stretches) == 1:
+        block = merge_blocks(tile, stretches[0], axes)
+        return stages.start([array[block] for array in arrays])
+    # A balanced tree keeps long sums accurate and few partial results alive.
+    middle = len(stretches) // 2
+    halves = stretches[:middle], stretches[middle:]
+    return stages.combine(*[_reduce_tile(stages, arrays, axes, tile, half) for half in halves])
+
+
 def map_lanes(
     stages: Stages,
     arrays: Sequence[Array],
@@ -88,12 +105,7 @@ def map_lanes(
     results = [empty(shape, storage, device) for storage in storages]
 
     def partial(tile: Block, stretches: Sequence[Block]) -> Partial:
-        if combine is None or len(stretches) == 1:
-            block = merge_blocks(tile, stretches[0], axes)
-            return stages.start([array[block] for array in arrays])
-        # A balanced tree keeps long sums accurate and few partial results alive.
-        middle = len(stretches) // 2
-        return combine(partial(tile, stretches[:middle]), partial(tile, stretches[middle:]))
+        return _reduce_tile(stages, arrays, axes, tile, stretches)
 
     def store(tile: Block, whole: Partial) -> None:
         for result, values in zip(results, stages.finish(whole), strict=False):

@@ -66,6 +66,11 @@ class Pointer:
         ]
         return (ends[0] - ends[1]) >> self.dtype.itemsize.bit_length() - 1
 
+    def place_in(self, size: int) -> Expr:
+        """How many elements it is after a multiple of `size` bytes, which is a power of two."""
+        place = self.since(Pointer(self.scope, "null", self.dtype))
+        return place & size // self.dtype.itemsize - 1
+
     def prefetch(self) -> None:
         """Any address will do, even one past the end."""
         hints = [("i32", hint) for hint in "031"]

@@ -134,6 +134,17 @@ class Writer:
         bits = let(f"bitcast {self.scope.typed(flags, width)} to i{width}")
         return self.scope.held(let(f"icmp ne i{width} {bits}, 0"), d.bool_)
 
+    def bits_of(self, flags: Expr) -> Expr:
+        """An int64 with a bit for each of fewer than 64 bools, the first lowest."""
+        let, width = self.function.let, width_of(flags)
+        bits = let(f"bitcast {self.scope.typed(flags, width)} to i{width}")
+        return self.scope.held(let(f"zext i{width} {bits} to i64"), d.int64)
+
+    def lowest_bit(self, bits: Expr) -> Expr:
+        """The place of the lowest bit that is set in an int64."""
+        arguments = ("i64", self.scope.name_of(bits, 0)), ("i1", "0")
+        return self.scope.held(self.function.call("i64", "llvm.cttz.i64", *arguments), d.int64)
+
     def transpose(self, rows: Sequence[Expr]) -> list[Expr]:
         """Of as many vectors as each has lanes."""
         rows, width, step = list(rows), len(rows), len(rows) // 2

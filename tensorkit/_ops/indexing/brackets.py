@@ -31,8 +31,9 @@ from tensorkit._errors import (
 )
 from tensorkit._ops.creation.basics import fill_
 from tensorkit._ops.creation.factories import tensor
-from tensorkit._ops.indexing.gathering import are_ordinary, nonzero_positions, select_by_mask
+from tensorkit._ops.indexing.gathering import nonzero_positions, select_by_mask
 from tensorkit._ops.indexing.positions import (
+    are_ordinary,
     broadcast_values,
     check_index,
     put_,
@@ -164,7 +165,8 @@ def _select(input: Tensor[Any], index: object) -> _Selection:
     except OpError:
         shapes = " and ".join(str(tuple(index.shape)) for index in indices.values())
         raise OutOfRangeError(f"cannot broadcast index tensors of shapes {shapes}") from None
-    return _Selection(slice_view(input, tuple(basic)), indices)
+    is_whole = indices and all(step == WHOLE for step in basic)  # A view would cost a gradient.
+    return _Selection(input if is_whole else slice_view(input, tuple(basic)), indices)
 
 
 def _lone_mask(input: Tensor[Any], index: object) -> tuple[Tensor[Any], int] | None:
@@ -186,6 +188,8 @@ def _write(selection: _Selection, values: Tensor[Any], combine: np.ufunc | None 
     shape = (*view.shape[:first], *middle, *view.shape[first + len(indices) :])
 
     def to_front(tensor: Tensor[Any], count: int) -> Tensor[Any]:
+        if not first:
+            return tensor
         rest = range(first + count, tensor.ndim)
         return tensor.permute([*range(first, first + count), *range(first), *rest])
 

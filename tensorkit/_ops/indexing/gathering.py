@@ -7,10 +7,10 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from tensorkit._backends.arrays import upcast_half
+from tensorkit._backends.cpu.copies import LEAST_MOVED
 from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of, empty
 from tensorkit._core.dims import axis_of, broadcast_shape
-from tensorkit._core.flags import ON_GPU
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Indices, LongIndices, Mask, Operand, Result
 from tensorkit._dispatch.kinds.composite import composite
@@ -22,7 +22,8 @@ from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rule import Rule
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentTypeError, OpError, OutOfRangeError
-from tensorkit._ops.indexing.positions import check_index, grid_around, take_at
+from tensorkit._kernels.native.masks import counted
+from tensorkit._ops.indexing.positions import are_ordinary, check_index, grid_around, take_at
 from tensorkit._shapes.rules import indexing as indexing_shapes
 
 _EXACT_OUT = Public(Form.WITH_EXACT_OUT)
@@ -136,6 +137,8 @@ def take(input: Operand, index: LongIndices) -> Tensor[Result]:
 @structural()
 def _nonzero_positions(input: Array) -> tuple[Array, ...]:
     input = upcast_half(input)
+    if mask := counted(input):
+        return tuple(mask.coordinates(by_rows=False).T)
     return tuple(np.nonzero(input if input.ndim else input.reshape(1)))
 
 
@@ -151,6 +154,8 @@ def nonzero_positions(input: Tensor[Any]) -> tuple[Tensor[d.Int64], ...]:
 def _nonzero_rows(input: Array) -> Array:
     if input.__class__ is np.ndarray and input.ndim and input.size <= SMALL:
         return np.array(upcast_half(input).nonzero(), np.int64).T.copy()
+    if mask := counted(upcast_half(input)):
+        return mask.coordinates(by_rows=True)
     found = _nonzero_positions.declaration(input)
     rows = empty((found[0].size, input.ndim), found[0].dtype, device_of(input))
     for axis in range(input.ndim):
@@ -161,14 +166,13 @@ def _nonzero_rows(input: Array) -> Array:
 _nonzero_rows.derivative(input=None).batching(None)
 
 
-def are_ordinary(*tensors: Tensor[Any]) -> bool:
-    """Whether they are on the CPU, and no handler follows them."""
-    return all(tensor._key < ON_GPU for tensor in tensors)
-
-
 @structural()
 def _select_by_mask(input: Array, mask: Array, axis: int) -> Array:
     """A mask's selection in one kernel, which a plan can end with, for ordinary tensors."""
+    if mask.ndim == input.ndim and (flags := counted(mask, input)):
+        return flags.pack(input)
+    if input.size >= LEAST_MOVED:
+        return take_at.declaration(input, _nonzero_positions.declaration(mask), axis)
     return row_major(input[(slice(None),) * axis + (mask,) if axis else mask])
 
 
@@ -189,6 +193,8 @@ def masked_select(input: Operand, mask: Mask) -> Tensor[Result]:
     shape = broadcast_shape([tuple(input.shape), tuple(mask.shape)])
     if are_ordinary(input, mask):
         return select_by_mask(input.expand(shape), mask.expand(shape), 0)
+    if input.shape == shape and input.is_contiguous():  # One index serves.
+        return take_at(input.reshape(-1), nonzero_positions(mask.expand(shape).reshape(-1)))
     return take_at(at_least_1d(input.expand(shape)), nonzero_positions(mask.expand(shape)))
 
 

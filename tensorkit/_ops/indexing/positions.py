@@ -13,9 +13,11 @@ import numpy as np
 
 from tensorkit._backends import placement
 from tensorkit._backends.arrays import native_follower, on_host, one_step
+from tensorkit._backends.cpu.copies import LEAST_MOVED
 from tensorkit._backends.layout import broadcast_view, may_overlap, row_major
 from tensorkit._backends.registry import backend_of
 from tensorkit._core.dims import broadcast_shape
+from tensorkit._core.flags import ON_GPU
 from tensorkit._core.record import flags_of, readable, writable
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Operands
@@ -24,8 +26,10 @@ from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.plans.launch import launch, launch_write
 from tensorkit._dispatch.plans.tape import SMALL
 from tensorkit._dispatch.writes import Destination, assign, check_writable
+from tensorkit._dtypes.limits import finfo
 from tensorkit._errors import DeviceError, OpError, OutOfRangeError
 from tensorkit._kernels.elementwise import copy_as
+from tensorkit._kernels.native import indexing as native
 from tensorkit._kernels.scatter import (
     combines_flat,
     flat_positions,
@@ -50,6 +54,8 @@ def _in_range(index: Array, length: int, axis: int, wraps: bool) -> Array:
     if is_small and wraps and length <= SMALL:
         with suppress(IndexError):  # One call checks and wraps.
             return one_step(np.ndarray.take, np.arange(length), index)
+    if (checked := native.checked_index(index, length, wraps)) is not None:
+        return checked
     index = index.astype(_INT64)
     if is_small:
         unsigned = index.view(_UINT64)  # A search starts much sooner than a reduction.
@@ -70,6 +76,11 @@ def _in_range(index: Array, length: int, axis: int, wraps: bool) -> Array:
 _in_range.derivative(index=None).batching(
     lambda index, length, axis, wraps: _in_range(index, length, axis, wraps)
 )
+
+
+def are_ordinary(*tensors: Tensor[Any]) -> bool:
+    """Whether they are on the CPU, and no handler follows them."""
+    return all(tensor._key < ON_GPU for tensor in tensors)
 
 
 def check_index(
@@ -112,6 +123,8 @@ def _taken(input: Array, indices: Operands, axis: int = 0) -> Array:
     is_gather = 1 < len(indices) == input.ndim and middle and 0 < math.prod(shape) <= SMALL
     if is_gather and on_host(input) and input.flags.c_contiguous:
         return input.take(flat_positions(indices, row_major_steps(input.shape)))
+    if (chosen := native.gather(input, indices, axis, shape)) is not None:
+        return chosen
     if len(indices) > _MAX_INDICES:
         input, indices = _fewer(input, indices, axis, middle)
     chosen = row_major(backend_of(input).take(input, indices, axis))
@@ -125,7 +138,11 @@ def _take_backward(
     middle = len(broadcast_shape([tuple(index.shape) for index in indices]))
     used, moved = tuple(range(axis, axis + len(indices))), tuple(range(axis, axis + middle))
     zeros = grad.new_zeros(input_shape).movedim(used, tuple(range(len(used))))
-    sums = _placed(zeros, indices, grad.movedim(moved, tuple(range(middle))), np.add)
+    values = grad.movedim(moved, tuple(range(middle)))
+    if are_ordinary(zeros, grad, *indices):
+        put_(sums := zeros, indices, values, np.add)
+    else:
+        sums = _placed(zeros, indices, values, np.add)
     return sums.movedim(tuple(range(len(used))), used)
 
 
@@ -170,6 +187,7 @@ def put_(
     with placement.working_on(target.device):
         source, *places = [launch(_copy, x) if may_overlap(x, array) else x for x in given]
         is_simple = on_host(array) and len(places) <= _MAX_INDICES and source.size
+        is_simple = is_simple and math.prod(_selected_shape(array, places)) < LEAST_MOVED
         if is_simple and combine is None:
             launch_write(target, setitem, array, tuple(places), source)
         elif is_simple and combine is not None and combines_flat(array):
@@ -182,9 +200,15 @@ def _copy(array: Array) -> Array:
     return array.copy()
 
 
+def _selected_shape(array: Array, indices: Sequence[Array]) -> tuple[int, ...]:
+    return (*broadcast_shape([index.shape for index in indices]), *array.shape[len(indices) :])
+
+
 def _put(array: Array, indices: Operands, source: Array, combine: np.ufunc | None) -> None:
-    middle = broadcast_shape([index.shape for index in indices])
-    shape = (*middle, *array.shape[len(indices) :])
+    shape = _selected_shape(array, indices)
+    if native.scatter(array, indices, source, combine, shape):
+        return
+    middle = shape[: len(shape) - array.ndim + len(indices)]
 
     def spread(operand: Array, shape: tuple[int, ...]) -> Array:
         return operand if operand.shape == shape else broadcast_view(operand, shape)
@@ -277,6 +301,12 @@ def _merged_into(
     return _among_winners(grad, input, indices, values, result)[0]
 
 
+def _are_normal(products: Operand) -> bool:
+    """Whether dividing by a factor gives the product of the others."""
+    low, high = products.detach().abs().aminmax()
+    return bool((low >= finfo(products.dtype).tiny) & high.isfinite())
+
+
 def _merged_from(
     grad: Operand,
     input: Operand,
@@ -286,6 +316,10 @@ def _merged_from(
     result: Operand,
 ) -> Tensor[Any]:
     if combine is np.multiply:
+        if values.numel() > SMALL and are_ordinary(values.detach(), result.detach(), *indices):
+            products = _taken(result, indices)
+            if values.is_floating_point() and _are_normal(products):
+                return _taken(grad, indices) * (products / values)
         others = _taken(input, indices) * _product_of_rivals(input, indices, values)
         return _taken(grad, indices) * others.conj()
     return _among_winners(grad, input, indices, values, result)[1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, overload
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from tensorkit._backends.arrays import WIDENED
 from tensorkit._core.batched import batched_like
 from tensorkit._core.dims import axis_of, broadcast_shape
+from tensorkit._core.flags import TRACKED
 from tensorkit._core.record import readable
 from tensorkit._core.tensor import D, Tensor
 from tensorkit._dispatch.annotations import (
@@ -24,6 +26,7 @@ from tensorkit._dispatch.annotations import (
     Scalar,
     TensorFill,
 )
+from tensorkit._dispatch.handlers import is_transformed
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_number
@@ -33,19 +36,21 @@ from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rule import check_storage
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentTypeError, OpError, OutOfRangeError
+from tensorkit._kernels.native.masks import counted
 from tensorkit._ops.creation.basics import clone, copy_, fill_
 from tensorkit._ops.indexing.gathering import (
-    are_ordinary,
     at_least_1d,
     check_index_fits,
     check_vector,
     nonzero_positions,
 )
 from tensorkit._ops.indexing.positions import (
+    are_ordinary,
     check_index,
     deliver_result,
     grid_around,
     put_,
+    put_at,
     target_of,
 )
 from tensorkit._ops.pointwise.selection import masked_fill
@@ -69,6 +74,31 @@ def scalar_like(input: Tensor[Any], value: complex) -> Tensor[Any]:
     return fill_(input.new_empty(()), value)
 
 
+def _with_axis_first(tensor: Tensor[Any], axis: int) -> Tensor[Any]:
+    return tensor.transpose(0, axis) if axis else at_least_1d(tensor)
+
+
+def _after_put(
+    input: Operand,
+    places: Sequence[Tensor[Any]],
+    values: Operand,
+    combine: np.ufunc | None,
+    out: Destination | None,
+    axis: int = 0,
+    keep_order: bool = False,
+) -> Tensor[Any]:
+    """The answer of an op that does one `put_`, once `axis` has changed places with the first."""
+    is_tracked = is_transformed((input._key | values._key) & TRACKED)
+    if is_tracked and out is None and input.ndim and combine in (None, np.add):
+        # A write to a copy would take two more, and as many again in the backward pass.
+        start = _with_axis_first(input if keep_order else input.contiguous(), axis)
+        placed = put_at(start, tuple(places), values, combine)
+        return clone(placed.transpose(0, axis)) if axis else placed  # The result is no view.
+    result = target_of(input, out, keep_order)
+    put_(_with_axis_first(result, axis), places, values, combine)
+    return deliver_result(result, out)
+
+
 def _scatter_plan(
     input: Operand, dim: int, index: Indices, src: Operand | None
 ) -> tuple[tuple[Tensor[Any], ...], tuple[slice, ...]]:
@@ -85,6 +115,8 @@ def _scatter_plan(
 
 
 def _used_part(src: Operand, part: tuple[slice, ...]) -> Tensor[Any]:
+    if part[0].stop and part == tuple(map(slice, src.shape)):
+        return src
     return at_least_1d(src)[part] if part[0].stop else src.new_empty([0] * len(part))
 
 
@@ -142,9 +174,7 @@ def scatter(
     else:
         places, _ = _scatter_plan(input, dim, index, None)
         values = scalar_like(input, as_number("value", src if value is None else value))
-    result = target_of(input, out)
-    put_(at_least_1d(result), places, values, _COMBINE[reduce])
-    return deliver_result(result, out)
+    return _after_put(input, places, values, _COMBINE[reduce], out)
 
 
 @shape_rule(indexing_shapes.scatter)
@@ -161,9 +191,7 @@ def scatter_add(
     tensor([1., 0., 5.], dtype=float32)
     """
     places, part = _scatter_plan(input, dim, index, src)
-    result = target_of(input, out)
-    put_(at_least_1d(result), places, _used_part(src, part), np.add)
-    return deliver_result(result, out)
+    return _after_put(input, places, _used_part(src, part), np.add, out)
 
 
 @overload
@@ -238,10 +266,6 @@ def scatter_reduce(
     return result.to(input.dtype).reshape(tuple(input.shape))
 
 
-def _with_axis_first(tensor: Tensor[Any], axis: int) -> Tensor[Any]:
-    return at_least_1d(tensor).transpose(0, axis)
-
-
 def _put_slices(
     input: Operand,
     dim: int,
@@ -259,9 +283,8 @@ def _put_slices(
             f"needs a source of shape {tuple(wanted)}, a slice for each index, got "
             f"{tuple(source.shape)}"
         )
-    places, result = check_index(index, input, axis).reshape(-1), target_of(input, out)
-    put_(_with_axis_first(result, axis), [places], _with_axis_first(source, axis), combine)
-    return deliver_result(result, out)
+    places = check_index(index, input, axis).reshape(-1)
+    return _after_put(input, [places], _with_axis_first(source, axis), combine, out, axis)
 
 
 @shape_rule(indexing_shapes.index_add)
@@ -339,9 +362,7 @@ def index_fill(
         return masked_fill(
             input, index_fill(listed, 0, places, True).reshape(shape), value, out=out
         )
-    result = target_of(input, out, keep_order=True)
-    put_(_with_axis_first(result, axis), [places], scalar_like(input, value))
-    return result
+    return _after_put(input, [places], scalar_like(input, value), None, out, axis, keep_order=True)
 
 
 def _check_enough(wanted: int, given: int) -> None:
@@ -350,9 +371,13 @@ def _check_enough(wanted: int, given: int) -> None:
 
 
 def _write_by_mask(array: Array, mask: Array, source: Array) -> None:
-    count = int(np.count_nonzero(mask))
+    flags = counted(mask, array, source)
+    count = flags.total if flags else int(np.count_nonzero(mask))
     _check_enough(count, source.size)
-    array[mask] = source[:count]
+    if flags:
+        flags.unpack(source[:count], array)
+    else:
+        array[mask] = source[:count]
 
 
 @shape_rule(indexing_shapes.masked)
@@ -372,10 +397,10 @@ def masked_scatter(input: Operand, mask: Mask, source: Operand) -> Tensor[Result
         given = map(readable, (result, mask.expand(shape), source.flatten()))
         launch_write(result, _write_by_mask, *given)
         return result
-    places = nonzero_positions(mask.expand(shape))
+    places = nonzero_positions(mask.expand(shape).reshape(-1))
     _check_enough(len(places[0]), source.numel())
     result = target_of(input.expand(shape), None)
-    put_(at_least_1d(result), places, source.flatten()[: len(places[0])])
+    put_(result.view(-1), places, source.flatten()[: len(places[0])])
     return result
 
 

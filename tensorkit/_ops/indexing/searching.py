@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal, overload
 import numpy as np
 
 from tensorkit._backends.arrays import is_exact, on_host, storage_of, upcast_half
+from tensorkit._backends.cpu.copies import LEAST_MOVED
+from tensorkit._backends.cpu.native import can_run
 from tensorkit._backends.placement import check_shape
 from tensorkit._backends.registry import backend_of
 from tensorkit._core.dims import axis_of
@@ -26,14 +28,17 @@ from tensorkit._dispatch.annotations import (
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.op import Form, Public, shape_rule
+from tensorkit._dispatch.plans.tape import SMALL
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import COMMON, Rule
 from tensorkit._dtypes.rules import ANY
 from tensorkit._dtypes.terms import WEIGHTED, common_dtype
 from tensorkit._errors import ArgumentTypeError, ArgumentValueError, OpError
-from tensorkit._ops.indexing.gathering import are_ordinary, gather
-from tensorkit._ops.indexing.positions import put_, take_at
+from tensorkit._kernels.native import indexing as native
+from tensorkit._kernels.native import searches
+from tensorkit._ops.indexing.gathering import gather
+from tensorkit._ops.indexing.positions import are_ordinary, put_, take_at
 from tensorkit._ops.indexing.sorting import sort
 from tensorkit._ops.shape.joining import cat
 from tensorkit._shapes.rules import indexing as indexing_shapes
@@ -48,6 +53,8 @@ _WEIGHTED_COUNTS = Rule(WEIGHTED(COMMON))
 _ONE_BISECTION = 1 << 14
 # Comparing this many pairs takes as long as starting a sort and a search.
 _FEW_PAIRS = 4096
+# It divides `LEAST_MOVED`, so the shares together are still enough for a native kernel.
+_SHARES = 8
 
 
 def _in_common_dtype(*operands: Tensor[Any] | Scalar) -> list[Tensor[Any]]:
@@ -99,6 +106,10 @@ def _points_in_vector(sequence: Array, values: Array, right: bool) -> Array:
 @structural()
 def _insertion_points(sequence: Array, values: Array, right: bool) -> Array:
     sequence, values = upcast_half(sequence), upcast_half(values)
+    if values.size > SMALL and sequence.size and can_run(sequence, values):
+        is_fit = sequence.flags.c_contiguous or sequence.size <= values.size
+        if is_fit and sequence.shape[-1] < 1 << 31:
+            return searches.insertion_points(sequence, values, right)
     if sequence.ndim > 1:
         return _bisected_together(sequence, values, right)
     found = _points_in_vector(sequence, values.reshape(-1), right)
@@ -257,11 +268,32 @@ def _count_bins(low: int, high: int, minlength: int) -> int:
     return max(high + 1, minlength)
 
 
+def _native_counts(input: Array, weights: Array | None, count: int) -> Array:
+    amounts = np.ones((), np.int64) if weights is None else weights
+    # Counts are exact, so threads can each keep their own.
+    shares = _SHARES if weights is None and count * _SHARES * 8 <= input.size else 1
+    totals, whole = np.zeros((shares, count), amounts.dtype), input.size // shares
+    if shares == 1:
+        native.scatter(totals[0], [input], amounts, np.add, input.shape)
+        return totals[0]
+    rows = input[: shares * whole].reshape(shares, whole)
+    native.scatter(totals, [np.arange(shares)[:, None], rows], amounts, np.add, rows.shape)
+    np.add.at(totals[0], input[rows.size :], 1)
+    return totals.sum(0)
+
+
 @structural()
 def _bincount(input: Array, weights: Array | None, minlength: int, common: DType) -> Array:
     """It is one kernel, which a plan can end with, for ordinary tensors that are not empty."""
-    count = _count_bins(input.item(input.argmin()), input.item(input.argmax()), minlength)
+    if input.size < LEAST_MOVED:
+        count = _count_bins(input.item(input.argmin()), input.item(input.argmax()), minlength)
+    else:  # Without its sign, a negative value is the largest.
+        input = input.astype(np.int64, copy=False)
+        high = int(input.view(np.uint64).max())
+        count = _count_bins(int(input.min()) if high >> 63 else 0, high, minlength)
     check_shape((count,), 8)
+    if input.size >= LEAST_MOVED and can_run(input, weights):
+        return _native_counts(input, weights, count).astype(storage_of(common), copy=False)
     return np.bincount(input, weights, count).astype(storage_of(common), copy=False)
 
 
@@ -345,7 +377,7 @@ def diff(
     parts = tuple([part for part in (prepend, input, append) if part is not None])
     if any(part.ndim != input.ndim for part in parts):
         raise OpError(f"needs prepend and append of the input's {input.ndim} dimensions")
-    result: Tensor[Any] = cat(parts, axis)
+    result: Tensor[Any] = input if len(parts) == 1 else cat(parts, axis)
     if n == 0:
         return input.to(result.dtype, copy=True)
     before = (slice(None),) * axis

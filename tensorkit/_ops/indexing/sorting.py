@@ -33,12 +33,14 @@ def _order(input: Array, dim: Axis, descending: bool) -> Array:
 
 
 @structural()
-def _first_few(input: Array, k: int, largest: bool) -> Array:
-    """The first `k` of `_order` along the last axis."""
-    return first_few(upcast_half(input), k, largest)
+def _first_few(input: Array, k: int, largest: bool, skipped: int) -> Array:
+    """The first `k` of `_order` along the last axis, without the first few of those."""
+    return first_few(upcast_half(input), k, largest, skipped)
 
 
-_first_few.derivative(input=None).batching(lambda input, k, largest: _first_few(input, k, largest))
+_first_few.derivative(input=None).batching(
+    lambda input, k, largest, skipped: _first_few(input, k, largest, skipped)
+)
 
 
 def _with_values(input: Operand, axis: int, indices: Tensor[Any]) -> ValuesAndIndices[Result]:
@@ -97,7 +99,7 @@ def topk(
         raise OpError(f"needs a k from 0 to the length {lanes.shape[axis]}, got {k}")
     if input.ndim == 0:
         return sort(input)
-    indices = _first_few(lanes.transpose(axis, -1), k, largest).transpose(axis, -1)
+    indices = _first_few(lanes.transpose(axis, -1), k, largest, 0).transpose(axis, -1)
     return _with_values(input, axis, indices.contiguous())
 
 
@@ -116,7 +118,7 @@ def kthvalue(
     axis, lanes = axis_of(dim, input.ndim), at_least_1d(input)
     if not 1 <= k <= lanes.shape[axis]:
         raise OutOfRangeError(f"needs a k from 1 to the length {lanes.shape[axis]}, got {k}")
-    indices = _first_few(lanes.transpose(axis, -1), k, False)[..., -1:].transpose(axis, -1)
+    indices = _first_few(lanes.transpose(axis, -1), k, False, k - 1).transpose(axis, -1)
     found = _with_values(lanes, axis, indices.contiguous())
     if keepdim and input.ndim:
         return found

@@ -13,20 +13,23 @@ from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of, positions
 from tensorkit._backends.registry import backend_of
 from tensorkit._core.dims import axis_of, broadcast_shape
+from tensorkit._core.flags import TRACKED
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result
 from tensorkit._dispatch.handlers import is_transformed
 from tensorkit._dispatch.kinds.composite import composite
+from tensorkit._dispatch.kinds.fused import Kernels, fused
 from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes.rules import FLOATING, INEXACT
 from tensorkit._errors import ArgumentValueError, OpError
+from tensorkit._kernels.native import distances
 from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.linalg.products import PRODUCT, matmul, shapes_of, widen
 from tensorkit._ops.linalg.stacks import LINALG
 from tensorkit._ops.reductions import sums
 from tensorkit._ops.reductions.statistics import norm_of_difference, vector_norm
-from tensorkit._ops.shape.joining import stack
+from tensorkit._ops.shape.joining import cat, stack
 from tensorkit._ops.shape.views import transpose, unsqueeze
 from tensorkit._shapes.rules import products as product_shapes
 
@@ -35,6 +38,9 @@ _FEW_POINTS = 25
 # A squared distance below this share of a point's squared length has lost 7 bits to cancellation.
 _CANCELLED = 2**-7
 _BLOCKS_ON_A_GPU = 64
+# Up to this many, the native kernel's subtractions cost less than the passes around a product.
+_FEW_COORDINATES = 128
+_DIFFERENCES = 1 << 19
 # Up to this many, copies of whole vectors are quicker than an op for each component.
 _FEW_ELEMENTS = 1024
 
@@ -174,6 +180,21 @@ def _euclidean(first: Operand, second: Operand, refines: bool) -> Operand:
     return squares.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0)
 
 
+@fused(Kernels(distances.forward, distances.backward, needs_result=True))
+def _distances(x1: Operand, x2: Operand, p: float, by_product: bool) -> Operand:
+    if by_product:
+        return _euclidean(x1, x2, True)
+    # A backward pass holds all the differences of a call at once.
+    batch = math.prod(broadcast_shape([tuple(x1.shape[:-2]), tuple(x2.shape[:-2])]))
+    budget = max(_DIFFERENCES * (_BLOCKS_ON_A_GPU if x1.is_cuda else 1), x1.numel())
+    rows = max(budget // max(batch * x2.shape[-2] * x2.shape[-1], 1), 1)
+    parts = x1.split(rows, -2) if is_transformed((x1._key | x2._key) & TRACKED) else (x1,)
+    others = unsqueeze(x2, -3)
+    found = [norm_of_difference(unsqueeze(x, -2), others, p, (-1,), False, None) for x in parts]
+    result: Operand = found[0] if len(found) == 1 else cat(tuple(found), -2)
+    return result
+
+
 @shape_rule(product_shapes.cdist)
 @composite(FLOATING._replace(same=True), Public(Form.FUNCTION))
 def cdist(
@@ -193,9 +214,9 @@ def cdist(
     :param x1: The first points, one to a row.
     :param x2: The second points. Dimensions before the last two broadcast.
     :param p: The order, from 0 to infinity, as for :func:`linalg.vector_norm`.
-    :param compute_mode: Whether order 2 goes through a matrix product. By default it does above 25
-        rows, and the distances that are small beside the coordinates, which a product loses, are
-        found directly. ``"use_mm_for_euclid_dist"`` leaves that step out.
+    :param compute_mode: Whether order 2 goes through a matrix product. By default it does where
+        that is quicker, and the distances that are small beside the coordinates, which a product
+        loses, are found directly. ``"use_mm_for_euclid_dist"`` leaves that step out.
 
     >>> tk.cdist(tk.tensor([[0.0, 0.0]]), tk.tensor([[3.0, 4.0], [0.0, 1.0]]))
     tensor([[5., 1.]], dtype=float32)
@@ -204,10 +225,15 @@ def cdist(
         raise OpError(f"needs matrices with rows of one length, got shapes {shapes_of(x1, x2)}")
     if not p >= 0:
         raise ArgumentValueError(f"needs p of at least 0, got {p}")
-    broadcast_shape([tuple(x1.shape[:-2]), tuple(x2.shape[:-2])])
+    batch = broadcast_shape([tuple(x1.shape[:-2]), tuple(x2.shape[:-2])])
     are_many = max(x1.shape[-2], x2.shape[-2]) > _FEW_POINTS
     is_default, width = compute_mode.endswith("necessary"), x1.shape[-1]
     by_product = are_many if is_default else compute_mode.startswith("use")
-    if (p == 2 and by_product) or not width:
-        return to(_euclidean(widen(x1), widen(x2), is_default and width > 0), x1.dtype)
-    return norm_of_difference(unsqueeze(x1, -2), unsqueeze(x2, -3), p, (-1,), False, None)
+    first, second, by_product = widen(x1), widen(x2), by_product and p == 2
+    if not width or (by_product and (not is_default or width > _FEW_COORDINATES)):
+        return to(_euclidean(first, second, is_default and width > 0), x1.dtype)
+    if not _distances.is_native(first, second, p, by_product):
+        return to(_distances.declaration(first, second, p, by_product), x1.dtype)
+    first, second = (x.expand(*batch, -1, -1).reshape(-1, *x.shape[-2:]) for x in (first, second))
+    found = _distances(first, second, p, by_product)
+    return to(found.reshape(*batch, *found.shape[1:]), x1.dtype)

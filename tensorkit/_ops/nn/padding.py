@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
-from tensorkit._backends.placement import device_of, empty
+from tensorkit._backends.cpu.copies import LEAST_MOVED
+from tensorkit._backends.cpu.native import can_run
+from tensorkit._backends.placement import check_shape, device_of, empty
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result, Shape
 from tensorkit._dispatch.kinds.composite import composite
+from tensorkit._dispatch.kinds.fused import Kernels, fused
 from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes.classes import int64
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import OpError, UnsupportedError
 from tensorkit._kernels.elementwise import copy_elements
+from tensorkit._kernels.native import borders
+from tensorkit._kernels.native.borders import Widths
 from tensorkit._ops.creation.factories import full
 from tensorkit._ops.creation.ranges import arange
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
 from tensorkit._shapes.rules import windows as window_shapes
 
-# For each dimension, how many elements to add before it and after it.
-_Widths: TypeAlias = Sequence[tuple[int, int]]
+# Shorter rows are quicker to copy along another dimension.
+_LONG_ROW = 8
 
 
 @structural()
-def _framed(input: Array, fill: Array, widths: _Widths) -> Array:
+def _framed(input: Array, fill: Array, widths: Widths) -> Array:
     """No width is negative."""
+    is_large = input.size >= LEAST_MOVED and input.itemsize <= 8 and can_run(input, fill)
+    if is_large and 0 < borders.count_sides(widths) <= 3 and input.shape[-1] >= _LONG_ROW:
+        return borders.padded(input, widths, "constant", fill)
     device, sides = device_of(input), list(zip(input.shape, widths, strict=True))
     result = empty(tuple([size + sum(pair) for size, pair in sides]), input.dtype, device)
     inner = result
@@ -39,7 +46,7 @@ def _framed(input: Array, fill: Array, widths: _Widths) -> Array:
     return result
 
 
-def _inside_frame(grad: Operand, widths: _Widths) -> Operand:
+def _inside_frame(grad: Operand, widths: Widths) -> Operand:
     return _crop(grad, [(-before, -after) for before, after in widths])[0]
 
 
@@ -48,7 +55,7 @@ _framed.derivative(input=_inside_frame, fill=None).batching(
 )
 
 
-def _crop(input: Operand, widths: _Widths) -> tuple[Operand, _Widths]:
+def _crop(input: Operand, widths: Widths) -> tuple[Operand, Widths]:
     """The view that negative widths leave, and the widths that are still to be added."""
     spans = [
         slice(max(-before, 0), size + min(after, 0))
@@ -62,19 +69,31 @@ def _crop(input: Operand, widths: _Widths) -> tuple[Operand, _Widths]:
 def _sources(input: Operand, axis: int, before: int, after: int, mode: str) -> Operand:
     """For each position of the padded axis, the position that it copies."""
     size = input.shape[axis]
-    most = {"reflect": size - 1, "circular": size}.get(mode)
-    if most is not None and max(before, after) > most:
-        raise OpError(
-            f"can add at most {most} on each side of dimension {axis} of shape "
-            f"{tuple(input.shape)} in mode {mode!r}, got {before} and {after}"
-        )
     positions: Operand = arange(-before, size + after, dtype=int64, device=input.device)
     if mode == "reflect":
         return (size - 1) - (positions.abs() - (size - 1)).abs()
     return positions % max(size, 1) if mode == "circular" else positions.clamp(0, size - 1)
 
 
-def _check_edges(input: Operand, widths: _Widths, mode: str) -> None:
+@fused(Kernels(borders.pad_forward, borders.pad_backward))
+def _extended(input: Operand, widths: Widths, mode: str) -> Operand:
+    """Padded from its own elements."""
+    for axis in reversed(range(input.ndim - max(borders.count_sides(widths), 1), input.ndim)):
+        input = input.index_select(axis, _sources(input, axis, *widths[axis], mode))
+    return input
+
+
+def _check_reach(input: Operand, widths: Widths, mode: str) -> None:
+    for axis, (before, after) in reversed(list(enumerate(widths))):
+        most = {"reflect": max(input.shape[axis] - 1, 0), "circular": input.shape[axis]}.get(mode)
+        if most is not None and max(before, after) > most:
+            raise OpError(
+                f"can add at most {most} on each side of dimension {axis} of shape "
+                f"{tuple(input.shape)} in mode {mode!r}, got {before} and {after}"
+            )
+
+
+def _check_edges(input: Operand, widths: Widths, mode: str) -> None:
     """Only the sides of signals, images and volumes are padded from their own elements."""
     shape, count = tuple(input.shape), len(widths)
     if not 1 <= count <= 3 or len(shape) - count not in (1, 2):
@@ -114,7 +133,7 @@ def pad(
     count = len(pad) // 2
     if len(pad) % 2 or count > input.ndim:
         raise OpError(f"needs two widths for each of at most {input.ndim} dimensions, got {pad}")
-    widths: _Widths = [(0, 0)] * (input.ndim - count) + [
+    widths: Widths = [(0, 0)] * (input.ndim - count) + [
         (pad[place], pad[place + 1]) for place in reversed(range(0, len(pad), 2))
     ]
     if mode == "constant":
@@ -125,6 +144,10 @@ def pad(
         raise OpError(f"takes a value only in mode 'constant', got mode {mode!r}")
     _check_edges(input, widths[input.ndim - count :], mode)
     result, widths = _crop(input, widths) if mode == "circular" else (input, widths)
-    for axis in reversed(range(input.ndim - count, input.ndim)):
-        result = result.index_select(axis, _sources(result, axis, *widths[axis], mode))
-    return result
+    _check_reach(result, widths, mode)
+    shape = [size + sum(pair) for size, pair in zip(result.shape, widths, strict=True)]
+    check_shape(shape, input.element_size())
+    extended: Operand = (_extended if all(shape) else _extended.declaration)(
+        result, tuple(widths), mode
+    )
+    return extended

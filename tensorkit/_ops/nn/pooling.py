@@ -25,7 +25,7 @@ from tensorkit._kernels.sliding import (
     unpool_windows,
 )
 from tensorkit._ops.creation.ranges import arange
-from tensorkit._ops.indexing.gathering import are_ordinary
+from tensorkit._ops.indexing.positions import are_ordinary
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL, FUNCTIONAL_WITH_OUT
 from tensorkit._ops.nn.window_options import check_rank, per_side
 from tensorkit._ops.precision import to_dtype, to_opmath

@@ -58,9 +58,12 @@ def _median_of_all(input: Array, skip_nan: bool, dim: Axes = ()) -> Array:
             raise OutOfRangeError("has no answer for an empty integer tensor")
         return input.sum(axis=dim, keepdims=True) * np.nan
     # Under `vmap`, the leading dimensions are not reduced.
-    ordered = ordering.sort(input.reshape(math.prod(input.shape[: dim[0]]), -1), axis=1)
-    if _lacks_nan(ordered[:, -1]):
-        middle = ordered[:, (ordered.shape[1] - 1) // 2].copy()
+    lanes = input.reshape(math.prod(input.shape[: dim[0]]), -1)
+    half = (lanes.shape[1] - 1) // 2
+    if lanes.size > _FEW and on_host(lanes) and _lacks_nan(lanes):
+        middle = np.partition(lanes, half)[:, half].copy()
+    elif _lacks_nan((ordered := ordering.sort(lanes, axis=1))[:, -1]):
+        middle = ordered[:, half].copy()
     else:
         middle = along(ordered, _median_rank(ordered, 1, skip_nan), 1)
     return middle.reshape(*input.shape[: dim[0]], *[1] * len(dim))
@@ -74,6 +77,10 @@ def _median_along(input: Array, dim: Axis, keepdim: bool, skip_nan: bool) -> tup
     if input.size <= _FEW and _lacks_nan(input):
         half = (input.shape[dim] - 1) // 2
         index = span(ordering.argsort(input, dim, "stable"), dim, half, half + 1).copy()
+        return along(input, index, dim), index
+    if ordering.takes_keys(input, dim) and _lacks_nan(input):
+        half = (input.shape[dim] - 1) // 2
+        index = ordering.order_at(input, dim, False, half, half + 1)
         return along(input, index, dim), index
     ordered = ordering.sort(input, axis=dim)
     rank = _median_rank(ordered, dim, skip_nan)
@@ -283,7 +290,7 @@ def _distinct(
         if width > 1:
             order = ordering.lexsort(items.reshape(count, width).T[::-1])
         elif inverse:
-            order = ordering.argsort(items.reshape(count), 0)
+            order = ordering.stable_order(items.reshape(count), 0, False)
         items = ordering.sort(items, 0) if order is None else items[order]
     differs = items[1:] != items[:-1]
     starts = empty((count,), differs.dtype, device_of(items))

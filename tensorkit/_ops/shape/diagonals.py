@@ -13,11 +13,14 @@ from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Fill, Operand, Result
 from tensorkit._dispatch.formulas import behind_batch
 from tensorkit._dispatch.kinds.composite import composite
+from tensorkit._dispatch.kinds.fused import Kernels, fused
 from tensorkit._dispatch.kinds.structural import structural, view_op
 from tensorkit._dispatch.op import Form, Public, shape_rule
+from tensorkit._dispatch.plans.tape import SMALL
 from tensorkit._dtypes.classes import int64
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import OpError, OutOfRangeError
+from tensorkit._kernels.native import borders
 from tensorkit._ops.creation.basics import clone, contiguous, fill_
 from tensorkit._ops.creation.ranges import arange
 from tensorkit._ops.pointwise.comparison import gt, lt
@@ -213,16 +216,23 @@ def fill_diagonal_(input: Operand, fill_value: Fill, wrap: bool = False) -> Tens
     return input
 
 
+@fused(Kernels(borders.triangle_forward, borders.triangle_backward))
+def _masked_triangle(input: Operand, offset: int, is_lower: bool) -> Operand:
+    height, width = input.shape[-2:]
+    edges = unsqueeze(arange(offset, offset + height, dtype=int64, device=input.device), 1)
+    columns = arange(width, dtype=int64, device=input.device)
+    return masked_fill(contiguous(input), (gt if is_lower else lt)(columns, edges), 0)
+
+
 def _triangle(input: Tensor[Any], offset: int, is_lower: bool) -> Tensor[Any]:
     if input.ndim < 2:
         raise OpError(f"needs 2 or more dimensions, got shape {tuple(input.shape)}")
     if input.numel() == 0:
         return clone(input)
     height, width = input.shape[-2:]
-    offset = max(-height, min(offset, width))
-    edges = unsqueeze(arange(offset, offset + height, dtype=int64, device=input.device), 1)
-    columns = arange(width, dtype=int64, device=input.device)
-    return masked_fill(contiguous(input), (gt if is_lower else lt)(columns, edges), 0)
+    cut = _masked_triangle if input.numel() > SMALL else _masked_triangle.declaration
+    result: Tensor[Any] = cut(input, max(-height, min(offset, width)), is_lower)
+    return result
 
 
 @shape_rule(view_shapes.triangle)

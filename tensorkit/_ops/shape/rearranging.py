@@ -25,7 +25,7 @@ from tensorkit._kernels.elementwise import copy_as
 from tensorkit._ops.creation.basics import clone, contiguous
 from tensorkit._ops.indexing.gathering import index_select
 from tensorkit._ops.shape.joining import cat
-from tensorkit._ops.shape.splitting import narrow
+from tensorkit._ops.shape.splitting import split_with_sizes
 from tensorkit._ops.shape.views import expand, flatten, reshape
 from tensorkit._shapes.rules import views as view_shapes
 
@@ -79,7 +79,7 @@ def roll(
     for distance, dim in zip(distances, axes, strict=True):
         length = input.shape[real_axis_of(dim, input.ndim)]
         cut = -distance % length
-        input = cat((narrow(input, dim, cut, length - cut), narrow(input, dim, 0, cut)), dim)
+        input = cat(split_with_sizes(input, (cut, length - cut), dim)[::-1], dim)
     return input
 
 

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorkit._backends.arrays import cast, span, storage_of
+from tensorkit._backends.arrays import cast, on_host, span, storage_of
+from tensorkit._backends.cpu.copies import LEAST_MOVED
 from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of, empty
 from tensorkit._backends.registry import backend_of, backend_on
@@ -78,6 +79,9 @@ def _joined(tensors: Operands, axis: int, common: DType, stacks: bool = False) -
     ):
         return row_major(np.concatenate([cast(array, storage) for array in arrays], axis))
     whole, start = empty(tuple(shape), storage, device), 0
+    are_small = on_host(whole) and whole.size < LEAST_MOVED * len(arrays)
+    if are_small and all(x.dtype == storage for x in arrays):
+        return np.concatenate(arrays, axis, out=whole)
     for array in arrays:
         copy_elements(array, span(whole, axis, start, start + array.shape[axis]), device)
         start += array.shape[axis]

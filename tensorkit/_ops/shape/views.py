@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, overload
 
-from tensorkit._backends.arrays import storage_of
-from tensorkit._backends.layout import broadcast_view, reshaped_view, view_dtype
+from tensorkit._backends.arrays import on_host, storage_of
+from tensorkit._backends.cpu.copies import LEAST_MOVED
+from tensorkit._backends.layout import broadcast_view, reshaped_view, row_major, view_dtype
 from tensorkit._backends.placement import check_shape
 from tensorkit._codegen import expressions as e
 from tensorkit._core.dims import axes_of, axis_of, real_axis_of
@@ -41,6 +42,13 @@ def _infer_size(old: tuple[int, ...], shape: Sizes, itemsize: int) -> tuple[int,
     return fitted
 
 
+def _in_shape(array: Array, shape: Sequence[int]) -> Array:
+    """NumPy's own copy would be on one thread, and slow to transpose."""
+    if array.size >= LEAST_MOVED and on_host(array) and reshaped_view(array, shape) is None:
+        array = row_major(array)
+    return array.reshape(shape)
+
+
 @shape_rule(view_shapes.reshape)
 @view_op()
 def reshape(input: Array, shape: Sizes) -> Array:
@@ -52,7 +60,7 @@ def reshape(input: Array, shape: Sizes) -> Array:
     tensor([[0, 1, 2],
             [3, 4, 5]], dtype=int64)
     """
-    return input.reshape(_infer_size(input.shape, shape, input.itemsize))[...]
+    return _in_shape(input, _infer_size(input.shape, shape, input.itemsize))[...]
 
 
 def _reshaped_back(grad: Tensor[D], input_shape: Sizes) -> Tensor[D]:
@@ -161,7 +169,7 @@ def flatten(input: Array, start_dim: int = 0, end_dim: int = -1) -> Array:
     if input.ndim and start + 1 == stop:
         return input
     shape = input.shape
-    return input.reshape((*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
+    return _in_shape(input, (*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
 
 
 flatten.derivative(input=_reshaped_back).batching(_reshaped_batch).expression(reshaped_element)
