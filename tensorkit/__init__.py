@@ -48,6 +48,7 @@ from tensorkit._core.layouts import preserve_format as preserve_format
 from tensorkit._core.layouts import strided as strided
 from tensorkit._core.methods import TensorOf as TensorOf
 from tensorkit._core.printing import set_printoptions as set_printoptions
+from tensorkit._core.promotion import get_promotion as get_promotion
 from tensorkit._core.promotion import promotion as promotion
 from tensorkit._core.size import Size as Size
 from tensorkit._core.tensor import Tensor as Tensor

@@ -322,7 +322,52 @@ DIFFERENCES = {
         "T.func.jacfwd(type('Neg', (T.autograd.Function,), rules).apply)(T.ones(1))",
         "-T.ones(1, 1)",
     ),
+    # Modules.
+    "whole loads": Difference(
+        "m = T.nn.PReLU()\n"
+        "try: m.load_state_dict({'weight': T.ones(1), 'other': T.ones(1)})\n"
+        "except RuntimeError: pass\n"
+        "m.weight.item()",
+        "0.25",
+    ),
+    "tied buffers": Difference(
+        "m = T.nn.Module(); m.a = m.b = T.nn.Buffer(T.ones(1)); m.double(); m.a is m.b",
+        "True",
+    ),
+    "members are attributes": Difference(
+        "'weight' in vars(T.nn.PReLU())",
+        "True",
+    ),
+    "compiled modules": Difference(
+        "'weight' in T.compile(T.nn.PReLU()).state_dict()",
+        "True",
+    ),
+    "backward hooks": Difference(
+        "m = T.nn.PReLU(); m.register_full_backward_hook(print); m(T.ones(1)).add_(1).item()",
+        "2.0",
+    ),
+    "attention layers": Difference(
+        "x = T.ones(3, 2); T.nn.MultiheadAttention(2, 1)(x, x, x, is_causal=True)[1][0, 1].item()",
+        "0.0",
+    ),
+    "clipping": Difference(
+        "w = T.ones(4).half().requires_grad_(); w.grad = T.full_like(w, 6e4)\n"
+        "T.nn.utils.clip_grad_norm_(w, 2); w.grad.round()",
+        "T.ones(4).half()",
+    ),
+    "parameter vectors": Difference(
+        "T.nn.utils.vector_to_parameters(T.ones(2), T.nn.PReLU().parameters()) is None",
+        ValueError,
+    ),
+    "unknown members": Difference(
+        "T.func.functional_call(T.nn.ReLU(), {'weight': T.ones(1)}, T.ones(1))",
+        RuntimeError,
+    ),
     # Not offered.
+    "module features": Difference(
+        "T.nn.PReLU().share_memory().weight.item()",
+        AttributeError,
+    ),
     "high rank": Difference(
         "T.ones([1] * 65).ndim",
         RuntimeError,

@@ -11,6 +11,7 @@ import struct
 import zipfile
 from collections import Counter, OrderedDict, defaultdict, namedtuple
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -255,6 +256,19 @@ class Model(tk.nn.Module):
 
     def forward(self, x):
         return self.second(self.activation(self.first(x))) * self.scale * self.settings.rate
+
+
+def test_paths_among_settings():
+    settings = argparse.Namespace(out=Path("runs/first"))
+    with safe_globals([argparse.Namespace, type(Path())]):
+        data = saved(settings)
+        assert loaded(data) == settings
+        too_long = saved(Path("a" * 5000))
+    assert loaded(data, weights_only=False) == settings
+    with pytest.raises(FileError, match=r"refuses pathlib.*weights_only=False"):
+        loaded(too_long)
+    with pytest.raises(FileError, match="over 4096 characters"):
+        loaded(too_long, weights_only=False)
 
 
 def test_a_whole_module_is_rebuilt_from_its_state():

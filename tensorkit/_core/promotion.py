@@ -48,6 +48,15 @@ def promotion(mode: Mode) -> AbstractContextManager[None]:
     return _Using(mode)
 
 
+def get_promotion() -> Mode:
+    """The mode that :func:`promotion` has chosen here, to pass on to a thread or a process.
+
+    >>> tk.get_promotion()
+    'standard'
+    """
+    return current_mode()
+
+
 class _Using(ContextDecorator):
     """Holds no state, so it can be entered again, and from several threads."""
 

@@ -7,7 +7,9 @@ import multiprocessing
 import multiprocessing.connection
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from enum import Enum
 from functools import partialmethod
+from pathlib import Path
 from typing import Any, Final, NoReturn
 
 import numpy as np
@@ -36,7 +38,7 @@ def _refusing(path: str) -> type:
 
 
 def _allow_plain_data() -> None:
-    tk.serialization.add_safe_globals([argparse.Namespace, np.ndarray])
+    tk.serialization.add_safe_globals([argparse.Namespace, np.ndarray, type(Path())])
 
 
 def _save(
@@ -104,6 +106,27 @@ class Variable(metaclass=_AnyTensor):
         return data.detach().requires_grad_(requires_grad)
 
 
+class DataParallel(tk.nn.Module):
+    """Calls its module on the whole batch, as PyTorch's does with one device."""
+
+    def __init__(
+        self,
+        module: tk.nn.Module,
+        device_ids: object = None,
+        output_device: object = None,
+        dim: int = 0,
+    ) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, *args: object, **kwargs: object) -> object:
+        return self.module(*args, **kwargs)
+
+
+class SDPBackend(Enum):
+    ERROR, MATH, FLASH_ATTENTION, EFFICIENT_ATTENTION, CUDNN_ATTENTION, OVERRIDEABLE = range(-1, 5)
+
+
 class _Version(str):
     """It compares as PyTorch's does, by its numbers, so that "2.13" comes after "2.4"."""
 
@@ -135,6 +158,10 @@ _SWITCHES: dict[str, object] = {
     "backends.cuda.enable_mem_efficient_sdp backends.cuda.enable_cudnn_sdp": _NOTHING,
     "backends.mha.set_fastpath_enabled": _NOTHING,
     "backends.cudnn.flags backends.mkldnn.flags backends.cuda.sdp_kernel": _giving(nullcontext()),
+    "nn.attention.sdpa_kernel": _giving(nullcontext()),
+    "nn.attention.SDPBackend": SDPBackend,
+    "nn.DataParallel nn.parallel.DataParallel": DataParallel,
+    "set_flush_denormal": _FALSE,
     "set_float32_matmul_precision use_deterministic_algorithms set_num_interop_threads": _NOTHING,
     "get_float32_matmul_precision": _giving("highest"),
     "set_default_dtype": _set_default_dtype,
@@ -165,8 +192,8 @@ _SWITCHES: dict[str, object] = {
     "load": _load,
 }
 _REFUSED = """
-    distributed.init_process_group distributed.destroy_process_group nn.DataParallel
-    nn.parallel.DataParallel nn.parallel.DistributedDataParallel onnx.export
+    distributed.init_process_group distributed.destroy_process_group
+    nn.parallel.DistributedDataParallel onnx.export
     utils.data.DistributedSampler utils.data.distributed.DistributedSampler
 """
 

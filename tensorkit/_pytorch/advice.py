@@ -6,6 +6,7 @@ _ONLY_UNDER_RUN = "it changes nothing here, so delete it"
 _DENSE = "there are no sparse tensors; use dense ones, or `scipy.sparse`"
 _QUANTISED = "there are no quantised tensors; use `x.to(tk.int8)` and keep the scale yourself"
 _NO_STORAGE = "there are no storage objects; use `x.data_ptr()`, `x.nbytes` or `x.view(tk.uint8)`"
+_UNDERSCORE = "add `_` to the end of the name"
 _ONE_DEVICE = 'the devices are "cpu" and "cuda"; ask `tk.cuda.is_available()` or `x.device`'
 
 # By the start of a path under `torch`, where `*` stands for any letters. The longest match wins.
@@ -93,9 +94,14 @@ _ADVICE = {
     "nn.functional.multi_head_attention_forward": "use `tk.nn.MultiheadAttention`",
     "nn.attention": "call `tk.nn.functional.scaled_dot_product_attention`, which has one kernel",
     "nn.utils.clip_grad_norm": "use `tk.nn.utils.clip_grad_norm_`",
-    "nn.utils.weight_norm nn.utils.spectral_norm nn.utils.parametriz* nn.utils.prune": (
-        "compute the weight in `forward`, and pass it to `tk.nn.functional`"
+    "nn.utils.parametriz* nn.utils.prune": (
+        "use `tk.nn.utils.weight_norm` or `tk.nn.utils.spectral_norm`, or compute the weight in "
+        "`forward`"
     ),
+    "nn.init.*normal nn.init.*uniform nn.init.constant nn.init.dirac nn.init.eye": _UNDERSCORE,
+    "nn.init.orthogonal nn.init.sparse": _UNDERSCORE,
+    "nn.Module.share_memory": "train in one process, and load data in a `DataLoader`'s workers",
+    "nn.Module.ipu nn.Module.mtia nn.Module.xpu": _ONE_DEVICE,
     "optim.Adamax optim.NAdam optim.Adafactor optim.ASGD optim.Rprop optim.Muon": (
         "use `tk.optim.AdamW`, or derive your own from `tk.optim.Optimizer`"
     ),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, Self
 
 from typing_extensions import TypeVar
@@ -24,7 +25,8 @@ def _tensor_or_empty(data: object, caller: str) -> Tensor:
 class Parameter(Tensor[_D]):
     """A tensor that a module lists in ``parameters()`` once it is one of its attributes.
 
-    It is a leaf over the memory of ``data``, and has its dtype.
+    It is a leaf over the memory of ``data``, and has its dtype. A deep copy or a pickle of it has
+    no ``grad``.
 
     :param requires_grad: False freezes it.
 
@@ -35,6 +37,16 @@ class Parameter(Tensor[_D]):
 
     def __new__(cls, data: Tensor[_D] | None = None, requires_grad: bool = True) -> Self:
         return Tensor._make_subclass(cls, _tensor_or_empty(data, "Parameter"), requires_grad)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = super().__deepcopy__(memo)
+        twin.grad = None
+        return twin
+
+    def __getstate__(self) -> Any:
+        twin = copy.copy(self)
+        twin.grad = None
+        return Tensor.__getstate__(twin)
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"

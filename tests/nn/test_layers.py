@@ -137,3 +137,48 @@ def test_an_encoder_treats_padding_alike_in_evaluation():
     trained = encoder(x, src_key_padding_mask=padding)
     with tk.no_grad():
         assert tk.allclose(encoder.eval()(x, src_key_padding_mask=padding), trained, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["weight_norm", "spectral_norm"])
+def test_a_norm_of_a_weight_trains_and_comes_off(name):
+    add, remove = getattr(nn.utils, name), getattr(nn.utils, f"remove_{name}")
+    tk.manual_seed(0)
+    layer, x = add(nn.Linear(3, 2, bias=False)), tk.eye(3)
+    with pytest.raises(ValueError, match="a norm already"):
+        add(layer)
+    sum(layer(x).sum() for _ in range(30)).backward()
+    assert all(p.grad.any() for p in layer.parameters())
+    weight = layer.eval()(x).T
+    if name == "weight_norm":
+        assert tk.allclose(weight.norm(dim=1), layer.weight_g[:, 0])
+    else:
+        assert np.linalg.norm(weight.detach().numpy(), 2) == pytest.approx(1, 1e-4)
+    assert tk.allclose(remove(layer)(x).T, weight) and list(layer.state_dict()) == ["weight"]
+    with pytest.raises(ValueError, match="no such norm"):
+        remove(layer)
+
+
+def test_an_lstm_agrees_with_its_cell_under_every_transform():
+    tk.manual_seed(0)
+    lstm, cell = nn.LSTM(2, 3, dtype=tk.float64), nn.LSTMCell(2, 3, dtype=tk.float64)
+    cell.load_state_dict({key[:-3]: value for key, value in lstm.state_dict().items()})
+
+    def whole(x):
+        output, (_, last) = lstm(x)
+        return (output * last).sum()
+
+    def by_steps(x):
+        states = [None]
+        for row in x:
+            states.append(cell(row, states[-1]))
+        return sum((hidden * states[-1][1]).sum() for hidden, _ in states[1:])
+
+    x, func = tk.randn(4, 1, 2, dtype=tk.float64), tk.func
+    for transform in (
+        func.hessian,
+        func.jacfwd,
+        lambda f: func.jacrev(func.grad(f)),
+        lambda f: func.grad(tk.compile(f)),
+        lambda f: lambda x: tk.vmap(func.grad(f))(tk.stack([x, -x])),
+    ):
+        assert tk.allclose(transform(whole)(x), transform(by_steps)(x))

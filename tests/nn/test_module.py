@@ -249,3 +249,24 @@ def test_containers():
     table = nn.ParameterDict([("z", tk.ones(1)), ("a", c.bias)])
     assert table.a is c.bias and isinstance(table.pop("z"), nn.Parameter) and list(table) == ["a"]
     assert nn.ParameterList([tk.ones(1), c.bias])[1:][0] is c.bias
+
+
+@pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_starts_without_gradients(twin_of):
+    net = Net()
+    net(TOKENS).sum().backward()
+    twin = twin_of(net)
+    assert all(p.grad is None and p.requires_grad for p in twin.parameters())
+    assert all(p.grad is not None for p in net.parameters())
+
+
+def test_hooks_that_are_moved_to_another_module_run():
+    old, new = nn.Identity(), nn.Identity()
+    old.register_forward_hook(lambda module, args, output: output + 1)
+    new._forward_hooks = old._forward_hooks
+    assert new(1) == 2
+
+
+def test_a_missing_method_says_so():
+    with pytest.raises(AttributeError, match=r"PyTorch has .*share_memory, but .*one process"):
+        Net().share_memory()

@@ -224,6 +224,23 @@ def test_decoder():
     compare(decoder(nn), decoder(torch.nn), (x(4, 2, 4), x(4, 2, 4)), masks, training=True)
 
 
+@pytest.mark.filterwarnings("ignore:.*weight_norm. is deprecated")
+@pytest.mark.parametrize(
+    ("norm", "options"),
+    [("weight_norm", {"dim": dim}) for dim in (0, 1, 2, -2, None)]
+    + [("spectral_norm", {}), ("spectral_norm", {"n_power_iterations": 3, "dim": 2})],
+)
+@pytest.mark.parametrize("name", ["Conv1d", "ConvTranspose1d"])
+def test_norms_of_weights(name, norm, options):
+    mine, theirs = both(name, 2, 3, 4)
+    getattr(nn.utils, norm)(mine, **options), getattr(torch.nn.utils, norm)(theirs, **options)
+    for training in (True, False):
+        compare(mine.double(), theirs.double(), (x(2, 2, 5),), {}, training)
+    getattr(nn.utils, f"remove_{norm}")(mine), getattr(torch.nn.utils, f"remove_{norm}")(theirs)
+    assert_alike(mine, theirs)
+    assert_same(mine.weight, theirs.weight, "weight")
+
+
 def test_containers_print_and_save_alike():
     def model(T):
         layers = T.nn.ModuleList([T.nn.ReLU(), T.nn.Linear(1, 2), T.nn.Linear(1, 2), T.nn.Tanh()])

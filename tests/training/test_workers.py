@@ -49,6 +49,12 @@ def test_each_worker_has_streams_of_its_own_that_follow_the_seed(method):
     assert (draws("fork") == first).all()
 
 
+@pytest.mark.thorough
+def test_spawned_workers_keep_the_promotion_mode():
+    with tk.promotion("strict"):
+        assert list(loader(Calls(tk.get_promotion), method="spawn"))[2] == "strict"
+
+
 def test_the_order_does_not_depend_on_the_workers():
     def passes(each):
         tk.manual_seed(0)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sized
 from enum import Enum
 from importlib import import_module
 from inspect import getattr_static, isbuiltin, isroutine
+from pathlib import Path
 from types import MemberDescriptorType
 from typing import Any
 
@@ -34,6 +35,12 @@ _FACTORIES: dict[str, type] = {
     f"builtins.{cls.__name__}": cls for cls in (dict, list, int, float, str, set)
 }
 _FACTORIES |= {"builtins.long": int, "builtins.unicode": str}
+_PATHS = [
+    f"{module}.{system}Path"
+    for module in ("pathlib", "pathlib._local")  # The second is Python 3.13's.
+    for system in ("Posix", "Windows")
+]
+_LONGEST_PATH = 4096
 _CURES = {
     "torch._utils._rebuild_sparse": "in PyTorch, save its to_dense()",
     "torch.serialization._get_layout": "in PyTorch, save a sparse tensor's to_dense()",
@@ -113,6 +120,8 @@ class CheckpointUnpickler(Unpickler):
             "builtins.bytearray": lambda data=b"": bytearray(self._paid(data, bytes)),
             "_codecs.encode": lambda text, latin1: self._paid(text, str).encode("latin1"),
         }
+        if not loader.weights_only or self._listed.keys() & _PATHS:
+            self._constructors |= dict.fromkeys(_PATHS, self._path)
         if self._takes_numpy:
             self._constructors["numpy.dtype"] = lambda *given: self._blank(_NumPyDType(*given))
             for core in ("numpy.core.multiarray", "numpy._core.multiarray"):
@@ -152,7 +161,7 @@ class CheckpointUnpickler(Unpickler):
         is_inert = allowed.is_inert(found)
         if allowed.is_op(found) or (is_inert and not self._loader.weights_only):
             return found
-        if is_inert or (path.startswith("numpy.") and not self._takes_numpy):
+        if is_inert or path in _PATHS or (path.startswith("numpy.") and not self._takes_numpy):
             cure = "pass weights_only=False, which rebuilds modules, settings and NumPy's arrays"
         else:
             cure = "if it is harmless, import it and list it with tk.serialization.add_safe_globals"
@@ -241,6 +250,11 @@ class CheckpointUnpickler(Unpickler):
             return Device(name)
         except DeviceError:
             return str(name)  # Such as "mps" among a run's settings.
+
+    def _path(self, *parts: Any) -> Path:
+        if sum(len(self._paid(part, str)) for part in parts) > _LONGEST_PATH:
+            raise ValueError(f"a path has over {_LONGEST_PATH} characters")
+        return Path(*parts)
 
     def _numpy_storage(self, dtype: object) -> np.dtype[Any]:
         if not isinstance(dtype, _NumPyDType):

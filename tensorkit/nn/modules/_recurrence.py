@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import tensorkit as tk
 from tensorkit import Tensor
@@ -32,15 +32,19 @@ def _elman(weights: Weights, activation: Callable[[Tensor], Tensor]) -> Step:
     return lambda gates, state: (activation(tk.addmm(gates, state[0], hh)),)
 
 
+def _lstm_state(gates: Tensor, cell: Tensor) -> State:
+    # One sigmoid of all four takes less time than three of a quarter each.
+    admit, keep, _, show = gates.sigmoid().chunk(4, 1)
+    size = keep.shape[1]
+    cell = tk.addcmul(keep * cell, admit, gates.narrow(1, 2 * size, size).tanh())
+    return show * cell.tanh(), cell
+
+
 def _lstm(weights: Weights) -> Step:
-    hh, size = weights.hh.t(), len(weights.hh) // 4
+    hh = weights.hh.t()
 
     def step(gates: Tensor, state: State) -> State:
-        gates = tk.addmm(gates, state[0], hh)
-        # One sigmoid of all four takes less time than three of a quarter each.
-        admit, keep, _, show = gates.sigmoid().chunk(4, 1)
-        cell = tk.addcmul(keep * state[1], admit, gates.narrow(1, 2 * size, size).tanh())
-        hidden = show * cell.tanh()
+        hidden, cell = _lstm_state(tk.addmm(gates, state[0], hh), state[1])
         return hidden if weights.hr is None else F.linear(hidden, weights.hr), cell
 
     return step
@@ -76,7 +80,7 @@ def input_gates(mode: str, input: Tensor, weights: Weights) -> Tensor:
     return F.linear(input, weights.ih, bias)
 
 
-def scan(step: Step, gates: Sequence[Tensor], start: State, reverse: bool) -> tuple[Tensor, State]:
+def _scan(step: Step, gates: Sequence[Tensor], start: State, reverse: bool) -> tuple[Tensor, State]:
     """Every hidden state, joined, and each row's last state. Later steps may have fewer rows."""
     order = gates[::-1] if reverse else gates
     rows = len(order[0])
@@ -94,6 +98,61 @@ def scan(step: Step, gates: Sequence[Tensor], start: State, reverse: bool) -> tu
         outputs.append(state[0])
     last = tuple([tk.cat(parts) for parts in zip(state, *finished[::-1], strict=True)])
     return tk.cat(outputs[::-1] if reverse else outputs), last
+
+
+class _LSTMSequence(tk.autograd.Function):
+    """From the input's share of each step's gates, to the gates and the states, with the first.
+
+    The backward pass does all that it can for every step at once. It reads only inputs and results,
+    so it has gradients of its own.
+    """
+
+    @staticmethod
+    def forward(shares: Tensor, hidden: Tensor, cell: Tensor, hh: Tensor) -> State:
+        hh, gates, states = hh.t(), [], list[State]([(hidden, cell)])
+        for share in shares.unbind():
+            gates.append(tk.addmm(share, states[-1][0], hh))
+            states.append(_lstm_state(gates[-1], states[-1][1]))
+        return tk.stack(gates), *[tk.stack(parts) for parts in zip(*states, strict=True)]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: State, output: State) -> None:
+        ctx.save_for_backward(inputs[3], *output)
+
+    @staticmethod
+    def backward(ctx: Any, by_gates: Tensor, by_hiddens: Tensor, by_cells: Tensor) -> State:
+        hh, gates, hiddens, cells = ctx.saved_tensors
+        admit, keep, _, show = gates.sigmoid().chunk(4, 2)
+        news, shown = gates.chunk(4, 2)[2].tanh(), cells[1:].tanh()
+        # The slopes of the cell state by three gates, and of the hidden state by the fourth.
+        slopes = [news * admit * (1 - admit), cells[:-1] * keep * (1 - keep)]
+        slopes += [admit * (1 - news * news), hiddens[1:] * (1 - show)]
+        leaks = show * (1 - shown * shown)  # Of the hidden state by the cell state.
+        columns = tk.cat(slopes, 2), leaks, keep, by_gates, by_hiddens[:-1], by_cells[:-1]
+        steps = list(zip(*[column.unbind() for column in columns], strict=True))
+        by_hidden, by_cell, rows = by_hiddens[-1], by_cells[-1], []
+        for slope, leak, kept, by_gate, by_earlier_hidden, by_earlier_cell in reversed(steps):
+            by_cell = tk.addcmul(by_cell, by_hidden, leak)
+            rows.append(tk.addcmul(by_gate, tk.cat([by_cell] * 3 + [by_hidden], 1), slope))
+            by_hidden = tk.addmm(by_earlier_hidden, rows[-1], hh)
+            by_cell = tk.addcmul(by_earlier_cell, by_cell, kept)
+        by_shares = tk.stack(rows[::-1])
+        by_hh = by_shares.flatten(0, 1).t() @ hiddens[:-1].flatten(0, 1)
+        return by_shares, by_hidden, by_cell, by_hh
+
+
+def run(
+    mode: str, weights: Weights, gates: Tensor, rows: list[int], start: State, reverse: bool
+) -> tuple[Tensor, State]:
+    """One layer in one direction. `gates` has so many `rows` for each step in turn."""
+    is_plain_lstm = mode == "LSTM" and weights.hr is None and gates.dtype.itemsize > 2
+    if not (is_plain_lstm and len(rows) > 2 and rows[0] == rows[-1] and tk.is_grad_enabled()):
+        return _scan(STEPS[mode](weights), gates.split(rows), start, reverse)
+    gates = gates.unflatten(0, (len(rows), rows[0]))
+    _, hiddens, cells = _LSTMSequence.apply(gates.flip(0) if reverse else gates, *start, weights.hh)
+    # A copy, which the caller may write to.
+    output = hiddens[1:].flip(0) if reverse else hiddens[1:].clone()
+    return output.flatten(0, 1), (hiddens[-1], cells[-1])
 
 
 def elman_mode(module: Module, nonlinearity: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from tensorkit import Tensor
-from tensorkit._errors import ArgumentTypeError, GradientError
+from tensorkit._errors import ArgumentTypeError, GradientError, explanation_of_missing
 from tensorkit.nn.modules._registry import REGISTRIES, Registry, put, replace
 from tensorkit.nn.parameter import Buffer, Parameter
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tensorkit.nn.modules.module import Module
 
 _Member = TypeVar("_Member")
+_MISSING_METHODS = ("share_memory", "ipu", "mtia", "xpu")
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -44,6 +45,8 @@ class ModuleTree:
             if isinstance(getattr(cls, name, None), property):
                 return object.__getattribute__(self, name)  # Shows what it failed to find.
             cure = "" if "_modules" in attributes else "; call super().__init__() first"
+            if name in _MISSING_METHODS:
+                cure = f". {explanation_of_missing(f'torch.nn.Module.{name}')}"
             message = f"{cls.__name__!r} object has no attribute {name!r}{cure}"
             raise AttributeError(message, name=name, obj=self)
 

@@ -72,8 +72,6 @@ class Module(ModuleTree):
     _state_dict_hooks: Hooks
     _load_state_dict_pre_hooks: Hooks
     _load_state_dict_post_hooks: Hooks
-    # Until it is compiled or gets a hook, a call tests nothing else.
-    _calls_directly = True
     _compiled_forward: Callable[..., Any] | None = None
     # What a state dict may lack.
     _optional_state: ClassVar[tuple[str, ...]] = ()
@@ -103,21 +101,23 @@ class Module(ModuleTree):
     else:
 
         def __call__(self, /, *args, **kwargs):
-            if self._calls_directly:
-                return self.forward(*args, **kwargs)
-            return _hooks.call_with_hooks(self, args, kwargs)
+            if (
+                self._forward_hooks
+                or self._forward_pre_hooks
+                or self._backward_hooks
+                or self._backward_pre_hooks
+                or self._compiled_forward
+            ):
+                return _hooks.call_with_hooks(self, args, kwargs)
+            return self.forward(*args, **kwargs)
 
     def compile(self, **options: Any) -> None:
         """Run ``forward`` under :func:`compile`, with these options, from now on."""
-        self._compiled_forward, self._calls_directly = compiled_forward(**options), False
+        self._compiled_forward = compiled_forward(**options)
 
     def _compiled_twin(self, static: bool) -> Self:
         """What `tk.compile` returns for a module."""
         return compiled_twin(self, static)
-
-    def __hook(self, hooks: Hooks, hook: Hook, prepend: bool, **options: bool) -> RemovableHandle:
-        self._calls_directly = False
-        return _hooks.register(hooks, hook, prepend, **options)
 
     def register_forward_pre_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
@@ -126,7 +126,7 @@ class Module(ModuleTree):
 
         With ``with_kwargs`` it is ``hook(module, args, kwargs)``, and may return both.
         """
-        return self.__hook(self._forward_pre_hooks, hook, prepend, with_kwargs=with_kwargs)
+        return _hooks.register(self._forward_pre_hooks, hook, prepend, with_kwargs=with_kwargs)
 
     def register_forward_hook(
         self,
@@ -141,15 +141,15 @@ class Module(ModuleTree):
         ``with_kwargs`` passes ``kwargs`` after ``args``. ``always_call`` runs it after errors too.
         """
         options = {"with_kwargs": with_kwargs, "always_call": always_call}
-        return self.__hook(self._forward_hooks, hook, prepend, **options)
+        return _hooks.register(self._forward_hooks, hook, prepend, **options)
 
     def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call ``hook(module, grad_output)`` in the backward pass. It may return other ones."""
-        return self.__hook(self._backward_pre_hooks, hook, prepend)
+        return _hooks.register(self._backward_pre_hooks, hook, prepend)
 
     def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Call ``hook(module, grad_input, grad_output)``. It may return another ``grad_input``."""
-        return self.__hook(self._backward_hooks, hook, prepend)
+        return _hooks.register(self._backward_hooks, hook, prepend)
 
     def register_backward_hook(self, hook: Hook) -> RemovableHandle:
         """The same as ``register_full_backward_hook``."""

@@ -135,9 +135,10 @@ class RNNBase(Module, Generic[R]):
             outputs = []
             for direction, suffix in enumerate(self._suffixes(layer)):
                 weights = self._weights(suffix)
-                gates = recurrence.input_gates(self.mode, data, weights).split(rows)
-                step = recurrence.STEPS[self.mode](weights)
-                output, last = recurrence.scan(step, gates, next(starts), reverse=direction == 1)
+                gates = recurrence.input_gates(self.mode, data, weights)
+                output, last = recurrence.run(
+                    self.mode, weights, gates, rows, next(starts), reverse=direction == 1
+                )
                 outputs.append(output)
                 lasts.append(last)
             data = tk.cat(outputs, 1) if self.bidirectional else outputs[0]

@@ -9,6 +9,12 @@ from tensorkit.nn.utils.clip_grad import (
     get_total_norm,
 )
 from tensorkit.nn.utils.convert_parameters import parameters_to_vector, vector_to_parameters
+from tensorkit.nn.utils.weight_norms import (
+    remove_spectral_norm,
+    remove_weight_norm,
+    spectral_norm,
+    weight_norm,
+)
 
 __all__ = [
     "clip_grad_norm_",
@@ -16,8 +22,12 @@ __all__ = [
     "clip_grads_with_norm_",
     "get_total_norm",
     "parameters_to_vector",
+    "remove_spectral_norm",
+    "remove_weight_norm",
     "rnn",
+    "spectral_norm",
     "vector_to_parameters",
+    "weight_norm",
 ]
 
 _explain_missing_names(__name__)

@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -59,6 +59,7 @@ def get_worker_info() -> WorkerInfo | None:
 class Job(NamedTuple):
     recipe: Recipe
     initialize: Callable[[int], object] | None
+    promotion: Literal["standard", "torch", "strict"]
 
 
 class Task(NamedTuple):
@@ -124,6 +125,7 @@ def _listen(channel: Channel, inbox: queue.SimpleQueue[Message], is_over: thread
 
 def _prepare(job: Job, number: int, count: int, seed: int) -> Recipe:
     global _info
+    tk.promotion(job.promotion).__enter__()  # For the rest of the process.
     tk.set_num_threads(1)
     tk.manual_seed(seed)
     random.seed(seed)

@@ -263,7 +263,7 @@ class DataLoader(Generic[_Batch]):
             return _Batches(self, _take_from(Fetcher(recipe), tasks))
         pool = self._pool
         if pool is None or not pool.is_running:
-            job = Job(recipe, self.worker_init_fn)
+            job = Job(recipe, self.worker_init_fn, tk.get_promotion())
             pool = Pool(_context(self.multiprocessing_context), job, self.num_workers, seed)
             self._pool = pool if self.persistent_workers else None
         workers = ParallelPass(

@@ -6,6 +6,7 @@ import pickle
 import sys
 import warnings
 from argparse import Namespace
+from pathlib import Path
 
 import einops
 import numpy as np
@@ -17,6 +18,7 @@ import torch.utils.data
 from einops.layers.torch import Rearrange
 from torch import nn
 from torch.autograd import Variable
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim.adam import Adam
 from torch.utils.data.dataloader import default_collate
 
@@ -43,7 +45,7 @@ assert "PyTorch has torch.nn.LazyLinear, but" in error_of("from torch.nn import 
 assert "`tk.compile`" in error_of("torch.jit.load")
 assert "use `tk.arange`" in error_of("torch.range")
 assert error_of("import torch._core").startswith("ModuleNotFoundError")
-assert "train in one process" in error_of("from torch.nn.parallel import DataParallel as D; D(1)")
+assert "train in one process" in error_of("nn.parallel.DistributedDataParallel(1)")
 assert torch.__version__ >= "2.4" and torch.__version__ >= (2, 0) and not hasattr(tk, "jit")
 
 cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
@@ -55,6 +57,11 @@ with torch.autocast("cpu", enabled=False):
 scaler.step(optimizer)
 assert model.bias.item() < before and torch.compile(fullgraph=True)(torch.neg)(torch.ones(1)) == -1
 
+wrapped = nn.DataParallel(model, device_ids=[0])
+assert list(wrapped.state_dict()) == ["module.weight", "module.bias"]
+with sdpa_kernel([SDPBackend.MATH]):
+    assert wrapped(torch.ones(2)) == model(torch.ones(2))
+
 assert "cannot be enabled" in error_of("torch.autocast('cpu')")
 assert "cannot be enabled" in error_of("torch.amp.GradScaler('cpu')")
 with warnings.catch_warnings(action="error"):  # Without a GPU, PyTorch disables them and warns.
@@ -62,7 +69,7 @@ with warnings.catch_warnings(action="error"):  # Without a GPU, PyTorch disables
     assert "enabled" in error_of("torch.cuda.amp.autocast()")
 
 file = io.BytesIO()
-torch.save([Namespace(lr=1), np.ones(2)], file, pickle_protocol=4)
+torch.save([Namespace(lr=1, out=Path("runs")), np.ones(2)], file, pickle_protocol=4)
 file.seek(0)
 assert torch.load(file, map_location="cpu")[0].lr == pickle.loads(pickle.dumps(torch.ones(1)))
 
