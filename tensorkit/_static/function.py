@@ -28,7 +28,7 @@ MOST_RECORDINGS = 32
 # After this many calls in a row that something has kept from being replayed, it says so.
 _PATIENCE = 8
 # From then on, or once it has all the recordings that it can keep, one new call in so many is
-# recorded. A recording costs many eager calls. It is a prime, so as not to fall in step with a loop.
+# recorded. A recording costs many eager calls. A prime does not fall in step with a loop.
 _RARELY = 17
 _functions: weakref.WeakSet[StaticFunction] = weakref.WeakSet()
 
@@ -111,7 +111,9 @@ class StaticFunction:
 
     def _miss(self, obstacle: str) -> None:
         self._misses, self._obstacle = self._misses + 1, obstacle or self._obstacle
-        is_due = self._misses > (_PATIENCE if obstacle else 2 * MOST_RECORDINGS) or self._is_hopeless
+        is_due = (
+            self._misses > (_PATIENCE if obstacle else 2 * MOST_RECORDINGS) or self._is_hopeless
+        )
         if is_due and not self._has_warned:
             self._has_warned = True
             reason = obstacle or "its arguments or the tensors that it captures keep changing"
