@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from tensorkit._backends import placement
@@ -35,31 +37,29 @@ class Routine:
     ) -> None:
         from tensorkit._codegen.planning import plan_kernels
 
-        self.results, self._backend = results, backend_on(device)
-        machine, prepare = self._backend.compiler()
-        self.plan, self._device = plan_kernels(results, inputs, machine, is_small), device
-        self._allocations = [
-            (
-                shape,
-                storage_of(dtype),
-                None if list(order) == sorted(order) else order,
-            )
+        self.results, backend = results, backend_on(device)
+        machine, prepare = backend.compiler()
+        self.plan = plan_kernels(results, inputs, machine, is_small)
+        self._makers = [
+            backend.allocator(shape, storage_of(dtype), device)
+            if list(order) == sorted(order)
+            else partial(placement.empty, shape, storage_of(dtype), device, order)
             for shape, dtype, order in self.plan.allocations
         ]
-        self._steps = [(prepare(x), x.slots, x.numbers) for x in self.plan.launches]
+        self._steps = [(prepare(x), _picker(x.slots), x.numbers) for x in self.plan.launches]
 
     def __call__(self, inputs: Sequence[Array], scalars: Sequence[object]) -> list[Array]:
         """The new arrays, results first. Call it with the device selected."""
         if (follower := native_follower.get()) is not None:
             return list(follower.routine(self, inputs, scalars))
-        made = [
-            self._backend.empty(shape, storage, self._device, inputs)
-            if order is None
-            else placement.empty(shape, storage, self._device, order, inputs)
-            for shape, storage, order in self._allocations
-        ]
-        arrays = [*inputs, *made]
-        for run, slots, numbers in self._steps:
+        arrays = [*inputs]
+        for make in self._makers:
+            arrays.append(make(inputs))
+        for run, pick, numbers in self._steps:
             values = numbers and [x.value if x.slot is None else scalars[x.slot] for x in numbers]
-            run([arrays[slot] for slot in slots], values)
-        return made
+            run(pick(arrays), values)
+        return arrays[len(inputs) :]
+
+
+def _picker(slots: Sequence[int]) -> Callable[[list[Array]], Sequence[Array]]:
+    return itemgetter(*slots) if len(slots) > 1 else itemgetter(slice(slots[0], slots[0] + 1))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -72,6 +73,12 @@ class Backend:
     ) -> Array:
         """`sources` are the arrays from which a loop will fill it."""
         raise self.refusal()
+
+    def allocator(
+        self, shape: Axes, storage: Storage, device: Device
+    ) -> Callable[[Sequence[Array]], Array]:
+        """`empty` as a function of the sources, for a loop that runs many times."""
+        return partial(self.empty, shape, storage, device)
 
     def arange(self, count: int, device: Device) -> Array:
         """0, 1, ... `count` - 1, as int64."""

@@ -76,6 +76,10 @@ def check_speed(results: Sequence[Expr], device: Device) -> None:
         raise Inexpressible  # There is no lane to walk along.
 
 
+def _if_notable(scalar: Any) -> float | None:
+    return value if (value := float(scalar)) in NOTABLE else None
+
+
 def loop_for(
     op: Op,
     arrays: Arguments,
@@ -120,9 +124,7 @@ def loop_for(
     def loop(arrays: Sequence[Array], scalars: Sequence[Any], target: Array | None) -> Any:
         if not generated.is_enabled:
             return None
-        notable = (
-            tuple([float(x) if float(x) in NOTABLE else None for x in scalars]) if scalars else ()
-        )
+        notable = tuple(map(_if_notable, scalars)) if scalars else ()
         if notable not in routines:
             routines[notable] = _routine((*facts, notable), lambda: build(scalars))
         if (routine := routines[notable]) is None:

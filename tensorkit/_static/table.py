@@ -24,8 +24,6 @@ from tensorkit._static.memory import Buffer, Origin, Place, address_of
 from tensorkit._static.steps import GeneratedLoop, Instruction, NativeCall, UfuncLoop
 
 _LINE = 64
-# Within a table the helpers are awake, so they pay from far fewer steps than in eager code.
-_THREADED = 1 << 19
 _KERNEL = (ctypes.c_void_p,) * 3 + (ctypes.c_int64,)
 
 
@@ -129,7 +127,7 @@ class Table:
         work, arrays = instruction.work, list(map(self._array, instruction.places))
         first, threads = self._status, 1
         if isinstance(work, GeneratedLoop):
-            kernel, layout, pack, threads = loop_call(work.launch, _THREADED)
+            kernel, layout, pack, threads = loop_call(work.launch)
             first, arguments = self._block(layout), self._block(pack(*arrays, *work.scalars))
         elif isinstance(work, NativeCall):
             remaining, kernel, threads = iter(arrays), work.code.function, work.threads

@@ -10,7 +10,7 @@ from tensorkit._backends.cpu import machine_code
 from tensorkit._backends.cuda import loops as cuda_loops
 from tensorkit._codegen.cuda.loops import geometry_of, vector_width
 from tensorkit._codegen.llvm.loops import llvm_source
-from tensorkit._codegen.llvm.relay import RELAY_SOURCE
+from tensorkit._codegen.llvm.relay import relay_source
 from tensorkit._compile import groups
 from tensorkit._dispatch.op import REGISTRY
 from tests.calls import FIRST_TENSORS, plainest
@@ -116,7 +116,7 @@ def _for_arm(source):
 
 
 def test_llvm_compiles_the_relay_for_arm():
-    assert _for_arm(RELAY_SOURCE)[1] == {"now", "sched_yield", "clock_gettime"}
+    assert _for_arm(relay_source(True))[1] == {"now", "watch", "sched_yield", "clock_gettime"}
 
 
 @pytest.mark.parametrize("case", _CHAINS, ids=lambda case: case.name)

@@ -35,7 +35,7 @@ def test_the_caller_waits_for_each_helper_that_joined(patient):
         time.sleep(0.02 * member)
         finished.append((member, layout, arguments, c_int64.from_address(team).value))
 
-    relay.run_in_team(kernel, b"layout", b"arguments", 3)
+    relay.run_in_team(kernel, b"layout", b"arguments", relay._SHARES_TO_WAKE)
     assert sorted(finished) == [(member, b"layout", b"arguments", 3) for member in range(3)]
 
 

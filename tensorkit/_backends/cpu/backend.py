@@ -117,6 +117,13 @@ class CpuBackend(Backend):
     ) -> Array:
         return buffers.allocate(shape, storage, sources)
 
+    def allocator(
+        self, shape: Axes, storage: Storage, device: Device
+    ) -> Callable[[Sequence[Array]], Array]:
+        if math.prod(shape) * storage.itemsize < buffers.SMALLEST:
+            return lambda sources: np.empty(shape, storage)
+        return partial(buffers.allocate, shape, storage)
+
     def arange(self, count: int, device: Device) -> Array:
         return np.arange(count, dtype=np.int64)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from tensorkit._backends.arrays import Array
-from tensorkit._backends.cpu.blocks import BLOCK, block_shape, tile_shape
+from tensorkit._backends.cpu.blocks import block_shape, tile_shape
 from tensorkit._backends.cpu.native import NativeKernel, can_run
 from tensorkit._backends.cpu.tiles import (
     Tile,
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 # On fewer elements, NumPy has finished before a native kernel has gained on it.
 LEAST_MOVED = 1 << 15
+# With no gaps NumPy is as quick as one thread, so it is only beaten from this many bytes.
+_LEAST_SHARED = 1 << 19
 # The elements of a task.
 TILE = 4096
 _LINE = 64
@@ -105,6 +107,24 @@ def _copy(k: Writer, target: Strided, source: Strided, *numbers: Expr, run: Run,
                 copy_run(k, to, of, part.lengths[0], part.strides[0], run)
 
 
+@NativeKernel
+def _copy_whole(k: Writer, target: Strided, source: Strided, *, is_fill: bool) -> None:
+    """Of one dimension, with no gaps, and longer than a tile."""
+    (count,), width, first = target.shape, 2 * _LINE // target.dtype.itemsize, source[0]
+
+    def move(start: Expr) -> None:
+        lanes = k.lanes(start, width)
+        target[lanes] = first if is_fill else source[lanes]
+
+    skew, last = k.now(-target.place_in(_LINE) & width // 2 - 1), k.now(count - width)
+    for piece in k.tasks(k.ceil_divide(count, TILE)):
+        for start in k.range(piece * TILE + skew, e.minimum((piece + 1) * TILE, last), width):
+            move(start)
+        with k.when(piece.eq(0)):
+            move(k.now(0))
+            move(last)
+
+
 @lru_cache(maxsize=1024)
 def _walk(
     shape: tuple[int, ...],
@@ -143,14 +163,17 @@ def copy_natively(source: Array, target: Array) -> bool:
     """Broadcast `source` into `target`, unless NumPy should. They must not partly overlap."""
     if target.size < LEAST_MOVED or source.dtype != target.dtype or not can_run(source, target):
         return False
-    is_whole = source.size == target.size and source.flags.c_contiguous
-    if target.flags.c_contiguous and (is_whole or source.size == 1):
-        if target.nbytes <= 4 * BLOCK:
-            return False
-        source, target = source.reshape(-1), target.reshape(-1)
+    is_fill = source.size == 1
+    is_whole = is_fill or (source.size == target.size and source.flags.c_contiguous)
+    is_whole = is_whole and target.flags.c_contiguous and target.itemsize <= 8
+    if is_whole and target.nbytes < _LEAST_SHARED:
+        return False
     source, target = as_bits(source), as_bits(target)
     if not (source.flags.aligned and target.flags.aligned):
         return False
+    if is_whole:
+        _copy_whole(target.nbytes / 25, target.ravel(), source.ravel(), is_fill=is_fill)
+        return True
     size = target.itemsize
     numbers, run, side = _walk(target.shape, target.strides, source.shape, source.strides, size)
     time = target.nbytes / 20 if run.width else target.size / 2

@@ -22,7 +22,7 @@ _PIECE = 1 << 14
 # From this many bytes read and written, a result would not be in the cache for its reader anyway.
 _STREAMED = 32 << 20
 # A second thread pays from this many steps of a program on one element each.
-_THREADED = 1 << 23
+_THREADED = 1 << 18
 # The shuffles that part woven rows grow with the square of their number.
 _MOST_WOVEN = 8
 
@@ -96,8 +96,7 @@ class LoopCall(NamedTuple):
     most_threads: int
 
 
-def loop_call(launch: Launch, threaded: int) -> LoopCall:
-    """`threaded` is the number of steps from which a second thread pays."""
+def loop_call(launch: Launch) -> LoopCall:
     program, nest = _with_weaving(launch.program, launch.nest), launch.nest
     moving = [x.dtype.itemsize for x in program.arrays if x.is_inner]
     size = nest.pieces * nest.most_rows * nest.most_lanes * sum(moving)
@@ -107,23 +106,21 @@ def loop_call(launch: Launch, threaded: int) -> LoopCall:
     nest = _in_pieces(nest, program)
     kernel, pack = kernel_of(program), arguments_format(program).pack
     elements = nest.pieces * nest.most_rows * nest.most_lanes
-    cost = sum(
-        [12 if node.op == "call" else 3 if node.op == "load" else 1 for node in program.nodes]
-    )
-    if elements * cost < threaded:
+    cost = sum([12 if node.op == "call" else 1 for node in program.nodes]) + sum(moving) // 2
+    if elements * cost < _THREADED:
         return LoopCall(kernel, layout_of(nest, nest.pieces, streams), pack, 1)
     # Long runs keep threads off each other's memory pages; several each absorb a slow thread.
     layout = layout_of(nest, -(-nest.pieces // (16 * get_num_threads())), streams)
-    return LoopCall(kernel, layout, pack, min(nest.pieces, 2 * elements * cost // threaded))
+    return LoopCall(kernel, layout, pack, min(nest.pieces, 2 * elements * cost // _THREADED))
 
 
 def prepare_launch(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], None]:
     """A function that runs the kernel on arrays of the strides that it was planned for."""
-    kernel, layout, pack, most = loop_call(launch, _THREADED)
+    kernel, layout, pack, most = loop_call(launch)
     if most == 1:
         return lambda arrays, scalars: kernel(layout, pack(*map(id, arrays), *scalars), None, 0)
 
     def run(arrays: Sequence[Array], scalars: Sequence[object]) -> None:
-        run_in_team(kernel, layout, pack(*map(id, arrays), *scalars), min(get_num_threads(), most))
+        run_in_team(kernel, layout, pack(*map(id, arrays), *scalars), most)
 
     return run

@@ -69,12 +69,14 @@ def _may_execute_new_code() -> bool:
         return not ctypes.CDLL(None).mprotect(address, size, access)
 
 
+def is_arm() -> bool:
+    return platform.machine().lower() in ("aarch64", "arm64")
+
+
 @cache
 def _host() -> tuple[str, str] | None:
     """LLVM's name for the processor and its features, if loops can be generated for it."""
-    machine = platform.machine().lower()
-    is_arm = machine in ("aarch64", "arm64")
-    if os.name != "posix" or not (is_arm or machine in ("x86_64", "amd64")):
+    if os.name != "posix" or not (is_arm() or platform.machine().lower() in ("x86_64", "amd64")):
         return None
     if not _may_execute_new_code():
         return None
@@ -85,8 +87,8 @@ def _host() -> tuple[str, str] | None:
     try:
         features = llvm.get_host_cpu_features()
     except RuntimeError:  # Some Arm systems do not say.
-        return (llvm.get_host_cpu_name(), "") if is_arm else None
-    if not is_arm and not all(map(features.get, ("avx2", "fma", "f16c"))):
+        return (llvm.get_host_cpu_name(), "") if is_arm() else None
+    if not is_arm() and not all(map(features.get, ("avx2", "fma", "f16c"))):
         return None
     return llvm.get_host_cpu_name(), features.flatten()
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Callable, Hashable
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,8 +19,7 @@ import numpy as np
 from tensorkit._backends import caches, generated
 from tensorkit._backends.arrays import Array, dtype_of, native_follower
 from tensorkit._backends.cpu.machine_code import functions_of, is_available, register_bytes
-from tensorkit._backends.cpu.relay import Kernel, run_in_team
-from tensorkit._backends.cpu.threads import get_num_threads
+from tensorkit._backends.cpu.relay import SHARE, Kernel, run_in_team
 from tensorkit._codegen.expressions import Expr, Term, constant
 from tensorkit._codegen.llvm.stores import written_through
 from tensorkit._dtypes import classes as d
@@ -29,8 +28,6 @@ if TYPE_CHECKING:
     from tensorkit._codegen.llvm.pointers import Pointer
     from tensorkit._codegen.llvm.writer import Writer
 
-# Each thread is given at least this many nanoseconds of work.
-_SHARE = 12_000
 _Status = ctypes.c_char * 16
 _CELLS = {np.ndarray: "Q", int: "q", float: "d", type(None): "Q"}
 _PARAMETERS = (ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
@@ -52,6 +49,13 @@ class _Code(NamedTuple):
     callees: list[object]
     # For each array, whether it may write to it.
     written: tuple[bool, ...]
+    # The places of the arguments that are passed by address.
+    objects: tuple[int, ...]
+
+
+@cache
+def _places_of(kinds: tuple[type, ...], *wanted: type) -> tuple[int, ...]:
+    return tuple([place for place, kind in enumerate(kinds) if kind in wanted])
 
 
 class _Routine(NamedTuple):
@@ -74,21 +78,25 @@ class NativeKernel:
 
     def __call__(self, nanoseconds: float, /, *arguments: Any, **options: Hashable) -> int | None:
         """Run it, given a guess at its time on one core. The result is what it refused, if any."""
-        threads = int(nanoseconds // _SHARE)
+        threads = int(nanoseconds // SHARE)
         if (follower := native_follower.get()) is not None:
             follower.kernel(partial(self._code_for, options), arguments, threads)
             return None
-        code = self._code_for(options, arguments)
-        cells = code.pack(*[id(x) if x is None or type(x) is np.ndarray else x for x in arguments])
+        code, given = self._code_for(options, arguments), list(arguments)
+        for place in code.objects:
+            given[place] = id(given[place])
         status: Any = _Status() if code.has_status else _NO_STATUS
-        run_in_team(code.function, status, cells, min(get_num_threads(), threads))
+        run_in_team(code.function, status, code.pack(*given), threads)
         return None if status is _NO_STATUS else _outcome(*struct.unpack("2q", status))
 
     def _code_for(self, options: dict[str, Hashable], arguments: tuple[Any, ...]) -> _Code:
-        kinds = [(x.dtype, x.ndim) if type(x) is np.ndarray else type(x) for x in arguments]
-        code = self.compiled.get(key := (register_bytes(), *kinds, *options.items()))
+        kinds = tuple(map(type, arguments))
+        key = [register_bytes(), kinds, *options.items()]
+        for place in _places_of(kinds, np.ndarray):
+            key += arguments[place].dtype, arguments[place].ndim
+        code = self.compiled.get(tuple(key))
         if code is None:
-            code = self.compiled[key] = self._compile(arguments, options)
+            code = self.compiled[tuple(key)] = self._compile(arguments, options)
         return code
 
     def source(self, k: Writer, arguments: tuple[Any, ...], options: dict[str, Hashable]) -> str:
@@ -118,9 +126,9 @@ class NativeKernel:
         pack = struct.Struct("=" + "".join([_CELLS[type(x)] for x in arguments])).pack
         k = Writer(register_bytes())
         (function,) = functions_of(self.source(k, arguments, options), kernel=_PARAMETERS)
-        return _Code(
-            function, pack, k.has_status, k.callees, written_through(k.function.lines, k.arrays)
-        )
+        written = written_through(k.function.lines, k.arrays)
+        objects = _places_of(tuple(map(type, arguments)), np.ndarray, type(None))
+        return _Code(function, pack, k.has_status, k.callees, written, objects)
 
 
 def _outcome(status: int, value: int) -> int | None:

@@ -13,16 +13,20 @@ from ctypes import Array, byref, c_char_p, c_int32, c_int64, c_void_p
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
-from tensorkit._backends.cpu.machine_code import functions_of
+from tensorkit._backends.cpu.machine_code import functions_of, is_arm
 from tensorkit._backends.cpu.pool import Job
-from tensorkit._backends.cpu.threads import recruit
+from tensorkit._backends.cpu.threads import get_num_threads, recruit
 from tensorkit._codegen.expressions import Inexpressible
-from tensorkit._codegen.llvm.relay import BOARD_CELLS, RELAY_SOURCE
+from tensorkit._codegen.llvm.relay import BOARD_CELLS, relay_source
 
 Kernel: TypeAlias = Callable[[bytes, bytes, object, int], None]
 
 # How long a helper waits for more work, in nanoseconds: a few ops' worth of Python.
-_PATIENCE = 200_000
+_PATIENCE = 500_000
+# A share is the least work worth a thread that is awake, in nanoseconds. Waking one takes several.
+SHARE, _SHARES_TO_WAKE = 5_000, 16
+# When the last kernel found the helpers asleep, and the shares of the run of such kernels.
+_missed = [0, 0]
 
 
 class _Relay(NamedTuple):
@@ -37,8 +41,8 @@ class _Relay(NamedTuple):
 def _relay() -> _Relay | None:
     try:
         lead, serve = functions_of(
-            RELAY_SOURCE,
-            lead=(c_void_p, c_void_p, c_char_p, c_char_p, c_void_p, c_int64),
+            relay_source(is_arm()),
+            lead=(c_void_p, c_void_p, c_char_p, c_char_p, c_int64),
             serve=(c_void_p, c_void_p, c_int64, c_int64, c_int32),
         )
     except Inexpressible:
@@ -71,8 +75,19 @@ def muster(size: int) -> _Relay | None:
     return relay
 
 
-def run_in_team(kernel: Kernel, layout: bytes, arguments: bytes, size: int) -> None:
-    """Run `kernel` on up to `size` threads. The caller never waits for one that has not started."""
-    if size < 2 or (relay := muster(size)) is None:
+def _is_worth_waking(shares: int) -> bool:
+    """Yes for one long kernel, and for short ones that come close enough to keep a helper up."""
+    now = time.monotonic_ns()
+    _missed[:] = now, shares + (_missed[1] if now - _missed[0] < _PATIENCE else 0)
+    return _missed[1] >= _SHARES_TO_WAKE
+
+
+def run_in_team(kernel: Kernel, layout: bytes, arguments: bytes, shares: int) -> None:
+    """Run `kernel` on at most a thread a share. It never waits for one that has not started."""
+    size = get_num_threads()
+    size = size if size < shares else shares
+    if size < 2 or (relay := _relay()) is None:
         return kernel(layout, arguments, None, 0)
-    relay.lead(relay.board, kernel, layout, arguments, (c_int64 * (size + 1))(size), size - 1)
+    if not all(map(relay.on_duty.get, range(1, size))) and _is_worth_waking(shares):
+        muster(size)
+    relay.lead(relay.board, kernel, layout, arguments, size)

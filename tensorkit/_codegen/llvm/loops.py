@@ -3,8 +3,8 @@
     void kernel(i64* layout, i64* arguments, i64* team, i64 member)
 
 `layout` is what `layout_of` makes of a nest. `arguments` has a cell for each NumPy array object and
-then for each scalar. `team` is null, or the number of threads and then a zero for each, through
-which they share out the pieces of the nest.
+then for each scalar. `team` is null, or the number of threads and then a zero for each, a cache
+line apart, through which they share out the pieces of the nest.
 """
 
 from __future__ import annotations

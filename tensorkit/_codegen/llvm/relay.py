@@ -8,14 +8,42 @@ nanoseconds, and then clears `on_duty`. It stays for as long as a running table 
 
 BOARD_CELLS, HOLDERS_CELL = 8, 7
 
-RELAY_SOURCE = """
+_PAUSES = {
+    False: ("declare void @llvm.x86.sse2.pause()", "call void @llvm.x86.sse2.pause()"),
+    True: ("declare void @llvm.aarch64.hint(i32)", "call void @llvm.aarch64.hint(i32 1)"),
+}
+
+_SOURCE = """
 ; Whether it is in use, free seats, finished helpers, the kernel and its three pointers, holders.
 %Board = type { i64, i64, i64, ptr, ptr, ptr, ptr, i64 }
 
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare i32 @sched_yield()
 declare i32 @clock_gettime(i32, ptr)
 
-define void @lead(ptr %board, ptr %kernel, ptr %layout, ptr %arguments, ptr %team, i64 %offered) {
+; Returns when a cell is no longer `value`, or after a few microseconds and other threads' turns.
+define internal void @watch(ptr %cell, i64 %value) {
+start:
+  br label %look
+look:
+  %looks = phi i64 [0, %start], [%more, %wait]
+  %found = load atomic i64, ptr %cell monotonic, align 8
+  %is_same = icmp eq i64 %found, %value
+  br i1 %is_same, label %wait, label %done
+wait:
+  PAUSE
+  %more = add i64 %looks, 1
+  %is_early = icmp slt i64 %more, 512
+  br i1 %is_early, label %look, label %yield
+yield:
+  call i32 @sched_yield()
+  br label %done
+done:
+  ret void
+}
+
+define void @lead(ptr %board, ptr %kernel, ptr %layout, ptr %arguments, i64 %size) {
+  %offered = sub i64 %size, 1
   %seats = getelementptr %Board, ptr %board, i64 0, i32 1
   %finished = getelementptr %Board, ptr %board, i64 0, i32 2
   %call = getelementptr %Board, ptr %board, i64 0, i32 3
@@ -23,9 +51,14 @@ define void @lead(ptr %board, ptr %kernel, ptr %layout, ptr %arguments, ptr %tea
   %is_free = icmp eq i64 %was_used, 0
   br i1 %is_free, label %offer, label %alone
 alone:
-  call void %kernel(ptr %layout, ptr %arguments, ptr %team, i64 0)
+  call void %kernel(ptr %layout, ptr %arguments, ptr null, i64 0)
   ret void
 offer:
+  %lines = add i64 %size, 1
+  %team = alloca [8 x i64], i64 %lines, align 64
+  %bytes = mul i64 %lines, 64
+  call void @llvm.memset.p0.i64(ptr %team, i8 0, i64 %bytes, i1 0)
+  store i64 %size, ptr %team
   %first = insertvalue [4 x ptr] poison, ptr %kernel, 0
   %second = insertvalue [4 x ptr] %first, ptr %layout, 1
   %third = insertvalue [4 x ptr] %second, ptr %arguments, 2
@@ -42,7 +75,7 @@ look:
   %is_done = icmp eq i64 %count, %taken
   br i1 %is_done, label %done, label %wait
 wait:
-  call i32 @sched_yield()
+  call void @watch(ptr %finished, i64 %count)
   br label %look
 done:
   store atomic i64 0, ptr %board seq_cst, align 8
@@ -97,10 +130,15 @@ wait:
   %is_over = and i1 %is_late, %is_free
   br i1 %is_over, label %leave, label %yield
 yield:
-  call i32 @sched_yield()
+  call void @watch(ptr %seats, i64 0)
   br label %look
 leave:
   store atomic i64 0, ptr %on_duty seq_cst, align 8
   ret void
 }
 """
+
+
+def relay_source(is_arm: bool) -> str:
+    declaration, pause = _PAUSES[is_arm]
+    return declaration + _SOURCE.replace("PAUSE", pause)

@@ -45,7 +45,6 @@ def _run() -> _Function:
         move = f.offset(moves, number, "[3 x i64]")
         elements = f.elements(f.cell("%objects", f.cell(move, 1), "ptr"))
         f.do(f"store ptr {f.offset(elements, f.cell(move, 2))}, ptr {f.cell(move, 0, 'ptr')}")
-    team = f.let(f"alloca i64, i64 {f.let('add i64 %threads, 1')}")
     is_shared = f.let("icmp sgt i64 %threads, 1")
 
     def hold(change: int) -> None:
@@ -67,11 +66,7 @@ def _run() -> _Function:
             if is_alone:
                 f.do(f"call void {kernel}({given}, ptr null, i64 0)")
                 continue
-            f.do(f"store i64 {size}, ptr {team}")
-            with f.loop(1, f.let(f"add i64 {size}, 1")) as member:
-                f.do(f"store i64 0, ptr {f.offset(team, member, 'i64')}")
-            seats = f.let(f"sub i64 {size}, 1")
-            f.do(f"call void %lead(ptr %board, ptr {kernel}, {given}, ptr {team}, i64 {seats})")
+            f.do(f"call void %lead(ptr %board, ptr {kernel}, {given}, i64 {size})")
         with f.when_set(f.cell(entry, 4)), f.when_set(f.cell(first, 0)):
             f.do(f"store i64 0, ptr {first}")
             leave(number)

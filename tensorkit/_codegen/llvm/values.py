@@ -112,7 +112,7 @@ class Function:
         It starts with its own part, which may be in its cache, and then helps with the others'.
         """
         let = self.let
-        alone = self.variable("[2 x i64]", "[i64 1, i64 0]").address
+        alone = self.variable("[9 x i64]", f"[i64 1{', i64 0' * 8}]").address
         team = let(f"select i1 {let('icmp eq ptr %team, null')}, ptr {alone}, ptr %team")
         size = let(f"load i64, ptr {team}")
         with self.loop(0, size) as turn:
@@ -122,7 +122,7 @@ class Function:
                 let(f"udiv i64 {let(f'mul i64 {n}, {pieces}')}, {size}") for n in (part, following)
             )
             self.do("br label %claim\nclaim:")
-            counter = self.offset(team, following, "i64")
+            counter = self.offset(team, following, "[8 x i64]")
             taken = let(f"atomicrmw add ptr {counter}, i64 {share} monotonic")
             first = let(f"add i64 {start}, {taken}")
             self.do(f"br i1 {let(f'icmp slt i64 {first}, {end}')}, label %work, label %done\nwork:")

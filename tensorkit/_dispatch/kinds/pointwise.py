@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tensorkit._backends.arrays import WIDENED, Array, cast, storage_of, to_compute
-from tensorkit._backends.cpu.blocks import BLOCK
 from tensorkit._backends.devices import CPU, Device
 from tensorkit._backends.placement import working_on
 from tensorkit._backends.registry import backend_on
@@ -37,20 +36,13 @@ _PLAIN_UFUNCS = {
     np.logical_xor, np.floor, np.ceil, np.trunc, np.isnan, np.isinf,
     np.isfinite,
 }  # fmt: skip
-# By item size, the most elements on which those match a loop, as `benchmarks/loops.py` measures.
-_AS_QUICK = {1: math.inf, 2: BLOCK, 4: BLOCK, 8: 1 << 20}
+# Up to this many bytes in an operand, those are done before a loop on two threads has gained.
+_AS_QUICK = 200_000
 
 
 def _keeps_up(ufunc: np.ufunc | None, arrays: Sequence[Array]) -> bool:
-    if ufunc not in _PLAIN_UFUNCS:
-        return False
     is_even = len({(array.shape, array.strides) for array in arrays}) == 1
-    most = (
-        math.inf
-        if ufunc in (np.isnan, np.isinf, np.isfinite)
-        else _AS_QUICK.get(arrays[0].itemsize, 0)
-    )
-    return is_even and arrays[0].size <= most
+    return ufunc in _PLAIN_UFUNCS and is_even and arrays[0].nbytes <= _AS_QUICK
 
 
 class Pointwise(Op):
