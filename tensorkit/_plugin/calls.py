@@ -240,5 +240,6 @@ def accepting_all(signature: CallableType) -> CallableType:
         arg_types=[object_beside(signature)] * 2,
         arg_kinds=[n.ARG_STAR, n.ARG_STAR2],
         arg_names=[None, None],
+        unpack_kwargs=False,
         variables=[],
     )

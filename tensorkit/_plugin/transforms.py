@@ -32,6 +32,7 @@ from mypy.types import (
 )
 
 from tensorkit._dtypes.classes import Exact, Floating, Inexact
+from tensorkit._plugin.calls import accepting_all
 from tensorkit._plugin.choices import TENSOR, dtype_of, is_set, members_of
 from tensorkit._plugin.markers import domain, dtype_class
 from tensorkit._plugin.reporting import DTYPE, Complaint, report
@@ -163,7 +164,9 @@ def _applied(scope: Scope, callee: Type, first: Type, call: n.CallExpr) -> Prope
 def _of_function(scope: Scope, name: str, call: n.CallExpr, function: FunctionLike) -> Type | None:
     transform, differentiates = scope.infer(call.callee), _OF_FUNCTIONS[name]
     if not differentiates:
-        result = _applied(scope, transform, ANYTHING, call)
+        # `compile` would take `Any` for a module.
+        first = accepting_all(function.items[0]) if name == "compile" else ANYTHING
+        result = _applied(scope, transform, first, call)
         if result is None or not isinstance(result, Instance):
             # mypy asks for a hook by name, and its calls need one if they hold markers.
             return result and function.with_name(function.get_name() or "function")

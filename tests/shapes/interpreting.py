@@ -26,6 +26,8 @@ class RunTimeHost:
 
     def lookup(self, module, name):
         names = vars(builtins) | NAMES if module == "program" else None
+        if names and name not in names:
+            return None
         found = names[name] if names else getattr(importlib.import_module(module), name)
         if isinstance(found, types.ModuleType):
             return Module(found.__name__)

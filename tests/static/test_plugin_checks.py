@@ -75,6 +75,7 @@ def test_cases_get_one_plain_line_each(tmp_path, check, options):
         shutil.copy(case, tmp_path)
     output = check(*options)
     assert disagreements(tmp_path, errors_of(output)) == []
+    assert "failed to check" not in output
     places = re.findall(r"^\S+:\d+:", output, re.MULTILINE)
     assert [place for place in places if places.count(place) > 1] == []
     assert re.findall(r"(?<![\w.])_[A-Z]\w*|tensorkit\._", output) == []

@@ -95,11 +95,12 @@ def initialise(run: Interpreter, node: ast.AST, instance: Instance, arguments: A
         given = {key: operations.named(x) for key, x in _bind(layer.parameters, arguments).items()}
         fields = {f"<{key}>": containers.frozen(run, value) for key, value in given.items()}
         heap.records[instance] = heap.fields(instance) | fields
-        made: dict[str, object] = {}
+        made: object = None
         with suppress(Undecided, ShapeError):
-            made = layer.build(_attributes(run, instance)) if layer.build else {}
+            made = layer.build and operations.by_rule(layer.build, _attributes(run, instance))
         public = {key: given[key] for key in layers.KEPT & given.keys()}
-        public |= {key: _from_rule(value) for key, value in made.items()}
+        if isinstance(made, dict):
+            public |= {key: _from_rule(value) for key, value in made.items()}
         heap.records[instance] = heap.fields(instance) | public
 
 
@@ -204,7 +205,7 @@ def _forward(run: Interpreter, node: ast.AST, instance: Instance, arguments: Arg
 
     def infer(adjust: Adjust) -> object:
         adjusted = {name: adjust(value) for name, value in inputs.items()}
-        return layers.apply(_attributes(run, instance, adjust), adjusted)
+        return operations.by_rule(layers.apply, _attributes(run, instance, adjust), adjusted)
 
     result = run.attempt(node, infer)
     if result is None or result is UNKNOWN:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ParamSpec
 
 from tensorkit._plugin import declarations
 from tensorkit._plugin.declarations import Entry, Parameter, Role
@@ -31,12 +32,13 @@ from tensorkit._plugin.shapes.values import (
     present,
     size_value,
 )
-from tensorkit._shapes.shape import ANY, REST, MaskShape, Several, Shape, Variadic
+from tensorkit._shapes.shape import ANY, REST, MaskShape, Several, Shape, ShapeError, Variadic
 from tensorkit._shapes.sizes import UNKNOWN, Symbolic
 
 if TYPE_CHECKING:
     from tensorkit._plugin.shapes.interpreter import Adjust, Interpreter
 
+_P = ParamSpec("_P")
 # The types of a function that is followed are not at hand, so we keep what indexing needs of them.
 _MASKS = {"eq", "ne", "lt", "le", "gt", "ge", "bool", "isnan", "isinf", "isfinite", "any", "all"}
 _INDICES = {"long", "int", "argmax", "argmin", "argsort", "randperm", "randint", "multinomial"}
@@ -89,7 +91,7 @@ def apply(run: Interpreter, node: ast.AST, entry: Entry, arguments: Arguments) -
     def infer(adjust: Adjust) -> object:
         assert given is not None
         adjusted = {key: adjust(value) for key, value in given.items()}
-        return entry.op.infer_shape(adjusted, entry.in_place)
+        return by_rule(entry.op.infer_shape, adjusted, entry.in_place)
 
     inferred = None if given is None else run.attempt(node, infer)
     if isinstance(out := arguments.keywords.get("out"), Tensor | tuple):
@@ -107,6 +109,19 @@ def apply(run: Interpreter, node: ast.AST, entry: Entry, arguments: Arguments) -
     if name == "item":
         return INT if isinstance(first, Tensor) and first.kind is Kind.INDEX else NUMBER
     return Tensor() if declarations.gives_tensor(entry) else UNKNOWN
+
+
+def by_rule(rule: Callable[_P, object], *args: _P.args, **kwargs: _P.kwargs) -> object:
+    """A rule's answer, or UNKNOWN if it trips over an argument of the wrong sort.
+
+    That is mypy's to report, or is on a path that never runs, as a default of None may be.
+    """
+    try:
+        return rule(*args, **kwargs)
+    except ShapeError:
+        raise
+    except (ArithmeticError, AssertionError, AttributeError, IndexError, TypeError):
+        return UNKNOWN
 
 
 def value_of(inferred: object, kind: Kind = Kind.OTHER, fields: tuple[str, ...] = ()) -> Value:
@@ -212,7 +227,8 @@ def _argument(run: Interpreter, parameter: Parameter, value: Value) -> object:
         if parameter.is_list and isinstance(contents.item, Tensor):
             return Several(contents.item.shape) if declared == "Operands" else UNKNOWN
         return Shape(UNKNOWN) if declared == "Data" and is_number(contents.item) else UNKNOWN
-    if shown.removesuffix(" | None") == "Tensor" and not isinstance(value, Tensor):
+    takes_one = shown.removesuffix(" | None") == "Tensor" and not parameter.is_list
+    if takes_one and not isinstance(value, Tensor):
         return None if value is None and parameter.optional else UNKNOWN
     if isinstance(value, Shape):
         return tuple(value) if parameter.name in ("size", "shape") else UNKNOWN

@@ -87,13 +87,13 @@ def one_choice(name: str, n: int, p: Tensor[Floating]) -> Tensor[Floating]:
     assert_type(x > w, Tensor[Bool])
     assert_type(same(x, w) @ w, Tensor[Float32] | Tensor[Float64])
     assert_type(sine(f.to(MIXED[n])), Tensor[Float32])
-    assert_type(tk.cat([x, h]), Tensor[Float32] | Tensor[Float64])
+    assert_type(tk.cat([x[0], h]), Tensor[Float32] | Tensor[Float64])
     layer = Layer(dtype)
     assert_type(layer(x) @ layer.weight, Tensor[Float32] | Tensor[Float64])
     assert_type(first([x, w], layer), Tensor[Float32] | Tensor[Float64])
     state = tk.zeros_like(x)
     for weight in [tk.randn(2, 2, dtype=dtype) for _ in range(n)]:
-        q, k = (state @ weight).tanh().chunk(2)
+        q, k = (state @ weight).tanh().repeat(2, 1).chunk(2)
         state = nn.linear(q, k, w) + state * 0.5
         state += x
     p @ p.T, same(p, p * 2), p @ d.to(p.dtype), p @ d.type_as(p), p.mean().item()
@@ -124,7 +124,7 @@ def joins(x: Tensor[F], a: Tensor[A], b: Tensor[B], xs: list[Tensor[F]]) -> None
     pair, both = (x, d), [h, f]
     assert_type(tk.cat(pair), Tensor[Float64])
     assert_type(tk.cat(both), Tensor[Float32])
-    assert_type((x * f).softmax(-1).item(), float)
+    assert_type((x * f).softmax(-1).sum().item(), float)
     assert_type((x * f).max(0).values, Tensor[Promoted[F, Float32]])
     tk.einsum("i,i", x, f)  # error: got float16 and float32 (for F = Float16)
     tk.cat([x, f], dim="0")  # error: No overload variant of "cat"
@@ -163,7 +163,7 @@ def transforms(x: Tensor[F]) -> None:
     assert_type(tk.func.grad(loss)(d, d), Tensor[Float64])
     assert_type(tk.func.grad(loss, argnums=(0, 1))(x, x), tuple[Tensor[F], Tensor[F]])
     assert_type(tk.vmap(tk.func.grad(loss), (None, 0))(h, h), Tensor[Float16])
-    assert_type(tk.func.grad(tk.func.grad(tk.sin))(d), Tensor[Float64])
+    assert_type(tk.func.grad(tk.func.grad(tk.sin))(d[0]), Tensor[Float64])
     assert_type(tk.func.grad_and_value(total)(h), tuple[Tensor[Float16], Tensor[Float16]])
     assert_type(tk.func.grad(count, 1)(i, f), Tensor[Float32])
     assert_type(tk.func.jacrev(tk.exp)(d), Tensor[Float64])
@@ -179,6 +179,7 @@ def transforms(x: Tensor[F]) -> None:
     assert_type(tk.func.grad(tk.mul, 1)(f, d), Tensor[Float64])
     assert_type(tk.func.grad(bare)(h), Tensor[Float16])
     tk.compile(tk.sin).explain(i)
+    tk.compile(count).explain(i, f)
     step: Callable[[Tensor[Float32]], Tensor[Float32]] = tk.vmap(lambda y: y * 2)
     del step
     tk.vmap(tk.dot)(f, d)  # error: dot needs operands of one dtype, got float32 and float64
