@@ -88,7 +88,7 @@ _STORE = """
     if {any_given}:
         return _spellings.with_storage_options(_op, _self, [{args}], dict({keywords}), {options})"""
 _PLACE = """
-    if _DEFAULT_GPUS and {0}:
+    if _DEFAULT_GPUS and {0} and _default_place().type != "cpu":
         device = _default_place()"""
 _DIRECT = """
 def wrapper({header}):{shortcut}

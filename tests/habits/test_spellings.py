@@ -117,6 +117,7 @@ def test_a_device_block_places_only_new_tensors_of_its_thread(gpu):
         thread.start()
         thread.join()
     assert made() == elsewhere[0] == {"cpu"}
+    assert all(make(x.to(gpu)).is_cuda for make in (tk.as_tensor, tk.tensor))
 
 
 def test_gpu_habits(two_stand_in_gpus):
