@@ -120,7 +120,9 @@ def _wrapped(value, device, first):
     if not isinstance(value, np.ndarray | np.generic):
         return value
     is_view = isinstance(value, np.ndarray) and np.may_share_memory(value, first._host)
-    return ndarray(value, device, first._memory if is_view else None)
+    if not is_view:
+        return ndarray(value, device)
+    return ndarray(value, device, first._memory, first if first.base is None else first.base)
 
 
 def _launch(name, function, args, kwargs, keywords="", is_view=False):
@@ -176,15 +178,15 @@ def words_of(capsule):
 
 
 class ndarray:
-    __slots__ = ("__weakref__", "_host", "_memory", "device")
+    __slots__ = ("__weakref__", "_host", "_memory", "base", "device")
 
-    def __init__(self, host, device, memory=None):
+    def __init__(self, host, device, memory=None, base=None):
         assert host.dtype.name != "complex32" and host.dtype.fields is None, "not a CuPy dtype"
         self._host, self.device = np.asarray(host), Device(device)
         if memory is None:
             low, high = np.lib.array_utils.byte_bounds(self._host)
             memory = UnownedMemory(low, high - low, None, device)
-        self._memory = memory
+        self._memory, self.base = memory, base
 
     def __getattr__(self, name):
         if name in ATTRIBUTES:
