@@ -52,6 +52,20 @@ def test_wide_3_by_3_convolutions(specials):
         compare(partial(F.conv2d, padding=padding), image, weight, draw((filters,)))
 
 
+def test_infinite_weights_meet_no_padding_in_a_transpose():
+    draw = partial(random_tensor, np.random.default_rng(0))
+    for channels, stride in [(2, 1), (7, 2), (24, 1)]:
+        image, weight = draw((2, channels, 14, 14)), draw((channels, channels, 3, 3), specials=9)
+        compare(partial(F.conv_transpose2d, stride=stride), image, weight)
+        compare(partial(F.conv2d, stride=stride, padding=1), image, weight)
+
+
+def test_a_wide_convolution_of_values_whose_sums_would_overflow():
+    image, weight = tk.zeros(2, 24, 16, 16), tk.full((24, 24, 3, 3), 2.0**-100)
+    image[:, :, 0] = 2.0**127
+    assert (F.conv2d(image, weight)[:, :, 0] == 24 * 3 * 2.0**27).all()
+
+
 def test_a_convolution_with_several_blocks_of_everything():
     draw = partial(random_tensor, np.random.default_rng(0))
     compare(partial(F.conv2d, padding=1), draw((2, 30, 5, 5)), draw((400, 30, 3, 3)))

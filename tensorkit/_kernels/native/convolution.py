@@ -17,12 +17,14 @@ import numpy as np
 from tensorkit._backends import caches
 from tensorkit._backends.arrays import Array
 from tensorkit._backends.cpu.buffers import allocate
+from tensorkit._backends.cpu.copies import TILE
 from tensorkit._backends.cpu.native import NativeKernel, can_run
 from tensorkit._backends.cpu.threads import get_num_threads
 from tensorkit._backends.layout import row_major
 from tensorkit._codegen import expressions as e
 from tensorkit._codegen.expressions import Expr
 from tensorkit._dtypes import classes as d
+from tensorkit._kernels.convolution import conv_backward_input
 from tensorkit._kernels.native import gemm, winograd
 from tensorkit._kernels.native.gemm import Matrix
 from tensorkit._kernels.native.staging import Side, is_compact, offsets
@@ -300,16 +302,31 @@ def _phases(
 caches.register(_phases.cache_clear)
 
 
+@NativeKernel
+def _refuse_unless_finite(k: Writer, values: Strided) -> None:
+    (count,), width = values.shape, 4 * k.width(values.dtype)
+    for task in k.tasks(k.ceil_divide(count, TILE)):
+        zeros = k.variable(0, values.dtype, width)
+        for lanes in k.vectors(e.minimum(count - task * TILE, TILE), width):
+            value = (values + task * TILE)[lanes]
+            zeros.value += value - value
+        with k.when(k.any(e.is_nan(zeros.value))):
+            k.refuse(0)
+
+
 def backward_input(
     image: Array, weight: Array, size: Sequence[int], windows: Sequence[Windows], groups: int
 ) -> Array:
-    each, channels = len(weight) // groups, weight.shape[1]
+    each, channels, weight = len(weight) // groups, weight.shape[1], row_major(weight)
+    # The zeros around the source are no terms of the sum, but an infinity would make NaN of them.
+    if _refuse_unless_finite(weight.size / 12, weight.reshape(-1)) is not None:
+        return conv_backward_input(image, weight, size, windows, groups)
     result = allocate((len(image), groups * channels, *size), image.dtype)
     if winograd.suits(result.shape, weight, windows, groups):
         flipped = weight.swapaxes(0, 1)[:, :, ::-1, ::-1]
         winograd.convolve(image, flipped, None, [2 - x.before for x in windows], result)
         return result
-    filters = row_major(weight).reshape(groups, each, channels, -1)
+    filters = weight.reshape(groups, each, channels, -1)
     sides, phases = _phases(tuple(size), tuple(windows))
     source = Source(image, sides)
     for spans, taps, shifts in phases:

@@ -1,7 +1,8 @@
 """3 by 3 convolutions with 16 products for each 2 by 2 tile of the result, in place of 36.
 
 This is Winograd's F(2x2, 3x3). Its factors are 1, -1 and 1/2, so its error is that of the plain sum
-within a small multiple. It can make NaN of an infinity, so a NaN is computed again the plain way.
+within a small multiple. Its sums can overflow or make NaN of an infinity, so a result that is not
+finite is computed again the plain way.
 """
 
 from __future__ import annotations
@@ -167,7 +168,8 @@ def _convolve(
                         room = k.now(e.minimum(2 * e.minimum(run - at, width), length - left))
                         line = result.at(example, row, 2 * down + i) + left
                         _store(k, values + start, room, line, spare)
-                        with k.when(k.any(e.is_nan(k.lanes(0, 2 * width, room).where(values, 0)))):
+                        stored = k.lanes(0, 2 * width, room).where(values, 0)
+                        with k.when(k.any(~e.is_finite(stored))):
                             for n in k.range(room):
                                 own = (
                                     corner + at + (n >> 1),
