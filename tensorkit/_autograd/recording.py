@@ -39,7 +39,7 @@ from tensorkit._dispatch.plans.launch import launch, number
 from tensorkit._dtypes.classes import DType, bool_
 from tensorkit._errors import UnsupportedError
 from tensorkit._ops.creation.factories import tensor as make_tensor
-from tensorkit._ops.creation.factories import zeros_like
+from tensorkit._ops.creation.factories import zeros, zeros_like
 from tensorkit._ops.pointwise.complex_parts import conj_physical
 from tensorkit._ops.shape.views import expand
 
@@ -223,6 +223,9 @@ class FusedDerivative(DefinedDerivative):
         values = self._values(saved, grads)
         names = [edge[0] for edge, is_wanted in zip(self.edges, wanted, strict=True) if is_wanted]
         grad = values["grad"]
+        if self.op.kernels.is_linear:
+            ((name, shape, _),) = self.edges
+            values[name] = expand(zeros((), dtype=grad.dtype, device=grad.device), shape)
         is_followed = grad_mode.enabled and any(x._key & TRACKED for x in (grad, *saved))
         if is_followed or grad._key & (BATCHED | DUAL) or not can_run(readable(grad)):
             abandon_tape()

@@ -206,3 +206,12 @@ def test_searches(shape, right):
     sequence = random_tensor(rng, shape, specials=4).mul_(4).round_().sort().values
     values = random_tensor(rng, (3, 1501), specials=30).mul_(4).round_()
     _exactly(partial(tk.searchsorted, right=right), sequence, values)
+
+
+@pytest.mark.parametrize("move", [tk.tril, lambda x: tk.nn.functional.pad(x, (0, 2), "circular")])
+def test_a_linear_move_does_not_save_its_input(move):
+    x = tk.ones(1, 200, 200, requires_grad=True)
+    (expected,) = tk.autograd.grad(move(x).sum(), x)
+    result = move(overwritten := x.clone())
+    overwritten.zero_()
+    assert tk.equal(tk.autograd.grad(result.sum(), x)[0], expected)

@@ -32,6 +32,8 @@ class Kernels(NamedTuple):
     # that other array, and the result if it `needs_result`. It gives just the wanted gradients.
     backward: Callable[..., tuple[Array, ...]]
     needs_result: bool = False
+    # The one operand is then not saved, and the backward pass gets zeros of its shape.
+    is_linear: bool = False
 
 
 def _arrays_in(values: Sequence[object]) -> list[object]:
@@ -43,7 +45,8 @@ class Fused(Op):
         super().__init__(definition, ANY, Public(Form.PLAIN))
         self.kernels = kernels
         self._saved = ("second", *["result"] * kernels.needs_result, *self._names)
-        self.derivatives = dict.fromkeys(self.operands, Formula(definition, self._saved, False))
+        kept = [name for name in self._saved if not (kernels.is_linear and name in self.operands)]
+        self.derivatives = dict.fromkeys(self.operands, Formula(definition, tuple(kept), False))
 
     def is_native(self, *args: object) -> bool:
         """Whether the kernels take this call: operands all float32 or all float64, on the CPU."""

@@ -75,7 +75,7 @@ def _sources(input: Operand, axis: int, before: int, after: int, mode: str) -> O
     return positions % max(size, 1) if mode == "circular" else positions.clamp(0, size - 1)
 
 
-@fused(Kernels(borders.pad_forward, borders.pad_backward))
+@fused(Kernels(borders.pad_forward, borders.pad_backward, is_linear=True))
 def _extended(input: Operand, widths: Widths, mode: str) -> Operand:
     """Padded from its own elements."""
     for axis in reversed(range(input.ndim - max(borders.count_sides(widths), 1), input.ndim)):

@@ -216,7 +216,7 @@ def fill_diagonal_(input: Operand, fill_value: Fill, wrap: bool = False) -> Tens
     return input
 
 
-@fused(Kernels(borders.triangle_forward, borders.triangle_backward))
+@fused(Kernels(borders.triangle_forward, borders.triangle_backward, is_linear=True))
 def _masked_triangle(input: Operand, offset: int, is_lower: bool) -> Operand:
     height, width = input.shape[-2:]
     edges = unsqueeze(arange(offset, offset + height, dtype=int64, device=input.device), 1)
