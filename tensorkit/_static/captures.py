@@ -2,22 +2,43 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import sysconfig
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
+from enum import Enum
 from functools import lru_cache, partial
 from operator import getitem, is_
 from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, NamedTuple, TypeAlias
 
-from tensorkit._core.graph import is_leaf
+import numpy as np
+
+from tensorkit._core.graph import Node, is_leaf
 from tensorkit._core.tensor import Tensor
+from tensorkit._dtypes.classes import DType
 from tensorkit._transforms.modules import is_module
 
 _SCALARS = frozenset([bool, int, float, str, NoneType])
+_STATELESS: tuple[type, ...] = (
+    tuple,
+    complex,
+    slice,
+    range,
+    np.generic,
+    np.ndarray,
+    Enum,
+    DType,
+    partial,
+)
+_STATELESS += (FunctionType, MethodType)
 # A data set is not worth searching. What is missed is still compared whenever the Python runs.
 _LONGEST, _MOST_LINKS, _MOST_SETTINGS = 4096, 200_000, 128
-_LIBRARIES = (sys.prefix, sys.base_prefix, "<frozen")
+_LIBRARIES = (
+    "<frozen",
+    *[sysconfig.get_path(x) + os.sep for x in ("stdlib", "purelib", "platlib")],
+)
 
 Getter: TypeAlias = Callable[[Any, Any], Any]
 
@@ -37,8 +58,14 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*code.co_names, *inner]))
 
 
-def _is_users(module: object, file: str) -> bool:
-    return str(module).partition(".")[0] != "tensorkit" and not file.startswith(_LIBRARIES)
+def _package_of(module: object) -> str:
+    return str(module).partition(".")[0]
+
+
+def _is_users(module: object, file: str, installed: set[str]) -> bool:
+    """`installed` names the user's own among the installed packages."""
+    package = _package_of(module)
+    return package != "tensorkit" and (package in installed or not file.startswith(_LIBRARIES))
 
 
 def _file_of(module: object) -> str:
@@ -53,27 +80,27 @@ def _entries(table: dict[Any, Any], keys: Iterable[Any]) -> Iterator[Link]:
     return (Link(dict.get, table, key, dict.get(table, key)) for key in keys)
 
 
-def _links_of_function(function: FunctionType) -> Iterator[Link]:
+def _links_of_function(function: FunctionType, installed: set[str]) -> Iterator[Link]:
     for cell in function.__closure__ or ():
         try:
             yield Link(getattr, cell, "cell_contents", cell.cell_contents)
         except ValueError:  # It is not bound yet.
             continue
     yield from _fixed(function.__defaults__, function.__kwdefaults__)
-    if _is_users(function.__module__, function.__code__.co_filename):
+    if _is_users(function.__module__, function.__code__.co_filename, installed):
         names = _names_in(function.__code__)
         for link in _entries(
             function.__globals__, filter(function.__globals__.__contains__, names)
         ):
             yield link
-            if (file := _file_of(link.value)) and _is_users(link.value.__name__, file):
+            if (file := _file_of(link.value)) and _is_users(link.value.__name__, file, installed):
                 yield from _entries(vars(link.value), filter(vars(link.value).__contains__, names))
 
 
-def _links_of(value: Any) -> Iterator[Link]:
+def _links_of(value: Any, installed: set[str]) -> Iterator[Link]:
     kind = type(value)
     if kind is FunctionType:
-        yield from _links_of_function(value)
+        yield from _links_of_function(value, installed)
     elif kind is MethodType:
         yield from _fixed(value.__func__, value.__self__)
     elif kind is partial:
@@ -85,8 +112,8 @@ def _links_of(value: Any) -> Iterator[Link]:
         for place, item in enumerate(list(value) if len(value) <= _LONGEST else ()):
             yield Link(get, value, place, item)
     elif issubclass(kind, type):
-        module = sys.modules.get(value.__module__)
-        if value.__module__ != "builtins" and _is_users(value.__module__, _file_of(module)):
+        file = _file_of(sys.modules.get(value.__module__))
+        if value.__module__ != "builtins" and _is_users(value.__module__, file, installed):
             yield from [Link(_in_class, value, name, x) for name, x in vars(value).items()]
             yield from _fixed(*value.__bases__)
     elif issubclass(kind, property | staticmethod | classmethod):
@@ -116,7 +143,17 @@ def _slots_of(kind: type) -> list[str]:
 def _links_of_tensor(tensor: Tensor[Any]) -> list[Link]:
     names = ["_data", "_key", "_version"][: 2 + (tensor._version is not None)]
     names += ["_edge"] * (not is_leaf(tensor))
-    return [Link(getattr, tensor, name, getattr(tensor, name)) for name in names]
+    links = [Link(getattr, tensor, name, getattr(tensor, name)) for name in names]
+    if tensor._edge is not None and is_leaf(tensor):
+        leaf = tensor._edge[0]
+        # Most have never had a hook, which is quicker to test.
+        get = _hook_numbers if leaf.hooks else getattr
+        links.append(Link(get, leaf, "hooks", get(leaf, "hooks")))
+    return links
+
+
+def _hook_numbers(node: Node, name: str) -> str:
+    return str([list(hooks) for hooks in getattr(node, name).values()])
 
 
 class Guards:
@@ -133,7 +170,8 @@ class Guards:
 
     def add(self, link: Link) -> None:
         if link.get is not None:
-            key = link.get, type(link.value) not in _SCALARS or link.value != link.value
+            is_plain = type(link.value) in _SCALARS or issubclass(type(link.value), np.generic)
+            key = link.get, not (is_plain and link.value == link.value)
             for column, item in zip(
                 self._columns.setdefault(key, ([], [], [])), link[1:], strict=True
             ):
@@ -167,7 +205,9 @@ class Captures:
         self._ways_to: defaultdict[int, list[tuple[int, Link]]] = defaultdict(list)
         self._facts: dict[int, list[Link]] = {}
         self._lengths: dict[int, int] = {}
-        self._scalars: dict[int, list[Link]] = defaultdict(list)
+        # By holder: the links to values that hold no state, such as numbers and functions.
+        self._plain: dict[int, list[Link]] = defaultdict(list)
+        installed = set[str]()
         waiting, count = deque(self.objects.values()), 0
         while waiting and count < _MOST_LINKS:
             holder = waiting.popleft()
@@ -176,10 +216,15 @@ class Captures:
                 self.note(holder)  # type: ignore[arg-type]  # `isinstance` could run a user's code.
             elif issubclass(type(holder), dict | list | deque):
                 self._lengths[id(holder)] = len(holder)  # type: ignore[arg-type]
-            for link in _links_of(holder):
+            elif is_module(holder):
+                installed.add(_package_of(type(holder).__module__))
+            elif type(holder) is FunctionType and not installed:
+                installed.add(_package_of(holder.__module__))
+            for link in _links_of(holder, installed):
                 count += 1
+                if type(link.value) in _SCALARS or issubclass(type(link.value), _STATELESS):
+                    self._plain[id(holder)].append(link)
                 if type(link.value) in _SCALARS:
-                    self._scalars[id(holder)].append(link)
                     continue
                 self._ways_to[id(link.value)].append((id(holder), link))
                 if id(link.value) not in self.objects:
@@ -193,23 +238,28 @@ class Captures:
 
     def settings(self) -> list[Link]:
         """The nearest plain values that it can reach, apart from those of modules."""
-        holders = [x for x in self._scalars if not is_module(self.objects[x])]
-        links = [x for own in holders for x in self._scalars[own] if x.get not in (None, _in_class)]
-        return links[:_MOST_SETTINGS]
+        holders = [x for x in self._plain if not is_module(self.objects[x])]
+        links = [x for own in holders for x in self._plain[own] if x.get not in (None, _in_class)]
+        numbers = [x for x in links if not callable(x.value)]
+        return numbers[:_MOST_SETTINGS] + [x for x in links if callable(x.value)][:_MOST_SETTINGS]
 
     def has_changed(self, table: dict[Any, Any], key: object) -> bool:
-        links = [x for x in self._scalars.get(id(table), ()) if x.key == key]
-        return bool(links and links[0].value != table[key])
+        links = [x for x in self._plain.get(id(table), ()) if x.key == key]
+        return bool(links and np.any(links[0].value != table[key]))
 
-    def guards(self, used: Iterable[Tensor[Any]]) -> tuple[Guards, list[Link]]:
-        """On the modules and these tensors, and the flags of modules that have since been set."""
+    def guards(self, used: Iterable[object]) -> tuple[Guards, list[Link]]:
+        """On the modules and these objects, and the flags of modules that have since been set."""
         guards, flags = Guards(), list[Link]()
-        wanted = {id(tensor) for tensor in used}
+        wanted = {id(each) for each in used}
+        may_grow = wanted.copy()
         for module in [x for x in self.objects.values() if is_module(x)]:
             wanted.add(id(module))
-            for link in self._scalars.get(id(module), ()):
+            for link in self._plain.get(id(module), ()):
                 now = link.get(link.holder, link.key) if link.get else link.value
-                if type(now) is type(link.value) and (type(now) is bool or now == link.value):
+                if type(link.value) not in _SCALARS:
+                    if now is link.value:
+                        guards.add(link)
+                elif type(now) is type(link.value) and (type(now) is bool or now == link.value):
                     guards.add(link)
                     flags += [link._replace(value=now)] * (now != link.value)
             # Its hooks, parameters and buffers.
@@ -223,7 +273,7 @@ class Captures:
             own = waiting.pop()
             for link in self._facts.get(own, ()):
                 guards.add(link)
-            if own in self._lengths:
+            if own in self._lengths and own not in may_grow:
                 guards.add_length(self.objects[own], self._lengths[own])
             for holder, link in self._ways_to.get(own, ()):
                 guards.add(link)

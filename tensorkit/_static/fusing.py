@@ -193,9 +193,21 @@ class _Scheduler:
         self._finish(self._waiting[:-_MOST_WAITING])
 
 
+def _live(steps: Sequence[Step], kept: Collection[Buffer]) -> list[Step]:
+    """Without the steps that cannot raise and whose results nothing reads."""
+    read, live = set(kept), []
+    for step in reversed(steps):
+        written = step.made if step.target is None else [step.target.buffer]
+        is_pure = step.instructions is not None and not any(x.can_stop for x in step.instructions)
+        if not is_pure or step.is_seen_outside or not read.isdisjoint(written):
+            read.update([place.buffer for place in step.operands])
+            live.append(step)
+    return live[::-1]
+
+
 def schedule(steps: Sequence[Step], kept: Collection[Buffer]) -> list[Task]:
     """`kept` are the buffers that outlast the call."""
     effects = [step.number for step in steps if step.kind is Kind.EFFECT]
     # Numbers from Python are read first where they can be, so that they do not part the table.
     early = {x for x in steps[: min(effects, default=len(steps))] if x.kind is Kind.NUMBER}
-    return _Scheduler(sorted(steps, key=lambda step: step not in early), kept).tasks
+    return _Scheduler(sorted(_live(steps, kept), key=lambda step: step not in early), kept).tasks

@@ -65,7 +65,7 @@ def each_call(function: Callable[..., object], /, *args: Any) -> None:
         )
 
     if is_recording():
-        state.tape.record_effect(call, args)
+        state.tape.record_effect(call, args, function)
     else:
         function(*[x.detach().clone() if isinstance(x, Tensor) else x for x in args])
 

@@ -18,7 +18,7 @@ from tensorkit._backends.arrays import Storage
 from tensorkit._codegen import expressions as e
 from tensorkit._static import ufunc_loops
 from tensorkit._static.memory import map_nest
-from tensorkit._static.probes import RULES, Probe, Trail
+from tensorkit._static.probes import RULES, NoView, Probe, Trail
 from tensorkit._static.ufunc_loops import Unfollowable
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
@@ -96,7 +96,11 @@ def _only_options(args: Sequence[Any], kwargs: dict[str, Any]) -> None:
 
 def _view(function: Any, trail: Trail, x: Probe, *args: Any, **kwargs: Any) -> Probe:
     _only_options(args, kwargs)
-    result = _on_examples(function, x, *args, **kwargs)
+    try:
+        result = _on_examples(function, x, *args, **kwargs)
+    except ValueError:
+        _require(kwargs.get("copy") is False)
+        raise NoView from None
     if (view := x.viewed(result)) is not None:
         return view
     _require(function in ("reshape", "ravel", "flatten", np.reshape, np.ravel))

@@ -30,6 +30,10 @@ _MOST_INSTRUCTIONS = 512
 RULES: dict[object, Callable[..., Any]] = {}
 
 
+class NoView(ValueError):
+    """NumPy's refusal to reshape without a copy, which goes by layout alone."""
+
+
 def dtype_for(storage: Storage) -> DType:
     dtype = dtype_of(storage)
     if dtype is None or dtype.is_complex or dtype in STORAGE:
@@ -176,6 +180,8 @@ class Probe:
 def follow(key: object, trail: Trail, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     try:
         return RULES[key](trail, *args, **kwargs)
+    except NoView:
+        raise
     except Exception:  # The kernel might go on, in a way that it would not on real arrays.
         raise Unfollowable from None
 

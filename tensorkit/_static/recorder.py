@@ -29,6 +29,7 @@ from tensorkit._core.record import (
     version_of,
 )
 from tensorkit._core.tensor import Tensor
+from tensorkit._dispatch.generator import Generator
 from tensorkit._dispatch.op import SUBJECTS, Op
 from tensorkit._errors import TransformError
 from tensorkit._static.arguments import StandIn, facts_of
@@ -55,7 +56,7 @@ _SIZED = ("assignment", "index_put", "index_put_", "masked_scatter", "masked_sca
 _SIZED += ("backward", "")
 _CONVERSIONS = ("tensorkit._ops.creation.conversion", "tensorkit._ops.creation.factories")
 _PLAIN_NAMES = SUBJECTS | {"setitem": "copy", "asarray": "a number"}
-_NAMES = {Kind.NUMBER: "a changing number", Kind.EFFECT: "each_call"}
+_NAMES = {Kind.NUMBER: "a changing number", Kind.DRAW: "a random draw", Kind.EFFECT: "each_call"}
 _ANSWERS = ("equal", "allclose", "is_nonzero")
 
 
@@ -68,14 +69,19 @@ class GradUse:
     tensor: Tensor[Any]
     before: Tensor[Any] | None
     is_read: bool
+    # The number of steps before it.
+    start: int
     is_set: bool = False
     # Those of `before`, if any other tensor with them would do.
     facts: Hashable = None
 
 
 def _frames() -> Iterator[FrameType]:
-    """Our own, innermost first, and then the user's that called them."""
-    frame: FrameType | None = sys._getframe(1)
+    """Our own, innermost first, and then the user's that called them.
+
+    The caller's is left out. Holding it would make a cycle, and keep every frame's tensors alive.
+    """
+    frame: FrameType | None = sys._getframe(2)
     while frame is not None:
         yield frame
         is_ours = frame.f_globals.get("__name__", "").startswith(("tensorkit.", "contextlib"))
@@ -83,7 +89,7 @@ def _frames() -> Iterator[FrameType]:
 
 
 def _has_output_size() -> bool:
-    calls = [x.f_locals for x in _frames() if x.f_code.co_name == "repeat_interleave"]
+    calls = [x.f_locals for x in list(_frames()) if x.f_code.co_name == "repeat_interleave"]
     return any(given.get("output_size") is not None for given in calls)
 
 
@@ -118,6 +124,8 @@ class Recorder:
         # The captured tensors that ops have met, and the versions of those written to.
         self.used: dict[int, tuple[Tensor[Any], Buffer]] = {}
         self.versions: dict[int, tuple[Version, Buffer]] = {}
+        # The other objects that steps are bound to, such as generators.
+        self.bound: list[object] = []
         self.answers: list[tuple[Callable[[], object], object]] = []
         # Why it cannot be replayed, and whether that goes for every call of the function.
         self.obstacle, self.is_hopeless = "", False
@@ -300,15 +308,22 @@ class Recorder:
         return place
 
     def record_draw(self, kernel: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        self.bound += [x for x in args if isinstance(x, Generator)]
         return self.record(kernel, args, {}, Kind.DRAW)
 
     def record_number(self, read: Callable[[], Array], options: Any, name: object) -> Array:
         if not self.has_effects and self.captures.has_changed(options, name):
             self.is_hopeless = True  # Its other recordings might rely on this one's doing so.
             self.give_up(f"it sets {name!r} itself; do that outside it, or with a scheduler")
+        self.bound.append(options)
         return self.record(read, (), {}, Kind.NUMBER)
 
-    def record_effect(self, function: Callable[..., None], args: tuple[Any, ...]) -> None:
+    def record_effect(
+        self, function: Callable[..., None], args: tuple[Any, ...], callee: object
+    ) -> None:
+        """`function` calls the user's `callee`."""
+        self.bound += [callee, getattr(callee, "__self__", None)]
+        self.bound += [x for x in args if not isinstance(x, Tensor)]
         self.note_tensors(*[x for x in args if isinstance(x, Tensor)])
         given = tuple([readable(x) if isinstance(x, Tensor) else x for x in args])
         self.record(function, given, {}, Kind.EFFECT)
@@ -376,7 +391,8 @@ class Recorder:
                 return
             if place is None:
                 self.captures.note(tensor)
-            use = GradUse(history if place is None else place, tensor, history.grad, reads)
+            owner = history if place is None else place
+            use = GradUse(owner, tensor, history.grad, reads, len(self.steps))
             self.grads[id(history)] = use
             if reads and use.before is not None:
                 self._take_grad(use, use.before)

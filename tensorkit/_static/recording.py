@@ -50,7 +50,8 @@ class Recording:
         ]
         self._captures = recorder.captures
         self._unfound = list(recorder.used.values())
-        self._used = [use.tensor for use in recorder.grads.values() if type(use.owner) is not int]
+        self._used = [x for x in recorder.bound if id(x) in recorder.captures.objects]
+        self._used += [use.tensor for use in recorder.grads.values() if type(use.owner) is not int]
         self._used += [x for x in self.results.tensors if isinstance(x, Tensor)]
         for tensor in recorder.captures.tensors.values():
             if is_array(tensor._data) and (home := recorder.home_of(tensor._data)):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorkit._backends.arrays import Array, quiet
+from tensorkit._backends.devices import CPU
 from tensorkit._backends.layout import may_overlap
 from tensorkit._backends.placement import working_on
 from tensorkit._core.record import version_of
@@ -76,6 +77,9 @@ class Replay:
                 self._parts.append(
                     part[0].steps[0] if is_python else Table(part, addresses, self._slots)
                 )
+        self._sources = {
+            x for x in steps if x.device is CPU and type(x.results) is Place and not x.operands
+        }
         self._spent: list[list[int]] = [[] for _ in self._parts]
         for buffer in adopted - kept:
             self._spent[last_uses[buffer]].append(self._slots[buffer])
@@ -118,6 +122,7 @@ class Replay:
                     generator._next = position
                 versions = []
                 raise Declined("an op keeps branching another way on a value") from None
+            self._recording.results.abandon(given, step.number)
             raise _explained(step, error) from None
         finally:
             for version in versions:
@@ -140,7 +145,8 @@ class Replay:
     def _run(self, anchors: list[Array], view: Callable[[Place], Array]) -> None:
         for part, spent in zip(self._parts, self._spent, strict=True):
             if isinstance(part, Step):
-                for place, array in _in_python(part, view):
+                made = _from_nothing(part) if part in self._sources else _in_python(part, view)
+                for place, array in made:
                     if layout_of(array) != place.layout:
                         array = copy_in(place.layout, array)
                     anchors[self._slots[place.buffer]] = array
@@ -161,6 +167,17 @@ def _maker(buffer: Buffer) -> Callable[[], Array]:
     if buffer.origin is Origin.CONSTANT:
         return lambda: copy_in(buffer.layout, buffer.anchor)
     return allocator(buffer.layout, buffer.device)
+
+
+def _from_nothing(step: Step) -> list[tuple[Place, Array]]:
+    """`_in_python` for a step that takes no array and gives one, as numbers and draws do."""
+    try:
+        array = quiet().run(step.kernel, *step.args, **step.kwargs)[...]
+        if array.shape != step.results.shape:
+            raise Diverged
+    except Exception as error:
+        raise _Failure(step, error) from None
+    return [(step.results, array)]
 
 
 def _in_python(step: Step, view: Callable[[Place], Array]) -> list[tuple[Place, Array]]:

@@ -97,6 +97,7 @@ class Results:
             for grad in [history_of(use.tensor).grad]
             if use.is_set and not (use.is_read and grad is use.before)
         ]
+        self._dropped = [(x.start, x.owner) for x in recorder.grads.values() if not x.is_read]
         for number, base in self._bases.items():
             new: Any = self.tensors[number]
             self.tensors[number] = new._replace(base=self._numbers.get(id(base)))
@@ -184,6 +185,12 @@ class Results:
         is_captured = isinstance(place, Place) and place.buffer.origin is Origin.CAPTURED
         kept = version if is_captured or version is NUMBER else None
         return place, key, kept, edge and self._edge(edge)
+
+    def abandon(self, given: Sequence[Tensor[Any]], step: int) -> None:
+        """After an error in this step, drop the gradients that the call had dropped by then."""
+        for start, owner in self._dropped:
+            if start <= step:
+                (history_of(given[owner]) if isinstance(owner, int) else owner).grad = None
 
     def deliver(self, given: Sequence[Tensor[Any]], view: Callable[[Place], Array]) -> Any:
         """Set the gradients of one call, and give its result."""

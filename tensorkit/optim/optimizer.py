@@ -184,7 +184,8 @@ class Optimizer:
 
     def _fixed_options(self) -> list[object]:
         """All else that a recorded step relies on."""
-        found: list[object] = []
+        found: list[object] = [*_before_any_step, *self._hooks["before step"], ...]
+        found += [*self._hooks["after step"], *_after_any_step]
         for group in getattr(self, "param_groups", ()):
             options = group.copy()
             for name in self._changing(group):

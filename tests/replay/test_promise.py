@@ -2,8 +2,11 @@
 
 import copy
 import dataclasses
+import gc
 import pickle
+import sysconfig
 import threading
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -441,3 +444,74 @@ def test_explain(capsys):
         "  NumPy's loop: exp on float32[4]",
     ]
     assert lines[3].startswith("Python: ")
+
+
+def test_a_leaf_that_the_call_drops_is_freed_without_the_collector():
+    def g(x):
+        point = x.detach().requires_grad_()
+        leaves.append(weakref.ref(point))
+        return point.sin().sum().detach()
+
+    leaves = []
+    gc.disable()
+    try:
+        _warm(Static(g), tk.ones(2))
+        assert [leaf() for leaf in leaves] == [None] * 3
+    finally:
+        gc.enable()
+
+
+def test_a_generator_or_a_log_that_is_replaced():
+    f = Static(lambda: tk.static.each_call(log.append, tk.rand(2, generator=generator)))
+    for seed in range(3):
+        log, generator = [], tk.Generator().manual_seed(seed)
+        _warm(f)
+        twin = tk.Generator().manual_seed(seed)
+        assert_same(log, [tk.rand(2, generator=twin) for _ in range(5)])
+    assert f.replays == 6
+
+
+def test_a_modules_tuple_or_function_that_is_replaced():
+    layer, x = tk.nn.Conv1d(1, 1, 3), tk.randn(1, 1, 5)
+    layer.activation = tk.relu
+    f = Static(lambda x: layer.activation(layer(x)))
+    for name, value in [("stride", (1,)), ("padding", (2,)), ("activation", tk.tanh)]:
+        setattr(layer, name, value)
+        assert_same(f(x), layer.activation(layer(x)))
+        _warm(f, x)
+
+
+@pytest.mark.parametrize("values", [(np.float64(2), np.float64(3)), ((2,), (3,))])
+def test_any_plain_value_that_is_replaced_is_caught_at_once(values):
+    scale = values[0]
+    f = Static(lambda x: x * float(np.sum(scale)))
+    _warm(f, tk.ones(1))
+    scale = values[1]
+    with pytest.raises(TransformError, match=r"has 3\.0 where it had 2\.0"):
+        f(tk.ones(1))
+
+
+def test_the_globals_of_an_installed_function():
+    scope = {"__name__": "installed.steps", "w": tk.ones(1)}
+    file = f"{sysconfig.get_path('purelib')}/installed/steps.py"
+    exec(compile("def f(x): return x * w", file, "exec"), scope)
+    f = tk.compile(scope["f"], static=True)
+    _warm(f, tk.ones(1))
+    scope["w"] = tk.zeros(1)
+    assert f(tk.ones(1)).item() == 0
+
+
+@needs_tables
+def test_lookups_and_copies_stay_in_the_table(capsys):
+    table, filters = tk.randn(9, 64, requires_grad=True), tk.randn(8, 1, 3, 3)
+
+    def g(tokens):
+        rows = F.embedding(tokens, table)
+        maps = F.conv2d(rows.detach()[None, None], filters)
+        return maps, rows.T.reshape(-1), tk.autograd.grad(rows.square().sum(), table)
+
+    f = Static(g)
+    for _ in range(3):
+        assert_same(f(tokens := tk.randint(9, (512,))), g(tokens))
+    f.compiled.explain(tokens)
+    assert "Python" not in capsys.readouterr().out

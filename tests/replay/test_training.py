@@ -200,3 +200,41 @@ def test_a_rate_that_the_step_sets_itself():
         for rate in rates:
             step(rate)
     assert w.item() == -sum(rates)
+
+
+@pytest.mark.parametrize("owner", ["parameter", "optimiser"])
+def test_a_hook_that_comes_and_goes(owner):
+    def story(wrap):
+        w = tk.ones(2, requires_grad=True)
+        opt = optim.SGD([w], 0.25)
+        step = wrap(lambda: (opt.zero_grad(), w.sum().backward(), opt.step()))
+
+        def halve(*unused):
+            w.data.mul_(0.5)
+
+        seen = []
+        for call in range(12):
+            if call == 5 and owner == "parameter":
+                handle = w.register_hook(lambda grad: grad * 3)
+            elif call == 5:
+                handle = opt.register_step_post_hook(halve)
+            elif call == 10:
+                handle.remove()
+            step()
+            seen.append(w.tolist())
+        return seen
+
+    assert _compare(story) >= 4
+
+
+def test_a_bad_label_leaves_what_it_would_in_eager():
+    def story(wrap):
+        model = _model()
+        step = wrap(lambda x, y: (model.zero_grad(), F.cross_entropy(model(x), y).backward()))
+        for _ in range(5):
+            step(*_batch())
+        with pytest.raises(IndexError):
+            step(_batch()[0], tk.full((6,), 3))
+        return [p.grad for p in model.parameters()], dict(model.state_dict())
+
+    assert _compare(story, ulps=4) == 3

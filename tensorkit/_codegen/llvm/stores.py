@@ -9,7 +9,10 @@ from collections.abc import Sequence
 WRITES = "; writes"
 _NAME = re.compile(r"%\w+")
 _DERIVES = re.compile(r"(%\w+) = (?:getelementptr|select) ")
-_READS = re.compile(r"%\w+ = (?:load|icmp) |.*@llvm\.(?:masked\.load|masked\.gather|prefetch)")
+# No pointer is ever made again from its number.
+_READS = re.compile(
+    r"%\w+ = (?:load|icmp|ptrtoint) |.*@llvm\.(?:masked\.load|masked\.gather|prefetch)"
+)
 
 
 def written_through(lines: Sequence[str], pointers: Sequence[str]) -> tuple[bool, ...]:

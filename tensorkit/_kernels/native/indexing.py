@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tensorkit._backends.arrays import WIDENED, Array, cast, dtype_of, upcast_half
+from tensorkit._backends.arrays import WIDENED, Array, cast, dtype_of, native_follower, upcast_half
 from tensorkit._backends.cpu.blocks import BLOCK, block_shape
 from tensorkit._backends.cpu.buffers import allocate
 from tensorkit._backends.cpu.copies import LEAST_MOVED, TILE, Run, as_bits, copy_run, run_for
@@ -230,8 +230,9 @@ def _call_of(
 
 
 def _suits(shape: tuple[int, ...], indices: Sequence[Array], *arrays: Array) -> bool:
+    # In a static function's table a kernel starts at once.
     return (
-        math.prod(shape) >= LEAST_MOVED
+        math.prod(shape) >= (2 if native_follower.get() else LEAST_MOVED)
         and len(indices) <= _MOST_INDICES
         and can_run(*arrays, *indices)
         and all(index.dtype == _INT64 for index in indices)
@@ -260,7 +261,8 @@ def gather(
 ) -> Array | None:
     """The row-major selection, of `shape`."""
     takes_rows = len(indices) == 1 and math.prod(table.shape[axis + 1 :]) >= _LONG_ROW
-    if takes_rows and math.prod(shape) <= BLOCK and table.flags.c_contiguous:
+    is_quick = takes_rows and math.prod(shape) <= BLOCK and table.flags.c_contiguous
+    if is_quick and not native_follower.get():
         return None  # NumPy copies rows as quickly, and starts sooner.
     if not _suits(shape, indices, table):
         return None

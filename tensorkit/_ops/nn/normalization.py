@@ -62,6 +62,11 @@ def _is_plain(values: Operand) -> bool:
     return is_float and values.is_contiguous()
 
 
+def _takes_row_kernel(values: Operand) -> bool:
+    """Rows that are waiting under `tk.compile` do better to fuse with the work that makes them."""
+    return not values._key & DEFERRED and _is_plain(values)
+
+
 def _affine(input: Operand, weight: Operand | None, bias: Operand | None) -> Operand:
     if weight is not None:
         input = input * to_dtype(weight, input.dtype)
@@ -148,7 +153,7 @@ def layer_norm(
     """
     dims = _trailing_dims(input, normalized_shape, weight=weight, bias=bias)
     values = to_opmath(input.contiguous())
-    if _is_plain(values):
+    if _takes_row_kernel(values):
         rows = _row_norm(*_as_rows(values, dims, weight, bias), eps, True)
         return to_dtype(rows.view(input.shape), input.dtype)
     scale, mean = scale_and_mean(values, dims, eps)
@@ -178,7 +183,7 @@ def rms_norm(
     dims = _trailing_dims(input, normalized_shape, weight=weight)
     values = to_opmath(in_result_order(input))
     eps = finfo(values.dtype).eps if eps is None else eps
-    if _is_plain(values) and (weight is None or weight.dtype.is_floating_point):
+    if _takes_row_kernel(values) and (weight is None or weight.dtype.is_floating_point):
         rows = _row_norm(*_as_rows(values, dims, weight, None), eps, False)
         return to_dtype(rows.view(input.shape), input.dtype)
     scale = (values.square().mean(dims, keepdim=True) + eps).rsqrt()
