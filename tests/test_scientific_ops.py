@@ -172,3 +172,43 @@ def test_the_zeroth_power_stays_in_the_graph():
     (identity := a.matrix_power(0)).sum().backward()
     assert identity.tolist() == [[1, 0], [0, 1]]
     assert a.grad.tolist() == [[0, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("dtype", [tk.float32, tk.complex64])
+def test_large_systems_in_their_own_precision(dtype):
+    tk.manual_seed(0)
+    count = 131
+    a = tk.eye(count, dtype=dtype) + tk.randn(2, count, count, dtype=dtype) / 50
+    a, b = a[:, tk.randperm(count)], tk.randn(2, count, 3, dtype=dtype)
+
+    def results(a, b):
+        factor, (q, r) = linalg.cholesky(a @ a.mH), linalg.qr(a[..., 1:])
+        found = [a.inverse(), a.det(), *linalg.slogdet(a), linalg.solve(a, b), a.matrix_exp()]
+        found += [linalg.lu_solve(*linalg.lu_factor(a), b), tk.cholesky_solve(b, factor)]
+        return [*found, tk.cholesky_inverse(factor), q @ r, q.mH @ q, a[0].det()]
+
+    wide = tk.promote_types(dtype, tk.float64)
+    for found, exact in zip(results(a, b), results(a.to(wide), b.to(wide)), strict=True):
+        assert found.itemsize * 2 == exact.itemsize
+        assert tk.allclose(found.to(exact.dtype), exact, 1e-4, 1e-5)
+    assert np.allclose(a.to(wide).det().numpy(), np.linalg.det(a.to(wide).numpy()))
+    a[1, 5] = 0
+    assert (a.det()[1].item(), a.slogdet().logabsdet[1].item()) == (0, -np.inf)
+    with pytest.raises(linalg.LinAlgError, match="batch element 1"):
+        a.inverse()
+
+
+def test_long_windows_and_integrals_follow_their_formulas():
+    count = 40_001
+    for name in ("hamming", "hanning", "bartlett", "blackman"):
+        window = getattr(tk, f"{name.replace('hanning', 'hann')}_window")(count, periodic=False)
+        assert np.allclose(window.numpy(), getattr(np, name)(count), 1e-6, 1e-12)
+    assert np.allclose(tk.fft.fftfreq(count, 0.3).numpy(), np.fft.fftfreq(count, 0.3), 1e-6, 0)
+    heights = tk.linspace(0, 1, count)
+    assert tk.trapezoid(heights, dx=2).item() == pytest.approx(count - 1)
+    assert tk.trapezoid(heights, heights).item() == pytest.approx(0.5)
+
+
+def test_complex_may_read_its_own_target():
+    z = tk.full((200_000,), 1 + 2j)
+    assert (tk.complex(tk.zeros(len(z)), z.real, out=z) == 1j).all()

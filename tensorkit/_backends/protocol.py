@@ -149,7 +149,7 @@ class Backend:
             return getattr(np.linalg, name)(*arrays)
 
     def lu_factor(self, a: Array) -> tuple[Array, Array]:
-        """`scipy.linalg.lu_factor` of each matrix. `a` has 3 dimensions, 64 bits and some size."""
+        """`scipy.linalg.lu_factor` of each matrix. `a` has 3 dimensions and some size."""
         raise self.refusal()
 
     def solve_triangular(self, a: Array, b: Array, upper: bool, unit: bool) -> Array:

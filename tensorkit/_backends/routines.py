@@ -86,14 +86,14 @@ def select_where(mask: Array, a: Array, b: Array) -> Array:
     return backend_of(mask).where(mask, a, b)
 
 
-def from_parts(real: Array, imag: Array) -> Array:
-    """`real + imag * 1j`, without the NaN that an infinite part would give."""
+def from_parts(real: Array, imag: Array, out: Array | None = None) -> Array:
     # `np.broadcast_shapes` stops at 32 dimensions.
     sizes = zip_longest(real.shape[::-1], imag.shape[::-1], fillvalue=1)
     shape = tuple([b if a == 1 else a for a, b in sizes][::-1])
-    result = empty(shape, np.result_type(real.dtype, np.complex64), device_of(real))
+    storage = np.result_type(real.dtype, np.complex64)
+    result = empty(shape, storage, device_of(real)) if out is None else out
+    result.imag[...] = imag  # First, as it may be the real part of `out`.
     result.real[...] = real
-    result.imag[...] = imag
     return result
 
 

@@ -35,12 +35,13 @@ from tensorkit._dtypes.classes import (
     int16,
     int32,
     int64,
+    uint8,
 )
 from tensorkit._dtypes.rule import Resolution
 
 # From this many elements, a loop repays the few microseconds that it takes to start one.
 WORTH_A_LOOP = 1 << 15
-_TRUNCATED = (bool_, int8, int16, int32, int64)
+_TRUNCATED = (bool_, uint8, int8, int16, int32, int64)
 # Takes arrays, numbers and perhaps a target. Gives the results, or None to leave them to NumPy.
 Loop: TypeAlias = Callable[[Sequence[Array], Sequence[Any], Array | None], list[Array] | None]
 
@@ -155,6 +156,8 @@ def converted_by_loop(array: Array, dtype: DType, device: Device) -> Array | Non
         from tensorkit._codegen.planning import Allocation
 
         home = Allocation(array.shape, carrier_of(dtype), tuple(memory_order(array)))
+        if source.is_floating_point and dtype is uint8:  # As `cast` does, so that it wraps.
+            return Routine([(cast(cast(leaf(array, 0), int64), uint8), home)], 1, device)
         return Routine([(converted(leaf(carried, 0), source, dtype), home)], 1, device)
 
     routine = _routine((dtype, device.index, array.dtype, array.shape, array.strides), build)

@@ -1,4 +1,4 @@
-"""LU factors and triangular systems, in 64 bits and rounded once. Call them under `quiet`.
+"""LU factors and triangular systems. Call them under `quiet`.
 
 LAPACK takes these one matrix at a time. Many small matrices are instead eliminated together, a
 column at a time.
@@ -17,7 +17,7 @@ from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of, empty, positions, to_device
 from tensorkit._backends.registry import backend_of
 from tensorkit._errors import ArgumentValueError
-from tensorkit._kernels.lapack import flat_batch, in_double, zeros_beside
+from tensorkit._kernels.lapack import flat_batch, in_working_precision, zeros_beside
 
 # NumPy does about this many multiplications in the time that one call of SciPy takes.
 _PER_CALL = 1000
@@ -50,7 +50,8 @@ def triangular_solution(a: Array, b: Array, upper: bool, unit: bool) -> Array:
     """It reads one triangle of `a`. `b` is a stack of matrices with the same batch dimensions."""
     if not b.size:
         return b.copy(order="C")
-    matrices, sides = in_double(flat_batch(a)), in_double(flat_batch(b))
+    matrices = in_working_precision(flat_batch(a))
+    sides = cast(flat_batch(b), matrices.dtype)
     count, size, width = sides.shape
     if on_host(a) and _are_many(count, size, size * size * width // 2):
         found = _substitute(matrices, sides, upper, unit)
@@ -78,7 +79,7 @@ def _eliminate(a: Array, pivot: bool) -> tuple[Array, Array]:
 
 def lu_factor(a: Array, pivot: bool) -> tuple[Array, Array]:
     """Both triangles in one matrix, and the row, counted from 1, that each step swapped in."""
-    matrices = in_double(flat_batch(a))
+    matrices = in_working_precision(flat_batch(a))
     (count, rows, columns), steps = matrices.shape, min(a.shape[-2:])
     if not a.size:
         return a.copy(order="C"), zeros_beside(a, (*a.shape[:-2], steps), _INT32)
@@ -123,7 +124,7 @@ def first_zero(a: Array) -> Array:
 def inverse_and_info(a: Array) -> tuple[Array, Array]:
     with suppress(np.linalg.LinAlgError):
         return backend_of(a).factorise("inv", a), zeros_beside(a, a.shape[:-2], _INT32)
-    packed, pivots = lu_factor(in_double(a), pivot=True)
+    packed, pivots = lu_factor(in_working_precision(a), pivot=True)
     swapped = row_order(pivots, a.shape[-1])[..., None] == positions(a.shape[-1], device_of(a))
     half = triangular_solution(packed, swapped.astype(packed.dtype), upper=False, unit=True)
     found = triangular_solution(packed, half, upper=True, unit=False)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.linalg import _umath_linalg
 
 from tensorkit._backends.arrays import Array, Storage, cast, is_complex, on_host
-from tensorkit._backends.cpu.factorisations import partial_cholesky
+from tensorkit._backends.cpu import factorisations
 from tensorkit._backends.devices import CPU
 from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of, empty, positions, to_device
@@ -29,7 +29,8 @@ _INDEFINITE = "needs a positive-definite matrix, got one that is not"
 _NOT_FINITE = "needs finite elements, got NaN or infinity"
 _NOT_CONVERGED = "did not converge on the matrix"
 
-# The series of `exponential` has 20 terms, in runs of 4. It is exact in 64 bits up to a norm of 1.
+# The series of `exponential` has 20 terms, in runs of 4. Up to a norm of 1 it is exact in 64 bits,
+# and its first 12 are in 32.
 _SERIES = [[1 / math.factorial(n) for n in range(start, start + 4)] for start in range(0, 20, 4)]
 
 _Found = TypeVar("_Found")
@@ -37,6 +38,14 @@ _Found = TypeVar("_Found")
 
 def in_double(a: Array) -> Array:
     return cast(a, np.result_type(a.dtype, np.float64))
+
+
+def _is_large(a: Array) -> bool:
+    return factorisations.is_large(a.shape) and on_host(a) and a.size > 0
+
+
+def in_working_precision(a: Array) -> Array:
+    return a if _is_large(a) else in_double(a)
 
 
 def flat_batch(a: Array) -> Array:
@@ -96,12 +105,27 @@ def _factorised(name: Factorisation, *arrays: Array) -> Array:
     return backend_of(arrays[0]).factorise(name, *arrays)
 
 
+def _by_elimination(a: Array) -> tuple[Array, Array]:
+    """`np.linalg.slogdet` in 64 bits, from factors in the matrices' own precision."""
+    packed, pivots = factorisations.lu_factor(flat_batch(a))
+    values, swaps = in_double(packed.diagonal(0, 1, 2)), pivots != np.arange(a.shape[-1])
+    sign = np.where(swaps, -np.sign(values), np.sign(values)).prod(axis=-1)
+    return sign.reshape(a.shape[:-2]), np.log(abs(values)).sum(axis=-1).reshape(a.shape[:-2])
+
+
 def determinant(a: Array) -> Array:
+    if _is_large(a):
+        sign, log = _by_elimination(a)
+        return cast(np.asarray(sign * np.exp(log)), a.dtype)
     return backend_of(a).map_matrices(lambda matrices: (np.linalg.det(matrices),), a)[0]
 
 
 def sign_and_log(a: Array) -> tuple[Array, Array]:
-    sign, log = backend_of(a).map_matrices(np.linalg.slogdet, a)
+    if _is_large(a):
+        sign, log = _by_elimination(a)
+        sign, log = cast(sign, a.dtype), cast(log, a.real.dtype)
+    else:
+        sign, log = backend_of(a).map_matrices(np.linalg.slogdet, a)
     return np.where(np.isnan(log), log, sign), log  # The sign would depend on the pivots.
 
 
@@ -129,7 +153,7 @@ def lower_factor(a: Array) -> Array:
 def lower_factor_and_info(a: Array) -> tuple[Array, Array]:
     with suppress(np.linalg.LinAlgError):
         return _cholesky(a), zeros_beside(a, a.shape[:-2], np.dtype(np.int32))
-    factors, info = partial_cholesky(in_double(flat_batch(to_device(a, CPU))))
+    factors, info = factorisations.partial_cholesky(in_double(flat_batch(to_device(a, CPU))))
     parts = cast(factors, a.dtype).reshape(a.shape), info.reshape(a.shape[:-2])
     return to_device(parts[0], device_of(a)), to_device(parts[1], device_of(a))
 
@@ -186,6 +210,9 @@ def eig(a: Array, vectors: bool) -> tuple[Array, ...]:
 
 
 def qr(a: Array, mode: Literal["reduced", "complete", "r"]) -> tuple[Array, ...]:
+    if _is_large(a) and mode != "r":
+        factors = factorisations.qr(flat_batch(a), mode)
+        return tuple([x.reshape(*a.shape[:-2], *x.shape[1:]) for x in factors])
     return _iterate(partial(np.linalg.qr, mode=mode), a)
 
 
@@ -240,7 +267,7 @@ def _series(a: Array) -> Array:
     places = positions(a.shape[-1], device_of(a))
     identity, square = (places[:, None] == places).astype(a.dtype), _product(a, a)
     cube, fourth, total = _product(square, a), _product(square, square), None
-    for first, second, third, last in _SERIES[::-1]:
+    for first, second, third, last in _SERIES[: 3 if a.dtype.char in "fF" else None][::-1]:
         run = last * cube
         run += third * square
         run += second * a
@@ -253,11 +280,12 @@ def exponential(a: Array) -> Array:
     """By scaling and squaring, for a whole batch at once. SciPy would loop over it."""
     if a.shape[-1] < 2 or not a.size:
         return row_major(np.exp(a))
-    wide = in_double(a)
+    wide = in_working_precision(a)
     norms = np.absolute(wide).sum(axis=-2, keepdims=True).max(axis=-1, keepdims=True)
     is_finite = np.isfinite(norms)
     halvings = np.where(is_finite, np.maximum(np.ceil(np.log2(norms)), 0), 0)
     result = _series(wide * np.where(is_finite, np.exp2(-halvings), np.nan))
     for done in range(int(halvings.max())):
-        result = np.where(halvings > done, _product(result, result), result)
+        square, is_due = _product(result, result), halvings > done
+        result = square if is_due.all() else np.where(is_due, square, result)
     return row_major(cast(result, a.dtype))

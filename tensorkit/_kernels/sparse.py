@@ -14,6 +14,7 @@ from tensorkit._backends.cpu.blocks import BLOCK, Block, for_each
 from tensorkit._backends.interrupts import preload
 from tensorkit._backends.placement import device_of, empty
 from tensorkit._kernels.elementwise import full_array
+from tensorkit._kernels.native import sparse as native
 from tensorkit._kernels.scatter import scatter
 
 # Up to this many multiplications, a copy of every term is quicker than setting up SciPy's matrix.
@@ -39,11 +40,13 @@ def sparse_product(dense: Array, rows: Array, columns: Array, values: Array, cou
             terms = dense[..., columns[run], :] * values[run, None]
             scatter(np.moveaxis(result, -2, 0), [rows[run]], np.moveaxis(terms, -2, 0), np.add)
         return result
+    stack = dense.reshape(planes, length, width)
+    if native.suits(dense, rows, columns, values):
+        return native.product(stack, rows, columns, values, count).reshape(shape)
     preload("scipy.sparse")
     import scipy.sparse  # Slow to import, so only on first use.
 
     matrix = scipy.sparse.coo_array((values, (rows, columns)), shape=(count, length))
-    stack = dense.reshape(planes, length, width)
     if planes == 1:
         product: Array = matrix @ stack[0]
         return product.reshape(shape)

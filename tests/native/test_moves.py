@@ -215,3 +215,22 @@ def test_a_linear_move_does_not_save_its_input(move):
     result = move(overwritten := x.clone())
     overwritten.zero_()
     assert tk.equal(tk.autograd.grad(result.sum(), x)[0], expected)
+
+
+@pytest.mark.parametrize("dtype", [tk.uint8, tk.complex32, tk.complex64, tk.complex128])
+def test_a_large_conversion_is_that_of_its_pieces(dtype):
+    x = random_tensor(np.random.default_rng(0), (40_003,)).contiguous() * 300
+    whole, pieces = x.to(dtype), tk.cat([piece.to(dtype) for piece in x.split(5000)])
+    assert whole.numpy().tobytes() == pieces.numpy().tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "complex64"])
+@pytest.mark.parametrize("start", [0, 3])
+def test_copies_and_fills_with_no_gaps_stay_within_their_target(dtype, start):
+    source = np.random.default_rng(0).integers(1, 99, 530_001).astype(dtype)
+    memory = np.zeros(len(source) + 200, dtype)
+    target = tk.from_numpy(memory[start : start + len(source)])
+    for write, expected in ((target.copy_, source), (target.fill_, np.array(7, dtype))):
+        write(tk.from_numpy(expected))
+        assert (target.numpy() == expected).all()
+        assert np.count_nonzero(memory) == len(source)

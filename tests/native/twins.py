@@ -59,7 +59,7 @@ def compare(function, *tensors, order=1, ulps=64):
 
     def counted(kernel, status, arguments, size):
         calls.append(kernel)
-        real(kernel, status, arguments, tk.get_num_threads())
+        real(kernel, status, arguments, 1 << 20)
 
     try:
         with _switched(native, "run_in_team", counted):

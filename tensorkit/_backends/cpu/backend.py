@@ -192,9 +192,10 @@ class CpuBackend(Backend):
         return factorisations.map_matrices(routine, *stacks)
 
     def factorise(self, name: Factorisation, *arrays: Array) -> Array:
-        """As in `np.linalg`, whose checks take longer than a small matrix, it works in 64 bits."""
+        """By the loops of `np.linalg`, whose checks take longer than a small matrix."""
         routine = getattr(_umath_linalg, "cholesky_lo" if name == "cholesky" else name)
         code = "D" if is_complex(arrays[0]) else "d"
+        code = arrays[0].dtype.char if factorisations.is_large(arrays[0].shape) else code
         step = partial(one_step, by_lapack, routine, f"{code * len(arrays)}->{code}")
         (result,) = factorisations.map_matrices(lambda *stacks: (step(*stacks),), *arrays)
         return cast(result, arrays[0].dtype)

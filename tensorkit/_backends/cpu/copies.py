@@ -1,4 +1,4 @@
-"""Copies and fills between arrays of one dtype and any strides, as one native kernel."""
+"""Copies and fills between arrays of any strides, as native kernels."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tensorkit._backends.arrays import Array
+from tensorkit._backends.arrays import Array, dtype_of
 from tensorkit._backends.cpu.blocks import block_shape, tile_shape
 from tensorkit._backends.cpu.native import NativeKernel, can_run
 from tensorkit._backends.cpu.tiles import (
@@ -125,6 +125,31 @@ def _copy_whole(k: Writer, target: Strided, source: Strided, *, is_fill: bool) -
             move(last)
 
 
+@NativeKernel
+def _add_zero_parts(k: Writer, pairs: Strided, source: Strided) -> None:
+    (count,), width = source.shape, k.width(pairs.dtype) // 2
+    places = [place for lane in range(width) for place in (lane, width)]
+    zeros = k.variable(0, source.dtype, width).value
+    for piece in k.tasks(k.ceil_divide(count, TILE)):
+        for lanes in k.vectors(e.minimum(count - piece * TILE, TILE), width):
+            both = k.shuffle((source + piece * TILE)[lanes], zeros, places)
+            left = None if lanes.count is None else 2 * lanes.count
+            pairs[k.lanes(2 * (piece * TILE + lanes.start), 2 * width, left)] = both
+
+
+def _copy_to_complex(source: Array, target: Array) -> bool:
+    """From float32 of the same shape, unless NumPy should."""
+    is_whole = (
+        source.flags.c_contiguous and target.flags.c_contiguous and source.size == target.size
+    )
+    dtype = dtype_of(target.dtype)
+    if not (is_whole and source.dtype == np.float32 and dtype and dtype.is_complex):
+        return False
+    pairs = target.ravel().view(f"f{target.itemsize // 2}")
+    _add_zero_parts(target.nbytes / 20, pairs, source.ravel())
+    return True
+
+
 @lru_cache(maxsize=1024)
 def _walk(
     shape: tuple[int, ...],
@@ -161,8 +186,10 @@ def _walk(
 
 def copy_natively(source: Array, target: Array) -> bool:
     """Broadcast `source` into `target`, unless NumPy should. They must not partly overlap."""
-    if target.size < LEAST_MOVED or source.dtype != target.dtype or not can_run(source, target):
+    if target.size < LEAST_MOVED or not can_run(source, target):
         return False
+    if source.dtype != target.dtype:
+        return _copy_to_complex(source, target)
     is_fill = source.size == 1
     is_whole = is_fill or (source.size == target.size and source.flags.c_contiguous)
     is_whole = is_whole and target.flags.c_contiguous and target.itemsize <= 8

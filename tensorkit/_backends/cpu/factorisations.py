@@ -6,20 +6,28 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from tensorkit._backends.arrays import Array, is_complex, quiet
+from tensorkit._backends.arrays import Array, quiet
 from tensorkit._backends.cpu.blas_threads import note_new_library, on_one_blas_thread
 from tensorkit._backends.cpu.blocks import runs_of
 from tensorkit._backends.cpu.threads import get_num_threads, parallel_map
 from tensorkit._backends.interrupts import preload
 
+_PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 # BLAS starts no threads of its own for a matrix of up to this many elements.
 _UNTHREADED = 256
 # In multiplications: what any matrix costs besides its own, and what is worth waking a thread for.
 _OVERHEAD, _RUN = 256, 1 << 17
+# Below this many rows, working in 64 bits costs little, and a 32-bit result is rounded only once.
+_LARGE = 128
+
+
+def is_large(shape: Sequence[int]) -> bool:
+    """Whether such matrices are solved and inverted in their own precision, as in PyTorch."""
+    return min(shape[-2:]) >= _LARGE
 
 
 def map_matrices(routine: Callable[..., tuple[Array, ...]], *stacks: Array) -> tuple[Array, ...]:
@@ -53,8 +61,8 @@ def _scipy() -> ModuleType:
 def _by_scipy(
     loop: Callable[..., tuple[Array, ...]], library: str, name: str, *stacks: Array
 ) -> tuple[Array, ...]:
-    """`loop` takes SciPy's routine, and then stacks of 3 dimensions in 64 bits."""
-    routine = getattr(getattr(_scipy(), library), ("z" if is_complex(stacks[0]) else "d") + name)
+    """`loop` takes SciPy's routine, and then stacks of 3 dimensions and one dtype."""
+    routine = getattr(getattr(_scipy(), library), _PREFIXES[stacks[0].dtype.char] + name)
     return map_matrices(partial(loop, routine), *stacks)
 
 
@@ -69,6 +77,17 @@ def _each_lu(getrf: Callable[..., Any], a: Array) -> tuple[Array, Array]:
 def lu_factor(a: Array) -> tuple[Array, Array]:
     packed, pivots = _by_scipy(_each_lu, "lapack", "getrf", a)
     return packed, pivots
+
+
+def qr(a: Array, mode: Literal["reduced", "complete"]) -> tuple[Array, ...]:
+    """As NumPy's, which would work in 64 bits. `a` has 3 dimensions."""
+    factorise = partial(_scipy().qr, mode="full" if mode == "complete" else "economic")
+
+    def each(stack: Array) -> tuple[Array, ...]:
+        pairs = [factorise(matrix, check_finite=False) for matrix in stack]
+        return tuple([np.array(factors, order="C") for factors in zip(*pairs, strict=True)])
+
+    return map_matrices(each, a)
 
 
 def _each_triangle(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 from tensorkit._codegen.expressions import Inexpressible
@@ -55,3 +56,8 @@ class Chained(Op):
         fusion = self._fusion(arguments)
         assert fusion is not None
         return fusion(arguments)[0]
+
+
+def chained(definition: Declaration) -> Callable[..., Tensor[Any]]:
+    """For part of a composite. Call it with keywords. With gradients, its ops run one by one."""
+    return Chained(definition, "without gradients").apply

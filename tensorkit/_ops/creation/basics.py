@@ -11,7 +11,7 @@ from tensorkit._backends.layout import row_major
 from tensorkit._backends.placement import device_of
 from tensorkit._backends.scalars import converter
 from tensorkit._core.dims import axis_of
-from tensorkit._core.flags import JAGGED
+from tensorkit._core.flags import JAGGED, ON_GPU, TRACKED, state
 from tensorkit._core.promotion import kinds_of, promoted_by_mode
 from tensorkit._core.size import Size
 from tensorkit._core.tensor import D, E, Tensor, wrap
@@ -132,6 +132,14 @@ def contiguous(input: Array) -> Array:
 
 contiguous.derivative(input=lambda grad: grad).batching(lambda input: contiguous(input))
 contiguous.linear()
+
+
+def _if_contiguous(input: Any) -> Any:
+    is_plain = input.__class__ is Tensor and input._key & ~TRACKED < ON_GPU and not state.mode
+    return input if is_plain and input._data.flags.c_contiguous else NotImplemented
+
+
+contiguous.shortcut = _if_contiguous
 
 
 @shape_rule(like_input)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from tensorkit._backends.devices import DeviceLike
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Operand, Result
+from tensorkit._dispatch.kinds.chained import chained
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes.classes import DType, Floating, float32, float64
@@ -21,15 +23,41 @@ _WINDOW = Rule(float32, requested=Floating)
 _FUNCTION = Public(Form.FUNCTION)
 
 
-def _turns(length: int, periodic: bool, device: DeviceLike | None) -> Operand:
-    """How far through the window each point is, from 0 to 1."""
+@chained
+def _cosines(
+    places: Operand, span: int, level: float, first: float, second: float, dtype: DType
+) -> Operand:
+    angles = 2 * math.pi * (places / span)
+    ripple = level + second * (2 * angles).cos() if second else level
+    return to(ripple - first * angles.cos(), dtype)
+
+
+@chained
+def _triangle(places: Operand, span: int, dtype: DType) -> Operand:
+    return to(1 - (2 * places / span - 1).abs(), dtype)
+
+
+def _bell(places: Operand, span: int, peak: float, dtype: DType) -> Operand:
+    turns = places / span
+    heights = 2 * peak * (turns * (1 - turns)).sqrt()
+    ratios = i0e(heights) / i0e(heights.new_full((), peak))  # Scaled, so that neither overflows.
+    return to(ratios * (heights - peak).exp(), dtype)
+
+
+def _window(
+    formula: Callable[..., Operand],
+    length: int,
+    periodic: bool,
+    dtype: DType | None,
+    device: DeviceLike | None,
+    **numbers: float,
+) -> Operand:
     if length < 0:
         raise ArgumentValueError(f"needs a length that is not negative, got {length}")
-    return arange(length, dtype=float64, device=device).div(max(length - (not periodic), 1))
-
-
-def _finished(values: Operand, dtype: DType | None) -> Operand:
-    return to(values.new_ones(1) if len(values) == 1 else values, dtype or float32)
+    places, dtype = arange(length, dtype=float64, device=device), dtype or float32
+    if length == 1:
+        return places.new_ones(1, dtype=dtype)
+    return formula(places=places, span=max(length - (not periodic), 1), dtype=dtype, **numbers)
 
 
 @shape_rule(creation_shapes.vector)
@@ -56,8 +84,8 @@ def hamming_window(
     >>> tk.hamming_window(4)
     tensor([0.08, 0.54, 1.00, 0.54], dtype=float32)
     """
-    turns = _turns(window_length, periodic, device)
-    return _finished(alpha - beta * (2 * math.pi * turns).cos(), dtype)
+    terms = {"level": alpha, "first": beta, "second": 0.0}
+    return _window(_cosines, window_length, periodic, dtype, device, **terms)
 
 
 @shape_rule(creation_shapes.vector)
@@ -101,7 +129,7 @@ def bartlett_window(
     >>> tk.bartlett_window(4)
     tensor([0.0, 0.5, 1.0, 0.5], dtype=float32)
     """
-    return _finished(1 - (2 * _turns(window_length, periodic, device) - 1).abs(), dtype)
+    return _window(_triangle, window_length, periodic, dtype, device)
 
 
 @shape_rule(creation_shapes.vector)
@@ -123,8 +151,8 @@ def blackman_window(
     >>> tk.blackman_window(4)[1:]
     tensor([0.34, 1.00, 0.34], dtype=float32)
     """
-    angles = 2 * math.pi * _turns(window_length, periodic, device)
-    return _finished(0.42 + 0.08 * (2 * angles).cos() - 0.5 * angles.cos(), dtype)
+    terms = {"level": 0.42, "first": 0.5, "second": 0.08}
+    return _window(_cosines, window_length, periodic, dtype, device, **terms)
 
 
 @shape_rule(creation_shapes.vector)
@@ -148,7 +176,4 @@ def kaiser_window(
     >>> tk.kaiser_window(3, periodic=False, beta=2.0)
     tensor([0.4387, 1.0000, 0.4387], dtype=float32)
     """
-    turns, peak = _turns(window_length, periodic, device), abs(beta)
-    heights = 2 * peak * (turns * (1 - turns)).sqrt()
-    ratios = i0e(heights) / i0e(heights.new_full((), peak))  # Scaled, so that neither overflows.
-    return _finished(ratios * (heights - peak).exp(), dtype)
+    return _window(_bell, window_length, periodic, dtype, device, peak=abs(beta))

@@ -264,7 +264,7 @@ def inner(input: Operand, other: Operand) -> Tensor[Result]:
 
 
 @shape_rule(product_shapes.vecdot)
-@composite(SYSTEM, LINALG)
+@composite(SYSTEM, LINALG, fuses="without gradients")
 def vecdot(x: Operand, y: Operand, *, dim: int = -1) -> Tensor[Result]:
     r"""The dot products of vectors along one dimension, with the first conjugated.
 

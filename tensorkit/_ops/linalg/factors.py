@@ -25,7 +25,7 @@ from tensorkit._ops.linalg.stacks import (
     as_matrices,
     as_square,
     check_sides,
-    in_double,
+    in_working_precision,
 )
 from tensorkit._ops.linalg.triangular import check_diagonal, left_divide, right_divide
 from tensorkit._ops.shape.joining import cat
@@ -197,11 +197,11 @@ def lu_solve(
     tensor([[1.],
             [2.]], dtype=float32)
     """
-    packed = in_double(as_square(LU))
+    packed = in_working_precision(as_square(LU))
     check_sides(LU, B, left)
     if pivots.shape != LU.shape[:-1]:
         raise OpError(f"needs a pivot for each row of LU, got shapes {shapes_of(LU, pivots)}")
-    order, sides = _row_order(pivots, LU.shape[-1]), in_double(B if left else B.mH)
+    order, sides = _row_order(pivots, LU.shape[-1]), to(B if left else B.mH, packed.dtype)
     if left != adjoint:
         half = left_divide(packed, _rows_at(sides, order), upper=False, unit=True)
         found = left_divide(packed, half, upper=True)

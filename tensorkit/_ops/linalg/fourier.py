@@ -11,6 +11,7 @@ from tensorkit._backends.protocol import Transform
 from tensorkit._core.dims import real_axis_of
 from tensorkit._core.tensor import D, Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Result
+from tensorkit._dispatch.kinds.chained import chained
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.op import Form, Public, shape_rule
@@ -410,13 +411,15 @@ def irfftn(
     return _along_several("irfftn", input, s, dim, norm)
 
 
-def _frequencies(cycles: Tensor[Any], n: int, spacing: float, dtype: DType | None) -> Tensor[Any]:
-    return to(cycles / (n * spacing), dtype or float32)
-
-
 def _check_count(n: int) -> None:
     if n < 0:
         raise ArgumentValueError(f"needs a number of samples that is not negative, got {n}")
+
+
+@chained
+def _frequencies(places: Operand, n: int, wraps: bool, spacing: float, dtype: DType) -> Operand:
+    cycles = places.where(places < n - n // 2, places - n) if wraps else places
+    return to(cycles / (n * spacing), dtype)
 
 
 @shape_rule(fourier_shapes.fftfreq)
@@ -435,8 +438,8 @@ def fftfreq(
     tensor([ 0.00,  0.25, -0.50, -0.25], dtype=float32)
     """
     _check_count(n)
-    cycles = arange(-(n // 2), n - n // 2, dtype=float64, device=device)
-    return _frequencies(ifftshift(cycles), n, d, dtype)
+    places = arange(n, dtype=float64, device=device)
+    return _frequencies(places=places, n=n, wraps=True, spacing=d, dtype=dtype or float32)
 
 
 @shape_rule(fourier_shapes.rfftfreq)
@@ -455,7 +458,8 @@ def rfftfreq(
     tensor([0.0, 0.5, 1.0], dtype=float32)
     """
     _check_count(n)
-    return _frequencies(arange(n // 2 + 1, dtype=float64, device=device), n, d, dtype)
+    places = arange(n // 2 + 1, dtype=float64, device=device)
+    return _frequencies(places=places, n=n, wraps=False, spacing=d, dtype=dtype or float32)
 
 
 def _rolled_by_half(input: Tensor[D], dim: _Ints, sign: int) -> Tensor[D]:

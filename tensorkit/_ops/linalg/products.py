@@ -382,7 +382,7 @@ def addmv(
 
 
 @shape_rule(product_shapes.addr)
-@composite(ANY, Public(Form.WITH_IN_PLACE))
+@composite(ANY, Public(Form.WITH_IN_PLACE), fuses="without gradients")
 def addr(
     input: Operand, vec1: Operand, vec2: Operand, *, beta: Factor = 1, alpha: Factor = 1
 ) -> Tensor[Result]:

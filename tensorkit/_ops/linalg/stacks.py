@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 from tensorkit._backends.arrays import WIDENED
+from tensorkit._backends.cpu.factorisations import is_large
 from tensorkit._core.dims import broadcast_shape
 from tensorkit._dispatch.annotations import Operand
 from tensorkit._dispatch.op import Form, Public
@@ -39,6 +40,11 @@ def as_square(tensor: Operand) -> Operand:
 def in_double(tensor: Operand) -> Operand:
     """For a composite of several factorisations, which must round only once."""
     return to(tensor, promote(tensor.dtype, float64))
+
+
+def in_working_precision(matrices: Operand) -> Operand:
+    """The same for one of several eliminations, which do without that on large matrices."""
+    return matrices if is_large(matrices.shape) else in_double(matrices)
 
 
 def to_real_of(tensor: Operand, model: Operand) -> Operand:

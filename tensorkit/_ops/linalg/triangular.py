@@ -18,7 +18,7 @@ from tensorkit._ops.linalg.stacks import (
     as_square,
     check_sides,
     flipped,
-    in_double,
+    in_working_precision,
     solve_systems,
 )
 from tensorkit._shapes.rules import factors as factor_shapes
@@ -112,10 +112,10 @@ def cholesky_solve(input: Operand, input2: Operand, upper: bool = False) -> Tens
     tensor([[2.],
             [1.]], dtype=float32)
     """
-    factor = in_double(as_square(input2))
+    factor = in_working_precision(as_square(input2))
     check_sides(input2, input, left=True)
     lower = factor.mH if upper else factor
-    half = left_divide(lower, in_double(input), upper=False)
+    half = left_divide(lower, to(input, factor.dtype), upper=False)
     return contiguous(to(left_divide(lower.mH, half, upper=True), input.dtype))
 
 
@@ -134,7 +134,7 @@ def cholesky_inverse(input: Operand, upper: bool = False) -> Tensor[Result]:
     >>> tk.tensor([[2.0]]).cholesky_inverse()
     tensor([[0.25]], dtype=float32)
     """
-    factor = in_double(as_square(input))
+    factor = in_working_precision(as_square(input))
     check_diagonal(factor)
     identity = factor.new_ones(factor.shape[-1]).diag_embed()
     half = left_divide(factor.mH if upper else factor, identity, upper=False)

@@ -11,6 +11,7 @@ from tensorkit._dispatch.annotations import (
     Operand,
     Result,
 )
+from tensorkit._dispatch.handlers import is_transformed
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes import classes as d
@@ -68,6 +69,12 @@ def _averaged_at_once(input: Operand, axis: int, number: int) -> Operand:
     return sums / to_dtype(stops - places[:, :1], input.dtype).reshape(number, *trailing)
 
 
+def _parts(input: Operand, axis: int, number: int) -> list[Operand]:
+    length = input.shape[axis]
+    spans = [slice(i * length // number, -(-(i + 1) * length // number)) for i in range(number)]
+    return [input[(*[slice(None)] * axis, span)] for span in spans]
+
+
 def _adaptive_average(input: Operand, axis: int, number: int) -> Operand:
     """`input` with an axis cut into `number` nearly equal parts, and each averaged."""
     length = input.shape[axis]
@@ -76,9 +83,7 @@ def _adaptive_average(input: Operand, axis: int, number: int) -> Operand:
         return input.reshape(shape).mean(axis + 1)
     if number > _FEW_WINDOWS or input.numel() <= _FEW_ELEMENTS:
         return _averaged_at_once(input, axis, number)
-    spans = [slice(i * length // number, -(-(i + 1) * length // number)) for i in range(number)]
-    parts = [input[(*[slice(None)] * axis, span)] for span in spans]
-    return cat(tuple([part.mean(axis, keepdim=True) for part in parts]), axis)
+    return cat(tuple([x.mean(axis, keepdim=True) for x in _parts(input, axis, number)]), axis)
 
 
 def adaptive_averages(input: Operand, output_size: object, sides: int) -> Operand:
@@ -104,6 +109,12 @@ def _adaptive_maxima(
         nothing = _nothing_pooled(input, sizes)
         return (nothing, nothing.long()) if return_indices else nothing
     pairs = list(zip(lengths, sizes, strict=True))
+    are_wide = all(number <= min(_FEW_WINDOWS, length // 8) for length, number in pairs)
+    if are_wide and not (return_indices or is_transformed(input._key)):  # So ties do not matter.
+        for axis, number in enumerate(sizes, input.ndim - sides):
+            parts = _parts(input, axis, number)
+            input = cat(tuple([part.amax(axis, keepdim=True) for part in parts]), axis)
+        return input
     if not any(length % number for length, number in pairs):
         windows = [Windows(length // n, length // n, 1, 0, n) for length, n in pairs]
         return window_maxima(input, windows, return_indices)

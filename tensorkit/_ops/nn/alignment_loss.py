@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from tensorkit._backends.cpu.native import can_run
 from tensorkit._backends.placement import device_of
 from tensorkit._core.flags import abandon_tape
 from tensorkit._core.tensor import Tensor
@@ -30,6 +31,7 @@ from tensorkit._errors import (
     OpError,
 )
 from tensorkit._kernels.elementwise import full_array
+from tensorkit._kernels.native import alignments
 from tensorkit._ops.creation.factories import positions, tensor
 from tensorkit._ops.indexing.positions import take_at
 from tensorkit._ops.nn.layer_activation import FUNCTIONAL
@@ -49,6 +51,8 @@ def _path_scores(emissions: Array, skips: Array) -> Array:
     moves on by one, or by two with the log-probability, 0 or -inf, that `skips` has for its goal.
     """
     frames, *batch, states = emissions.shape
+    if len(batch) == 1 and skips.shape == emissions.shape[1:] and can_run(emissions, skips):
+        return alignments.path_scores(emissions, skips)
     scores = full_array((frames + 1, *batch, states + 2), skips.dtype, device_of(skips), -math.inf)
     scores[0, ..., 2] = 0
     for frame in range(frames):

@@ -243,7 +243,7 @@ _conjugated_view.derivative(input=lambda grad: grad.conj()).batching(lambda inpu
 
 
 @pointwise(_FROM_PARTS, Public(Form.FUNCTION | Form.OUT | Form.EXACT_TARGET))
-def complex(real: Array, imag: Array) -> Array:
+def complex(real: Array, imag: Array, *, out: Out = None) -> Array:
     r"""Complex numbers from their real and imaginary parts.
 
     .. math:: y = \text{real} + i \cdot \text{imag}
@@ -254,7 +254,7 @@ def complex(real: Array, imag: Array) -> Array:
     >>> tk.complex(tk.tensor([1.0, 3.0]), tk.tensor([2.0, 4.0]))
     tensor([1.+2.j, 3.+4.j], dtype=complex64)
     """
-    return from_parts(real, imag)
+    return from_parts(real, imag, out)
 
 
 complex.derivative(

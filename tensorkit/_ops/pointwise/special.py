@@ -223,7 +223,12 @@ def igammac(input: Array, other: Array) -> Array:
     >>> tk.igammac(tk.tensor([1.0, 4.0]), tk.tensor([1.0, 3.0]))
     tensor([0.3679, 0.6472], dtype=float32)
     """
-    return special("gammaincc", input, other)
+    if input.itemsize > 4:
+        return special("gammaincc", input, other)
+    # Outside the tail 64 bits have digits to spare, and SciPy's own series there is very slow.
+    rest = 1 - special("gammainc", input.astype(np.float64), other.astype(np.float64))
+    tail = special("gammaincc", input, np.where(rest < 1e-4, other, 0))
+    return np.where(rest < 1e-4, tail, rest)
 
 
 igammac.derivative(

@@ -8,7 +8,8 @@ from typing import Annotated, Any, TypeVar, overload
 from tensorkit._core.dims import axes_of, real_axis_of
 from tensorkit._core.promotion import common_of
 from tensorkit._core.tensor import Tensor
-from tensorkit._dispatch.annotations import Operand, Result
+from tensorkit._dispatch.annotations import Operand, Result, Scalar
+from tensorkit._dispatch.kinds.chained import chained
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.parameters import as_float, as_ints
@@ -46,23 +47,28 @@ def _along(vector: Operand, axis: int, rank: int) -> Operand:
     return vector.reshape((*[1] * axis, len(vector), *[1] * (rank - axis - 1)))
 
 
+@chained
+def _areas(earlier: Operand, later: Operand, halves: Operand | Scalar, axis: int | None) -> Operand:
+    areas = (earlier + later) * halves
+    return areas if axis is None else areas.sum(axis)
+
+
 def _trapezoids(
-    y: Operand, x: Operand | None, dx: float | None, dim: int
-) -> tuple[Operand, int, DType]:
-    """The area of each, the axis that they lie along, and the dtype of the result."""
+    y: Operand, x: Operand | None, dx: float | None, dim: int, is_running: bool
+) -> Operand:
     axis = real_axis_of(dim, y.ndim)
     dtype = FLOAT_PROMOTED.compute(common_of([y] if x is None else [y, x]))
     earlier, later = _apart(to_opmath(y, dtype), axis)
-    if x is None:
-        return (earlier + later) * (0.5 if dx is None else dx / 2), axis, dtype
-    if dx is not None:
+    halves: Operand | float = 0.5 if dx is None else dx / 2
+    if x is not None and dx is not None:
         raise ArgumentTypeError("takes either x or dx")
-    if x.ndim == 1 and len(x) != y.shape[axis] and y.shape[axis]:
-        raise OpError(f"needs an x for each of {y.shape[axis]} samples, got {len(x)}")
-    if not y.shape[axis]:
-        return earlier, axis, dtype
-    points = _along(x, axis, y.ndim) if x.ndim == 1 else x[(None,) * (y.ndim - x.ndim)]
-    return (earlier + later) * (_steps(points, axis, dtype) / 2), axis, dtype
+    if x is not None and y.shape[axis]:
+        if x.ndim == 1 and len(x) != y.shape[axis]:
+            raise OpError(f"needs an x for each of {y.shape[axis]} samples, got {len(x)}")
+        points = _along(x, axis, y.ndim) if x.ndim == 1 else x[(None,) * (y.ndim - x.ndim)]
+        halves = _steps(points, axis, dtype) / 2
+    areas = _areas(earlier=earlier, later=later, halves=halves, axis=None if is_running else axis)
+    return to_dtype(areas.cumsum(axis) if is_running else areas, dtype)
 
 
 @overload
@@ -85,8 +91,7 @@ def trapezoid(
     >>> tk.trapezoid(tk.tensor([0, 2, 2]), tk.tensor([0, 1, 3]))
     tensor(5., dtype=float32)
     """
-    areas, axis, dtype = _trapezoids(y, x, dx, dim)
-    return to_dtype(areas.sum(axis), dtype)
+    return _trapezoids(y, x, dx, dim, is_running=False)
 
 
 @overload
@@ -107,8 +112,7 @@ def cumulative_trapezoid(
     >>> tk.cumulative_trapezoid(tk.tensor([0, 2, 2]))
     tensor([1., 3.], dtype=float32)
     """
-    areas, axis, dtype = _trapezoids(y, x, dx, dim)
-    return to_dtype(areas.cumsum(axis), dtype)
+    return _trapezoids(y, x, dx, dim, is_running=True)
 
 
 def _slopes(

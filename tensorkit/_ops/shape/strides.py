@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
+from operator import mul
 from typing import Any, NamedTuple
 
 from tensorkit._backends import layout
 from tensorkit._backends.placement import check_shape
 from tensorkit._backends.registry import backend_of
 from tensorkit._core.batched import levels_of, physical_of
-from tensorkit._core.flags import DUAL, RECORDING, TRACKED, abandon_tape, grad_mode, state
-from tensorkit._core.record import note_view, readable
+from tensorkit._core.flags import DUAL, ON_GPU, RECORDING, TRACKED, abandon_tape, grad_mode, state
+from tensorkit._core.record import mirror_of, note_view, readable
 from tensorkit._core.storage import storage_bounds
 from tensorkit._core.tensor import D, Tensor, wrap
 from tensorkit._dispatch.annotations import Array, Operand, Shape
 from tensorkit._dispatch.kinds.composite import composite, direct
 from tensorkit._dispatch.kinds.structural import View
-from tensorkit._dispatch.op import Arguments, Form, Public, shape_rule
+from tensorkit._dispatch.op import Arguments, Form, Public, op_of, shape_rule
 from tensorkit._dispatch.writes import Destination, become
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentValueError, GradientError, OpError, TransformError
@@ -184,6 +185,27 @@ def as_strided(
     return view.detach()
 
 
+def _within_itself(input: Any, size: Any, stride: Any, storage_offset: Any) -> Any:
+    """The usual call, which need not ask about the memory around the tensor."""
+    if input.__class__ is not Tensor or input._key >= ON_GPU or state.mode or mirror_of(input):
+        return NotImplemented
+    array, kinds = input._data, {type(size), type(stride)}
+    if storage_offset is not None or not kinds <= {tuple, list} or len(size) != len(stride):
+        return NotImplemented
+    numbers = (*size, *stride)
+    if {*map(type, numbers)} != {int} or min(numbers) < 1 or not array.flags.forc:
+        return NotImplemented
+    reach = sum(map(mul, size, stride)) - sum(stride)
+    if reach >= array.size or max(stride) > array.size or math.prod(size) >> 40 or len(size) > 8:
+        return NotImplemented
+    found = layout.as_strided(array, size, [step * array.itemsize for step in stride])
+    note_view(view := wrap(found), input)
+    return view
+
+
+op_of(as_strided).shortcut = _within_itself
+
+
 @shape_rule(view_shapes.as_strided)
 @direct(None, mutates=True)
 def as_strided_(
@@ -198,4 +220,7 @@ def as_strided_(
     >>> tk.arange(4).as_strided_((2,), (2,), 1)
     tensor([1, 3], dtype=int64)
     """
-    return become(input, as_strided(input, size, stride, storage_offset))
+    view = _within_itself(input, size, stride, storage_offset)
+    if view is NotImplemented:
+        view = as_strided(input, size, stride, storage_offset)
+    return become(input, view)
