@@ -33,13 +33,15 @@ _FUNCTIONS = {
 class Call:
     """What the names and type variables of one call have stood for so far."""
 
-    __slots__ = ("dtypes", "later", "shapes")
+    __slots__ = ("dtypes", "later", "records", "shapes")
 
     def __init__(self, sizes: dict[str, Any] | None = None) -> None:
         self.shapes = Bindings(sizes)
         self.dtypes: dict[object, DType] = {}
         # Checks of `Promoted` and its kin, whose variables a later argument may bind.
         self.later: list[Callable[[], None]] = []
+        # The sizes in each record that has been checked, by what it is called in an error.
+        self.records: dict[str, dict[str, Any]] = {}
 
     def copy(self) -> Call:
         call = Call()
@@ -232,6 +234,7 @@ def _record_check(kind: type, seen: set[Any]) -> Check | None:
             if (field := read(name, own)) is not own:
                 check_field(field, own, f"{name} of {subject}")
         own.finish()
+        call.records[subject] = own.shapes.sizes
 
     return check if checks else None
 
@@ -254,7 +257,7 @@ def check_for(hint: Any, text: str | None = None, seen: set[Any] | None = None) 
         return None if kind in seen else check_for(without_alias(hint), text, {kind, *seen})
     if kind is Annotated:
         texts = [item for item in arguments[1:] if isinstance(item, str)]
-        return check_for(arguments[0], texts[-1] if texts else text, seen)
+        return check_for(arguments[0], texts[0] if texts else text, seen)
     if kind in _UNIONS:
         return _union_check(arguments, text, seen)
     if kind in (typing.Required, typing.NotRequired, typing.Final) and arguments:

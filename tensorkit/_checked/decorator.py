@@ -7,14 +7,17 @@ import inspect
 import re
 import sys
 import typing
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import is_dataclass
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 from typing_extensions import Format, get_annotations
 
 from tensorkit._checked.checks import Call, Check, check_for, each_item
+from tensorkit._core.tensor import Tensor
 from tensorkit._errors import ArgumentTypeError, MalformedShape
 
 _Checked = TypeVar("_Checked", bound=Callable[..., object])
@@ -34,7 +37,9 @@ class _Argument(NamedTuple):
 class _Signature:
     """The checks of one function. A name in its annotations may be defined as late as its call."""
 
-    def __init__(self, function: Callable[..., object], scope: Mapping[str, object]) -> None:
+    def __init__(
+        self, function: Callable[..., object], scope: Mapping[str, object], is_of_record: bool
+    ) -> None:
         self.function = inspect.unwrap(function)
         self.name = function.__qualname__.rpartition("<locals>.")[2]
         self.parameters = inspect.signature(function, **_LAZILY).parameters
@@ -44,6 +49,10 @@ class _Signature:
         self.scope |= {x.__name__: x for x in getattr(function, "__type_params__", ())}
         self.is_method = next(iter(self.parameters), "") == "self"
         self.is_constructor = self.is_method and function.__name__ == "__init__"
+        self.noun = "argument"
+        if self.is_constructor:
+            self.name = self.name.removesuffix(".__init__")
+            self.noun = "field" if is_of_record else self.noun
         self.arguments: list[_Argument] | None = None
         self.result: Check | None = None
         with suppress(NameError):  # So that a malformed string is reported at the definition.
@@ -70,7 +79,7 @@ class _Signature:
     def _read(self, is_final: bool) -> list[_Argument]:
         arguments = []
         for position, (name, parameter) in enumerate(self.parameters.items()):
-            subject = f"argument {name} of {self.name}"
+            subject = f"{self.noun} {name} of {self.name}"
             if check := self._check_of(name, subject, is_final):
                 is_starred = parameter.kind in (_Kind.VAR_POSITIONAL, _Kind.VAR_KEYWORD)
                 check = each_item(check) if is_starred else check
@@ -95,17 +104,24 @@ class _Signature:
                 check({k: x for k, x in kwargs.items() if k not in self.parameters}, call, subject)
             elif name in kwargs:
                 check(kwargs[name], call, subject)
-            elif parameter.default is not _Kind.empty and isinstance(parameter.default, int):
+            elif isinstance(parameter.default, int | Tensor):
                 check(parameter.default, call, subject)
         call.finish()
         return call
+
+    def _sizes_in_records(self, call: Call) -> dict[str, object]:
+        """Those of the arguments that are records, less any name that two of them have."""
+        records = [call.records.get(argument.subject, {}) for argument in self.arguments or ()]
+        counts = Counter([name for sizes in records for name in sizes])
+        return {name: x for sizes in records for name, x in sizes.items() if counts[name] == 1}
 
     def leave(self, call: Call, args: tuple[object, ...], result: object) -> None:
         if self.result is not None:
             self.result(result, call, self.subject)
             call.finish()
         if self.is_constructor and hasattr(args[0], "__dict__"):
-            sizes = {name: size for name, size in call.shapes.sizes.items() if type(size) is int}
+            named = self._sizes_in_records(call) | call.shapes.sizes
+            sizes = {name: size for name, size in named.items() if type(size) is int}
             if sizes:  # A subclass's names replace those of its base, whose constructor ends first.
                 vars(args[0]).setdefault(_SIZES, {}).update(sizes)
 
@@ -116,20 +132,24 @@ else:
     _LAZILY: dict[str, Any] = {}
 
 
-def _wrapped(function: Any, scope: Mapping[str, object]) -> Any:
+def _wrapped(function: Any, scope: Mapping[str, object], is_of_record: bool = False) -> Any:
+    if isinstance(function, property):
+        getter, setter = [x and _wrapped(x, scope) for x in (function.fget, function.fset)]
+        return function.getter(getter).setter(setter)
     if isinstance(function, staticmethod | classmethod):
         return type(function)(_wrapped(function.__func__, scope))
     if isinstance(function, type):
         scope = {**scope, **{x.__name__: x for x in getattr(function, "__type_params__", ())}}
         for name, member in list(vars(function).items()):
-            inner = getattr(member, "__func__", member)
+            inner = member.fget if type(member) is property else getattr(member, "__func__", member)
             if inspect.isfunction(inner) and not name.startswith("__annotate"):
-                setattr(function, name, _wrapped(member, scope | {function.__name__: function}))
+                own = scope | {function.__name__: function}
+                setattr(function, name, _wrapped(member, own, is_dataclass(function)))
         return function
     if not inspect.isfunction(inspect.unwrap(function)) or inspect.ismethod(function):
         got = type(function).__name__
         raise ArgumentTypeError(f"goes on a def or a class, got {got}", "checked")
-    signature = _Signature(function, scope)
+    signature = _Signature(function, scope, is_of_record)
     if signature.arguments == [] and signature.result is None:
         return function
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tensorkit._errors import MalformedShape as MalformedShape
 from tensorkit._shapes.checks import broadcast, shapes_differ
@@ -158,6 +158,34 @@ class _Word:
         return int(token) if token.isdecimal() else UNKNOWN if token[0] == "_" else named(token)
 
 
+@lru_cache(maxsize=4096)
+def _solved(
+    wanted: Dim, actual: Dim, bound: tuple[tuple[str, Dim | None], ...]
+) -> tuple[tuple[str, Dim], ...] | Literal[False] | None:
+    """What makes two sizes equal: nothing more, or a value for the one free name, if linear.
+
+    False if nothing does, and None if it cannot be told yet. `bound` has None for a free name.
+    """
+    sizes = dict(bound)
+    free = [name for name, size in bound if size is None]
+
+    def at(value: Dim) -> Dim:
+        return substitute(wanted, lambda x: value if x.text in free else sizes[x.text])
+
+    if not free:
+        return False if differ(at(0), actual) else ()
+    if len(free) > 1:
+        return None
+    start, probe = at(0), soft(free[0], object())
+    slope = at(1) - start
+    if start is UNKNOWN or slope is UNKNOWN or slope == 0 or at(probe) != start + slope * probe:
+        return None
+    rest = actual - start
+    if isinstance(rest, int) and isinstance(slope, int) and (rest % slope or rest * slope < 0):
+        return False
+    return ((free[0], divide_exactly(rest, slope)),)
+
+
 class _Use(NamedTuple):
     axis: Axis
     actual: Dim | Shape
@@ -234,29 +262,12 @@ class Bindings:
 
     def _settle(self, use: _Use) -> bool:
         """Check a size or learn a name from it, unless too few of its names are bound."""
-        wanted, actual = use.axis.item, use.actual
-        assert not isinstance(wanted, Variadic) and not isinstance(actual, Shape)
-        if free := [name for name in use.axis.names if name not in self.sizes]:
-            return len(free) == 1 and self._solve(free[0], wanted, actual, use)
-        if differ(self.size_of(wanted), actual):
+        bound = tuple([(name, self.sizes.get(name)) for name in use.axis.names])
+        learnt = _solved(use.axis.item, use.actual, bound)
+        if learnt is False:
             raise self._mismatch(use.subject, use.pattern, use.shape, use.axis)
-        return True
-
-    def _solve(self, name: str, wanted: Dim, actual: Dim, use: _Use) -> bool:
-        """Bind the one free name of a size that is linear in it."""
-
-        def at(value: Dim) -> Dim:
-            return substitute(wanted, lambda x: value if x.text == name else self.sizes[x.text])
-
-        start, probe = at(0), soft(name, self)
-        slope = at(1) - start
-        if start is UNKNOWN or slope is UNKNOWN or slope == 0 or at(probe) != start + slope * probe:
-            return False
-        rest = actual - start
-        if isinstance(rest, int) and isinstance(slope, int) and (rest % slope or rest * slope < 0):
-            raise self._mismatch(use.subject, use.pattern, use.shape, use.axis)
-        self.sizes[name] = divide_exactly(rest, slope)
-        return True
+        self.sizes.update(learnt or ())
+        return learnt is not None
 
     def _match_run(self, use: _Use) -> None:
         assert isinstance(use.actual, Shape)

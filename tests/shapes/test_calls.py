@@ -35,8 +35,8 @@ def _shown(source):
     return None
 
 
-# The plugin does not know the shapes of other libraries' arrays.
-_UNFORESEEN = r"np\.|numpy|from_dlpack|gelsd"
+# Other libraries' arrays, and sizes that depend on ranks or dtypes.
+_UNFORESEEN = r"np\.|numpy|from_dlpack|gelsd|view\(second"
 
 
 @pytest.mark.thorough

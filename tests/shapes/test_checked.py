@@ -227,3 +227,42 @@ def test_an_annotation_that_cannot_be_read_says_so():
         function(z(1))
     with pytest.raises(TypeError, match="goes on a def or a class, got int"):
         tk.checked(3)
+
+
+@dataclass
+class Config:
+    width: Annotated[int, "d"]
+
+
+@tk.checked
+class Configured(tk.nn.Module):
+    def __init__(self, config: Config, count: Annotated[int, "2*k"] = 2):
+        super().__init__()
+
+    def forward(self, x: Annotated[Rows, "only the first string counts"]) -> Rows:
+        return x
+
+    @property
+    def scale(self) -> Annotated[Tensor[Float32], "d"]:
+        return z(1)
+
+
+def test_a_class_is_read_as_the_plugin_reads_it():
+    model = Configured(Config(4))
+    assert model(z(2, 4)).shape == (2, 4)
+    wanted = "of Configured.forward must have shape (n, d) with d = 4, got (2, 1)"
+    refuses(f"argument x {wanted}", model, z(2, 1))
+    refuses("argument count of Configured must be 2*k, got 3", Configured, Config(4), 3)
+    wanted = "of Configured.scale must have shape (d,) with d = 4, got (1,)"
+    refuses(f"the result {wanted}", getattr, model, "scale")
+
+
+def test_fields_and_defaults():
+    @tk.checked
+    @dataclass
+    class Both:
+        a: Annotated[Tensor, "n"]
+        b: Annotated[Tensor, "n"] = z(3)  # noqa: RUF009
+
+    assert Both(z(3)).b.shape == (3,)
+    refuses("field b of Both must have shape (n,) with n = 2, got (3,)", Both, z(2))

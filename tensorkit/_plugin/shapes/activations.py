@@ -23,6 +23,8 @@ class Activation:
     call: ast.AST | None = None
     result: Hint = NOTHING
     is_quiet: bool = False
+    # The names of sizes that only arguments which may be None give.
+    optional_names: frozenset[str] = frozenset()
     # How many conditions that we could not decide lead to the current statement.
     doubt: int = 0
     exits: int = 0

@@ -91,6 +91,14 @@ def result_of(run: Interpreter, function: Function) -> Hint:
     return run.hint(getattr(function.node, "returns", None), function.closure)
 
 
+def optional_names(run: Interpreter, function: Function) -> frozenset[str]:
+    """The names that stand for nothing in a call that passes None wherever it may."""
+    names: dict[bool, set[str]] = {True: set(), False: set()}
+    for hint in hints_of(run, function).values():
+        names[hint.form is Form.OPTIONAL] |= hint.bound_names
+    return frozenset(names[True] - names[False])
+
+
 def linked_records(hints: Mapping[str, Hint]) -> dict[str, Class]:
     """The parameters whose fields' names a signature shares: each is its only record of a class."""
     records = {name: x.cls for name, x in hints.items() if x.cls and x.cls.is_record}

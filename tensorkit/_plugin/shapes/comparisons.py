@@ -20,10 +20,14 @@ from tensorkit._plugin.shapes.values import (
     Instance,
     List,
     Maybe,
+    Tensor,
     Value,
     is_size,
     map_sizes,
+    present,
 )
+from tensorkit._shapes.inference import infer
+from tensorkit._shapes.rules import creation
 from tensorkit._shapes.shape import Item, Variadic
 from tensorkit._shapes.sizes import UNKNOWN, Symbolic, names_in
 
@@ -88,11 +92,18 @@ def any_of(outcomes: Iterable[bool | None]) -> bool | None:
     return negate(all_of(map(negate, outcomes)))
 
 
+def _check_condition(value: Value) -> None:
+    if isinstance(value, Tensor):
+        infer("a condition", creation.item, {"input": value.shape}, [value.shape], None)
+
+
 def decide(run: Interpreter, node: ast.expr) -> bool | None:
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return negate(decide(run, node.operand))
     if not isinstance(node, ast.BoolOp):
-        return truth(run, run.evaluate(node))
+        value = run.evaluate(node)
+        run.attempt(node, lambda adjust: _check_condition(adjust(present(value))))
+        return truth(run, value)
     final, is_sure = isinstance(node.op, ast.Or), True
     for operand in node.values:
         if is_sure:

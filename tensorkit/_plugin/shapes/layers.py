@@ -56,6 +56,14 @@ KEPT = frozenset(
     | {"num_embeddings", "embedding_dim", "num_features", "num_channels", "num_groups", "groups"}
     | {"input_size", "hidden_size", "embed_dim", "num_heads"}
 )
+# Pairs of arguments of which the first must be a multiple of the second.
+_MULTIPLES = (
+    ("in_channels", "groups"),
+    ("out_channels", "groups"),
+    ("num_channels", "num_groups"),
+    ("embed_dim", "num_heads"),
+    ("d_model", "nhead"),
+)
 # Those whose result is a tuple.
 SEVERAL = frozenset({"RNN", "LSTM", "GRU", "LSTMCell", "MultiheadAttention"})
 
@@ -65,6 +73,15 @@ def signature(text: str) -> dict[str, object]:
     """Each parameter's default."""
     parts = [word.partition("=") for word in text.split()]
     return {name: ast.literal_eval(value) if value else UNKNOWN for name, _, value in parts}
+
+
+def refusal(layer: Attributes) -> str | None:
+    """Why its constructor refuses these sizes."""
+    for whole, parts in _MULTIPLES:
+        size, count = getattr(layer, whole), getattr(layer, parts)
+        if isinstance(size, int) and isinstance(count, int) and count and size % count:
+            return f"{layer.name} needs {whole} to be a multiple of {parts}, got {size} and {count}"
+    return None
 
 
 def apply(layer: Attributes, inputs: Mapping[str, object]) -> object:

@@ -53,6 +53,9 @@ _RULES: dict[str, _Rule] = {}
 _HARMLESS = {
     f"builtins.{name}" for name in ("print", "repr", "str", "id", "type", "hasattr", "format")
 }
+# What these give takes and gives the shapes that their first argument does.
+_KEEPING = {"compile", "checked", "weight_norm", "spectral_norm"}
+_CHECKPOINT_OPTIONS = {"use_reentrant", "preserve_rng_state"}
 _STANDARD = ("typing", "typing_extensions", "builtins")
 
 
@@ -123,8 +126,12 @@ def _call_ours(run: Interpreter, node: ast.AST, callee: External, arguments: Arg
             if isinstance(items, tuple)
             else items
         )
-    if name in ("compile", "checked") and arguments.positional:
+    if name in _KEEPING and arguments.positional:
         return first
+    if name == "checkpoint" and arguments.positional:
+        passed = {k: x for k, x in arguments.keywords.items() if k not in _CHECKPOINT_OPTIONS}
+        rest = Arguments(arguments.positional[1:], passed, arguments.has_more_keywords)
+        return run.call(node, first, rest)
     is_alone = len(arguments.positional) == len(arguments.values) == 1
     if name in ("grad", "grad_and_value") and is_alone and "autograd" not in callee.fullname:
         return Derivative(first, name == "grad_and_value")

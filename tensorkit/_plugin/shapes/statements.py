@@ -143,7 +143,14 @@ def give(run: Interpreter, node: ast.expr | None) -> None:
     hint, function = activation.result, activation.function
     if node and function and hint.has_shapes and not function.scope.is_generator:
         claim = Claim(hint, value, f"the result of {function.name}")
-        sizes = conform(run, node, [claim], run.frame.sizes)
+        # A result that owes nothing to an optional argument may be that of a call without it.
+        used: set[str] = set()
+        if activation.optional_names:
+            comparisons.note_names(run, used, value)
+        free = activation.optional_names - used
+        sizes = conform(
+            run, node, [claim], {k: x for k, x in run.frame.sizes.items() if k not in free}
+        )
         promised = assume(run, hint, sizes or run.frame.sizes)
         value = promised if sizes is None else refine(value, promised)
     activation.returns.append((run.heap.copy(), value))
@@ -171,15 +178,31 @@ def _branches(run: Interpreter, branches: Sequence[Callable[[], bool]]) -> list[
     return ends
 
 
+def _is_equation(test: ast.expr) -> bool:
+    """Whether it is `a == b` of two sizes, and not of flags that hold other comparisons."""
+    match test:
+        case ast.Compare(left, [ast.Eq()], [right]):
+            sides = [*ast.walk(left), *ast.walk(right)]
+            return not any(isinstance(x, ast.Compare) for x in sides) and not isinstance(
+                getattr(right, "value", None), bool
+            )
+    return False
+
+
 def _if(run: Interpreter, node: ast.If) -> bool:
-    ordered, exits = set(run.ordered), run.activation.exits
+    equated, ordered, exits = set(run.equated), set(run.ordered), run.activation.exits
     outcome = comparisons.decide(run, node.test)
     if outcome is not None:
         return run.execute(node.body if outcome else node.orelse)
+    # After `if n == 0: return`, nothing has been found equal.
+    is_exit = run.is_outermost and not node.orelse and _is_equation(node.test)
+    is_exit &= isinstance(node.body[-1], ast.Return | ast.Raise)
     if not node.orelse and isinstance(node.body[-1], ast.Raise):  # A guard, like an `assert`.
-        run.ordered = ordered
-        return True
-    ends = _branches(run, [lambda: run.execute(node.body), lambda: run.execute(node.orelse)])
+        run.ordered, ends = ordered, [run.heap]
+    else:
+        ends = _branches(run, [lambda: run.execute(node.body), lambda: run.execute(node.orelse)])
+    if is_exit:
+        run.equated = equated | {name for name in run.equated if name.startswith("prod(")}
     if run.activation.exits == exits and len(ends) == 2:
         run.ordered = ordered
     return run.merge(ends)

@@ -17,12 +17,14 @@ from tensorkit._plugin.shapes.values import (
     Frame,
     Function,
     Instance,
+    Size,
     Tensor,
     Value,
+    dim_of,
     map_sizes,
     present,
 )
-from tensorkit._shapes.shape import ANY, Item, Variadic
+from tensorkit._shapes.shape import ANY, Item, Shape, Variadic
 from tensorkit._shapes.sizes import UNKNOWN, Symbolic, is_firm, names_in
 
 
@@ -162,6 +164,7 @@ def _enter(run: Interpreter, function: Function) -> dict[str, Value]:
             construction.make_own_self(run, owner)
         receiver = run.own_self if owner.is_plain else UNKNOWN
         known = known | objects.sizes_of(run, receiver, owner)
+    run.activation.optional_names = calls.optional_names(run, function).difference(known)
     values, run.frame.sizes = calls.any_arguments(run, function, known, True)
     if has_receiver:
         values[parameters[0].arg] = receiver
@@ -185,7 +188,11 @@ def _legible(size: Item) -> Item:
 
 
 def _shown(value: Value) -> str:
+    is_size = isinstance(value, Size | Shape)
     value = map_sizes(present(value), _legible)
+    if is_size and isinstance(value, tuple | Shape):
+        sizes = value if isinstance(value, Shape) else Shape(*map(dim_of, value))
+        return "" if sizes == ANY else f"with value {sizes}"
     if isinstance(value, Tensor):
         return "" if value.shape == ANY else f"with shape {value.shape}"
     if isinstance(value, tuple) and value and all(isinstance(item, Tensor) for item in value):

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorkit._shapes.checks import Dims, agree, expect, last, listed, of_rank, require
 from tensorkit._shapes.rules.windows import image, per_side, slide
-from tensorkit._shapes.shape import Shape
+from tensorkit._shapes.shape import Shape, Variadic
 from tensorkit._shapes.sizes import UNKNOWN, Dim, divide_exactly, firmer, less, product
 
 _SIDES = {"linear": 1, "bilinear": 2, "bicubic": 2, "lanczos": 2, "trilinear": 3}
@@ -62,6 +62,8 @@ def _scaled(length: Dim, factor: Dim | float) -> Dim:
 def interpolate(
     input: Shape, size: Dims | None, scale_factor: Dims | float | Sequence[float] | None, mode: str
 ) -> Shape:
+    if isinstance(size, Sequence) and any(isinstance(side, Variadic) for side in size):
+        size = UNKNOWN  # Such as `other.shape[2:]`, of unknown length.
     given = scale_factor if size is None else size
     require(given is not None, "needs either size or scale_factor")
     sides = len(given) if isinstance(given, Sequence) else _SIDES.get(mode) or input.ndim - 2

@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple, Optional, TypeAlias, TypeVar
 import tensorkit as tk
 import tensorkit.nn.functional as nn
 from tensorkit import Bool, Float32, Floating, Int64, Tensor
+from tensorkit.utils.checkpoint import checkpoint
 
 F = TypeVar("F", bound=Floating)
 T: TypeAlias = Tensor[Float32]
@@ -168,3 +169,23 @@ def malformed(
     b: Annotated[T, "*a *b"],  # error: only one
     c: Annotated[int, "the number of steps, at most"],
 ) -> None: ...
+
+
+def conditions(x: Annotated[T, "n d"], w: Annotated[T, "d e"]) -> None:
+    if x.sum(-1) > 0:  # error: a condition needs a tensor of one element; shape (n,)
+        return
+    if len(x) == 0 or x.sum() > 0:
+        return
+    if x.size(1) == 0:
+        return
+    x @ w.T  # error: contracts d with e
+
+
+def cached(x: Annotated[T, "n"], past: Annotated[T, "m"] | None) -> Annotated[T, "m+n"]:
+    if past is not None:
+        return past  # error: must have shape (m+n,), got (m,)
+    return x
+
+
+def checkpointed(x: Annotated[T, "n d"]) -> None:
+    checkpoint(dense, x, x.T, use_reentrant=False)  # error: argument w of dense

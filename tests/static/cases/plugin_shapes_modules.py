@@ -121,3 +121,8 @@ broken(tk.ones(4))
 nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(16))  # error: BatchNorm2d needs 16 channels, not 8
 convolutional = nn.Sequential(nn.Conv2d(1, 4, 3), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(100, 10))
 convolutional(tk.ones(2, 1, 28, 28))  # error: Linear needs 100 input features, not 676
+
+
+nn.MultiheadAttention(10, 3)  # error: needs embed_dim to be a multiple of num_heads, got 10 and 3
+nn.Conv2d(3, 8, 3, groups=2)  # error: needs in_channels to be a multiple of groups
+nn.utils.weight_norm(nn.Linear(2, 3))(tk.ones(3))  # error: needs 2 input features, not 3

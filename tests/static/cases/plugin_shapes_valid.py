@@ -272,3 +272,23 @@ growing.add(tk.ones(1, 3))
 growing.keys + tk.ones(3, 3)
 composed(Block(2, 3), Block(3, 3), tk.ones(5, 2)), through_base(Derived())
 surgery(same)
+
+
+def attend(x: Annotated[T, "n d"], other: Annotated[T, "m d"] | None) -> Annotated[T, "n m"]:
+    if other is None:
+        return x @ x.T
+    return x @ other.T
+
+
+def resized(x: Annotated[T, "b c h w"], like: T) -> T:
+    return F.interpolate(x, size=like.shape[2:], mode="bilinear") + like
+
+
+def unless_unequal(x: Annotated[T, "n"], y: Annotated[T, "m"]) -> T:
+    if (len(x) != len(y)) == 1:
+        return x
+    return x + y
+
+
+attend(tk.ones(2, 3), None), resized(tk.ones(1, 1, 2, 2), tk.ones(1, 1, 3, 3))
+unless_unequal(tk.ones(2), tk.ones(2))
