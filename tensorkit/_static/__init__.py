@@ -2,7 +2,8 @@
 
 memory        buffers, and the places in them that arrays stand for
 steps         one recorded kernel, and the instructions that it comes down to
-captures      what a function can reach, and the guards on that
+guards        conditions on what a function has captured
+captures      what a function can reach, and which guards that needs
 arguments     a call's signature, and the stand-ins for its tensors
 probes        follow a kernel down to instructions, with `numpy_calls` and `ufunc_loops`
 recorder      hears of all that a call does beneath autograd

@@ -6,21 +6,21 @@ import os
 import sys
 import sysconfig
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from functools import lru_cache, partial
-from operator import getitem, is_
-from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
-from typing import Any, NamedTuple, TypeAlias
+from operator import getitem
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 import numpy as np
 
 from tensorkit._core.graph import Node, is_leaf
 from tensorkit._core.tensor import Tensor
 from tensorkit._dtypes.classes import DType
+from tensorkit._static.guards import SCALARS, Link, length_of
 from tensorkit._transforms.modules import is_module
 
-_SCALARS = frozenset([bool, int, float, str, NoneType])
 _STATELESS: tuple[type, ...] = (
     tuple,
     complex,
@@ -39,17 +39,6 @@ _LIBRARIES = (
     "<frozen",
     *[sysconfig.get_path(x) + os.sep for x in ("stdlib", "purelib", "platlib")],
 )
-
-Getter: TypeAlias = Callable[[Any, Any], Any]
-
-
-class Link(NamedTuple):
-    """`get(holder, key)` was `value`. Without a getter, it cannot change."""
-
-    get: Getter | None
-    holder: Any
-    key: Any
-    value: Any
 
 
 @lru_cache(maxsize=1024)
@@ -156,45 +145,6 @@ def _hook_numbers(node: Node, name: str) -> str:
     return str([list(hooks) for hooks in getattr(node, name).values()])
 
 
-class Guards:
-    """Conditions on what a function has captured, which are quick to test."""
-
-    def __init__(self, links: Iterable[Link] = ()) -> None:
-        # By getter and by whether they compare by identity: holders, keys and values.
-        self._columns: dict[tuple[Getter, bool], tuple[list[Any], list[Any], list[Any]]] = {}
-        self._containers: list[Any] = []
-        self._lengths: list[int] = []
-        self.answers: list[tuple[Callable[[], object], object]] = []
-        for link in links:
-            self.add(link)
-
-    def add(self, link: Link) -> None:
-        if link.get is not None:
-            is_plain = type(link.value) in _SCALARS or issubclass(type(link.value), np.generic)
-            key = link.get, not (is_plain and link.value == link.value)
-            for column, item in zip(
-                self._columns.setdefault(key, ([], [], [])), link[1:], strict=True
-            ):
-                column.append(item)
-
-    def add_length(self, container: object, length: int) -> None:
-        self._containers.append(container)
-        self._lengths.append(length)
-
-    def hold(self) -> bool:
-        try:
-            for (get, by_identity), (holders, keys, values) in self._columns.items():
-                found = map(get, holders, keys)
-                if not (all(map(is_, found, values)) if by_identity else [*found] == values):
-                    return False
-            for ask, answer in self.answers:
-                if ask() != answer:
-                    return False
-        except Exception:  # Something is gone, or is now of another type.
-            return False
-        return [*map(len, self._containers)] == self._lengths
-
-
 class Captures:
     """All that leads from some roots, as it is now."""
 
@@ -222,9 +172,9 @@ class Captures:
                 installed.add(_package_of(holder.__module__))
             for link in _links_of(holder, installed):
                 count += 1
-                if type(link.value) in _SCALARS or issubclass(type(link.value), _STATELESS):
+                if type(link.value) in SCALARS or issubclass(type(link.value), _STATELESS):
                     self._plain[id(holder)].append(link)
-                if type(link.value) in _SCALARS:
+                if type(link.value) in SCALARS:
                     continue
                 self._ways_to[id(link.value)].append((id(holder), link))
                 if id(link.value) not in self.objects:
@@ -247,37 +197,36 @@ class Captures:
         links = [x for x in self._plain.get(id(table), ()) if x.key == key]
         return bool(links and np.any(links[0].value != table[key]))
 
-    def guards(self, used: Iterable[object]) -> tuple[Guards, list[Link]]:
+    def guards(self, used: Iterable[object]) -> tuple[list[Link], list[Link]]:
         """On the modules and these objects, and the flags of modules that have since been set."""
-        guards, flags = Guards(), list[Link]()
+        guards, flags = list[Link](), list[Link]()
         wanted = {id(each) for each in used}
         may_grow = wanted.copy()
         for module in [x for x in self.objects.values() if is_module(x)]:
             wanted.add(id(module))
             for link in self._plain.get(id(module), ()):
                 now = link.get(link.holder, link.key) if link.get else link.value
-                if type(link.value) not in _SCALARS:
+                if type(link.value) not in SCALARS:
                     if now is link.value:
-                        guards.add(link)
+                        guards.append(link)
                 elif type(now) is type(link.value) and (type(now) is bool or now == link.value):
-                    guards.add(link)
+                    guards.append(link)
                     flags += [link._replace(value=now)] * (now != link.value)
             # Its hooks, parameters and buffers.
             for table in [x for x in vars(module).values() if isinstance(x, dict)]:
                 if len(table) == self._lengths.get(id(table)) and id(table) not in wanted:
                     wanted.update([id(x) for x in table.values() if id(x) in self.tensors])
                     if not table:
-                        guards.add_length(table, 0)
+                        guards.append(Link(length_of, table, None, 0))
         waiting = list(wanted)
         while waiting:
             own = waiting.pop()
-            for link in self._facts.get(own, ()):
-                guards.add(link)
+            guards += self._facts.get(own, ())
             if own in self._lengths and own not in may_grow:
-                guards.add_length(self.objects[own], self._lengths[own])
+                guards.append(Link(length_of, self.objects[own], None, self._lengths[own]))
             for holder, link in self._ways_to.get(own, ()):
-                guards.add(link)
+                guards.append(link)
                 if holder not in wanted:
                     wanted.add(holder)
                     waiting.append(holder)
-        return guards, flags
+        return [link for link in guards if link.get is not None], flags

@@ -16,7 +16,8 @@ from tensorkit._core.flags import RECORDING, TRACKED, state
 from tensorkit._core.tensor import Tensor
 from tensorkit._errors import TransformError
 from tensorkit._static.arguments import StandIn, Unrecordable, facts_of, map_tensors
-from tensorkit._static.captures import Captures, Guards, Link
+from tensorkit._static.captures import Captures
+from tensorkit._static.guards import Link, quick_test
 from tensorkit._static.memory import Buffer, Origin, is_array
 from tensorkit._static.recorder import Recorder
 from tensorkit._static.results import Results
@@ -68,27 +69,31 @@ class Recording:
         self._writes_outside = any(x.is_written and x.is_outside for x in self.buffers)
 
     def _make_guards(self, more: Sequence[Tensor[Any]]) -> None:
-        self._guards, self.flags = self._captures.guards([*self._used, *more])
-        self._guards.answers = self._answers
+        guards, self.flags = self._captures.guards([*self._used, *more])
+        self._guards = guards
+        self._test: Callable[[], bool] = lambda: all(map(Link.holds, guards))
+
+    def _holds(self) -> bool:
+        return self._test() and all(map(_is_unchanged, self._answers))
 
     def _holds_after_call(self) -> bool:
         for link in self.flags:
             link.holder[link.key] = not link.value
-        holds = self._guards.hold()
+        holds = self._holds()
         for link in self.flags:
             link.holder[link.key] = link.value
         return holds
 
     def watch(self, settings: Sequence[Link]) -> None:
         """Have a change in one of these bring on a check, unless it has changed already."""
-        self.settings = [link for link in settings if Guards([link]).hold()]
-        self.is_undisturbed = Guards(self.settings).hold
+        self.settings = [link for link in settings if link.holds()]
+        self.is_undisturbed = quick_test(self.settings)
 
     def settle(self) -> None:
         """Once it is known which buffers are constants, keep only what a replay needs."""
         flags = self.flags
         self._make_guards([x for x, buffer in self._unfound if buffer.origin is Origin.CAPTURED])
-        self.flags = flags
+        self.flags, self._test = flags, quick_test(self._guards)
         self.versions = [pair for pair in self.versions if pair[1].origin is Origin.CAPTURED]
         for buffer in self.buffers:
             buffer.snapshot = None
@@ -96,7 +101,7 @@ class Recording:
 
     def inputs_for(self, tensors: list[Tensor[Any]]) -> list[Tensor[Any]] | None:
         """The arguments and then the gradients that it is given, if it serves this call."""
-        if not self._guards.hold():
+        if not self._holds():
             return None
         for place, tensor in self._pinned:
             if tensors[place] is not tensor:
@@ -131,6 +136,13 @@ class Recording:
                 if (buffer.is_written or its.is_written) and may_overlap(array, other):
                     return True
             others.append((array, buffer))
+        return False
+
+
+def _is_unchanged(answered: tuple[Callable[[], object], object]) -> bool:
+    try:
+        return bool(answered[0]() == answered[1])
+    except Exception:  # Something is gone, or is now of another type.
         return False
 
 

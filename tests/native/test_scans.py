@@ -61,3 +61,16 @@ def test_assigning_a_large_view_to_itself_counts_as_a_write():
     u[1:] = u[1:]
     with pytest.raises(tk.TensorkitError, match="changed in place"):
         product.backward()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [2, 7, 16, 29])
+def test_the_first_extremes_of_short_rows(dtype, length):
+    choices = np.array([-np.inf, -1, -0.0, 0.0, 2, np.inf, np.nan], dtype)
+    rng = np.random.default_rng(0)
+    chosen = choices[rng.integers(0, rng.integers(1, 8, (2, 2100, 1)), (2, 2100, length))]
+    for array in (chosen, -chosen):
+        for name in ("max", "min"):
+            values, places = getattr(tk.from_numpy(array), name)(2)
+            np.testing.assert_array_equal(places, getattr(array, f"arg{name}")(2))
+            np.testing.assert_array_equal(values, getattr(array, name)(2))

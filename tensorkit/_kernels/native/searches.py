@@ -11,20 +11,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tensorkit._backends.arrays import Array
+from tensorkit._backends.arrays import Array, native_follower
 from tensorkit._backends.cpu.buffers import allocate
 from tensorkit._backends.cpu.copies import TILE
-from tensorkit._backends.cpu.native import NativeKernel
+from tensorkit._backends.cpu.native import NativeKernel, can_run
 from tensorkit._backends.layout import row_major
 from tensorkit._codegen import expressions as e
 from tensorkit._codegen.expressions import Expr
 from tensorkit._dtypes import classes as d
 
 if TYPE_CHECKING:
-    from tensorkit._codegen.llvm.pointers import Lanes, Strided
+    from tensorkit._codegen.llvm.pointers import Lanes, Pointer, Strided
     from tensorkit._codegen.llvm.writer import Writer
 
 _INT64 = np.dtype(np.int64)
+_SHORT_ROW = 32
 
 
 def _stretches(k: Writer, shape: tuple[Expr, ...], width: int) -> Iterator[tuple[Expr, Lanes]]:
@@ -131,3 +132,38 @@ def select_few(rows: Array, count: int, largest: bool) -> Array:
     result = allocate((len(rows), count), _INT64)
     _select(rows.size / 3 + 40 * result.size, rows, result, descending=largest)
     return result
+
+
+@NativeKernel
+def _lead(k: Writer, x: Strided, values: Strided, places: Strided, *, largest: bool) -> None:
+    (rows, length), width = x.shape, 64 // x.dtype.itemsize
+    least = -(1 << 8 * x.dtype.itemsize - 1)
+
+    def ranks(line: Pointer, lanes: Lanes) -> Expr:
+        value = line[lanes]
+        return lanes.where(e.where(e.is_nan(value), least, _rank(value, largest)), ~least)
+
+    each = k.now(k.ceil_divide(TILE, length))
+    for task in k.tasks(k.ceil_divide(rows, each)):
+        for row in k.range(task * each, e.minimum(task * each + each, rows)):
+            line, place = x.at(row), k.variable(0)
+            best = k.variable(~least, d.int32 if width == 16 else d.int64)
+            for lanes in k.vectors(length, width):
+                rank = k.now(ranks(line, lanes))
+                lowest = k.now(k.fold("min", rank))
+                first = lanes.start + k.lowest_bit(k.bits_of(rank.eq(lowest)))
+                place.value = e.where(lowest < best.value, first, place.value)
+                best.value = e.minimum(lowest, best.value)
+            values[row], places[row] = line[place.value], place.value
+
+
+def first_extremes(array: Array, largest: bool) -> tuple[Array, Array] | None:
+    """Each row's first extreme and its position, where NumPy is slow: on many short rows."""
+    # In a static function's table a kernel starts at once.
+    pays = array.shape[-1] <= _SHORT_ROW if array.size > 2 * TILE else native_follower.get()
+    if not (pays and array.dtype.char in "fd" and can_run(array) and array.flags.c_contiguous):
+        return None
+    rows, shape = array.reshape(-1, array.shape[-1]), (*array.shape[:-1], 1)
+    values, places = allocate((len(rows),), array.dtype), allocate((len(rows),), _INT64)
+    _lead(array.size / 2, rows, values, places, largest=largest)
+    return values.reshape(shape), places.reshape(shape)

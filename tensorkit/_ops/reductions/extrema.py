@@ -22,6 +22,7 @@ from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rule import COMMON, Rule
 from tensorkit._dtypes.rules import REAL, REAL_WITH_INDICES
 from tensorkit._errors import ArgumentTypeError
+from tensorkit._kernels.native.searches import first_extremes
 from tensorkit._kernels.zeros import LARGEST, SMALLEST
 from tensorkit._ops.pointwise.selection import maximum, minimum
 from tensorkit._ops.reductions.picks import put_per_lane
@@ -127,6 +128,8 @@ def _find(search: Callable[..., Array], array: Array, axes: tuple[int, ...]) -> 
     lanes, axis = array, axes[0]
     if len(axes) > 1:
         lanes, axis = array.reshape(*[1] * (array.ndim - 1), -1), array.ndim - 1
+    if axis == array.ndim - 1 and (found := first_extremes(lanes, search is np.argmax)):
+        return _Leader(*found, lanes.shape[axis])
     position = first_extreme(search, lanes, axis)
     length = math.prod(array.shape[axis] for axis in axes)
     return _Leader(along(lanes, position, axis), position, length)
