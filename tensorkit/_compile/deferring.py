@@ -30,7 +30,7 @@ from tensorkit._dtypes.rule import Resolution
 from tensorkit._errors import ShapeError
 
 # On the CPU, putting off an op on less than this would cost more than fusing it can save.
-LEAST_BYTES = 1 << 20
+LEAST_BYTES = 1 << 22
 
 
 def _probe(call: DeferredCall, arguments: Arguments) -> list[Expr]:

@@ -72,7 +72,7 @@ class Explanation(Gains):
 
     def ran_group(self, work: Work, results: Tensors) -> None:
         super().ran_group(work, results)
-        group, inputs, _, scalars, _ = work
+        group, inputs, _, scalars, *_ = work
         names = {Value(-1, place): self._name(tensor) for place, tensor in enumerate(inputs)}
 
         def text_of(value: object) -> str:

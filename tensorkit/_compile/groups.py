@@ -91,6 +91,8 @@ class Work(NamedTuple):
     scalars: Scalars
     # By the number of the step.
     watched: dict[int, list[Watched]]
+    # The steps whose results eager would not store either.
+    inner: set[int]
 
 
 class _Builder:
@@ -145,7 +147,8 @@ def gather_work(wanted: list[Pending], device: Device) -> Work:
     group = Group(tuple(inputs), tuple([step for step, _ in builder.steps]), results, device)
     scalars = [tuple([entry[n] for entry in builder.scalars.values()]) for n in (1, 2)]
     watched = {number: call.watched for call, number in builder.numbers.items() if call.watched}
-    return Work(group, tensors, list(arrays), Scalars(*scalars), watched)
+    inner = {number for call, number in builder.numbers.items() if call.is_inner}
+    return Work(group, tensors, list(arrays), Scalars(*scalars), watched, inner)
 
 
 def expressions_of(group: Group) -> list[Expr]:
@@ -179,7 +182,7 @@ caches.register(routine_of.cache_clear)
 
 
 def run_work(work: Work) -> list[Array]:
-    group, tensors, arrays, scalars, _ = work
+    group, tensors, arrays, scalars, *_ = work
     if any(tensor._key & ON_DASK for tensor in tensors):
         return [map_chunks(x, arrays, scalars.converted) for x in expressions_of(group)]
     with working_on(group.device):

@@ -15,6 +15,7 @@ from tensorkit._codegen.planning import row_major
 from tensorkit._core.flags import DEFERRED
 from tensorkit._core.record import Version, writable
 from tensorkit._core.tensor import Tensor, new_tensor
+from tensorkit._dispatch.fusion import in_one_pass
 from tensorkit._dispatch.op import Arguments, Op
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution
@@ -55,7 +56,7 @@ class DeferredCall:
         # What to read in place of operands that another library can write to.
         self.snapshots: dict[str, Array] = {}
         self.watched: list[Watched] = []
-        self.is_tracked = False
+        self.is_tracked, self.is_inner = False, in_one_pass.get()
         self.depth = 0
         self.leaves: frozenset[int] = frozenset()
 

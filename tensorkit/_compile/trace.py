@@ -48,6 +48,7 @@ class Listener(Protocol):
 
     def ran_op(self, op: Op, arguments: Arguments, results: Tensors) -> None: ...
     def ran_group(self, work: Work, results: Tensors) -> None: ...
+    def ran_write(self) -> None: ...
     def saw_effect(self) -> None: ...
 
 
@@ -180,6 +181,8 @@ class Trace:
         self.compute(op.tensors(arguments))
         for target in _targets(destination):
             writable(target)
+        if self._listener:
+            self._listener.ran_write()
         return _call_paused(grad_mode.enabled, op.run, arguments, destination)
 
     def _update(self, op: Op, arguments: Arguments, target: Tensor[Any]) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 from tensorkit._backends import generated
@@ -35,6 +36,16 @@ from tensorkit._dtypes.rule import Resolution
 Results: TypeAlias = Sequence[Tensor[Any] | None]
 # A longer function would be slow to compile.
 _MOST_PASSES = 64
+# Whether the running ops are one kernel in eager code, so that `tk.compile` saves nothing on them.
+in_one_pass = ContextVar("tensorkit.in_one_pass", default=False)
+
+
+def as_one_pass(function: Callable[..., Tensor[Any]], /, *args: Any, **kwargs: Any) -> Tensor[Any]:
+    token = in_one_pass.set(True)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        in_one_pass.reset(token)
 
 
 class _Symbol:

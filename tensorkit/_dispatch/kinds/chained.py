@@ -9,7 +9,7 @@ from tensorkit._codegen.expressions import Inexpressible
 from tensorkit._core.flags import TRACKED, grad_mode, state
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.formulas import Formula
-from tensorkit._dispatch.fusion import Fusion, fusion_of
+from tensorkit._dispatch.fusion import Fusion, as_one_pass, fusion_of
 from tensorkit._dispatch.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._dispatch.plans.tape import Tape
 from tensorkit._dispatch.writes import Destination
@@ -48,8 +48,10 @@ class Chained(Op):
         """What the definition gives, by generated loops where they can and do pay."""
         others = [x for name, x in arguments.items() if name not in self._recordable]
         is_followed = any(isinstance(x, Tensor) and x._key & TRACKED for x in others)
-        if (is_followed and grad_mode.enabled) or self._fusion(arguments) is None:
+        if is_followed and grad_mode.enabled:
             return self.declaration(**arguments)
+        if self._fusion(arguments) is None:
+            return as_one_pass(self.declaration, **arguments)
         return self.run(arguments, None)
 
     def execute(self, arguments: Arguments, destination: Destination | None) -> Any:

@@ -9,6 +9,7 @@ from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.flags import DEFERRED, TRACKED, grad_mode
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, ArrayOrScalar, Of, Operand, Result, Shape
+from tensorkit._dispatch.fusion import as_one_pass
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.fused import Kernels, fused
 from tensorkit._dispatch.kinds.pointwise import pointwise
@@ -62,11 +63,6 @@ def _is_plain(values: Operand) -> bool:
     return is_float and values.is_contiguous()
 
 
-def _takes_row_kernel(values: Operand) -> bool:
-    """Rows that are waiting under `tk.compile` do better to fuse with the work that makes them."""
-    return not values._key & DEFERRED and _is_plain(values)
-
-
 def _affine(input: Operand, weight: Operand | None, bias: Operand | None) -> Operand:
     if weight is not None:
         input = input * to_dtype(weight, input.dtype)
@@ -85,15 +81,23 @@ def _row_norm(
     return _affine((input - mean) * scale, weight, bias)
 
 
-def _as_rows(
-    values: Operand, dims: tuple[int, ...], *affine: Operand | None
-) -> list[Operand | None]:
-    """The operands of `_row_norm`."""
-    length = math.prod(values.shape[dims[0] :])
-    vectors = [None if x is None else to_dtype(x, values.dtype) for x in affine]
+def _by_rows(
+    values: Operand,
+    dims: tuple[int, ...],
+    weight: Operand | None,
+    bias: Operand | None,
+    eps: float,
+    is_centred: bool,
+) -> Operand:
+    """`_row_norm` over the last `dims`."""
+    vectors = [None if x is None else to_dtype(x, values.dtype) for x in (weight, bias)]
+    if values._key & (DEFERRED | TRACKED) == DEFERRED and len(dims) == 1:
+        # Under `tk.compile` it then fuses with what makes them. Gradients do better in the kernel.
+        return as_one_pass(_row_norm.declaration, values, *vectors, eps, is_centred)
     vectors = [x if x is None or x.ndim == 1 else x.flatten() for x in vectors]
-    shape = math.prod(values.shape[: dims[0]]), length
-    return [values if values.shape == shape else values.reshape(shape), *vectors]
+    shape = math.prod(values.shape[: dims[0]]), math.prod(values.shape[dims[0] :])
+    rows = values if values.shape == shape else values.reshape(shape)
+    return _row_norm(rows, *vectors, eps, is_centred).view(values.shape)
 
 
 @fused(Kernels(norms.groups_forward, norms.groups_backward))
@@ -153,9 +157,8 @@ def layer_norm(
     """
     dims = _trailing_dims(input, normalized_shape, weight=weight, bias=bias)
     values = to_opmath(input.contiguous())
-    if _takes_row_kernel(values):
-        rows = _row_norm(*_as_rows(values, dims, weight, bias), eps, True)
-        return to_dtype(rows.view(input.shape), input.dtype)
+    if _is_plain(values):
+        return to_dtype(_by_rows(values, dims, weight, bias, eps, True), input.dtype)
     scale, mean = scale_and_mean(values, dims, eps)
     return to_dtype(_affine((values - mean) * scale, weight, bias), input.dtype)
 
@@ -183,9 +186,8 @@ def rms_norm(
     dims = _trailing_dims(input, normalized_shape, weight=weight)
     values = to_opmath(in_result_order(input))
     eps = finfo(values.dtype).eps if eps is None else eps
-    if _takes_row_kernel(values) and (weight is None or weight.dtype.is_floating_point):
-        rows = _row_norm(*_as_rows(values, dims, weight, None), eps, False)
-        return to_dtype(rows.view(input.shape), input.dtype)
+    if _is_plain(values) and (weight is None or weight.dtype.is_floating_point):
+        return to_dtype(_by_rows(values, dims, weight, None, eps, False), input.dtype)
     scale = (values.square().mean(dims, keepdim=True) + eps).rsqrt()
     return to_dtype(_affine(values * scale, weight, None), input.dtype)
 
