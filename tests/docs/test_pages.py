@@ -68,3 +68,11 @@ def test_training_example_learns(tmp_path):
 
 def test_pooling_example_learns():
     assert float(run(ROOT / "examples", "pool_sequences").partition("%")[0]) >= 95
+
+
+@pytest.mark.thorough
+def test_a_static_step_reaches_the_same_losses():
+    lines = run(ROOT / "examples", "train_static", "5").splitlines()
+    eager, static = ([*map(float, line.partition("losses")[2].split())] for line in lines)
+    assert len(eager) == 5 and eager[-1] < eager[0] / 5
+    assert static == pytest.approx(eager, abs=2e-5)

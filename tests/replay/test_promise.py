@@ -398,7 +398,7 @@ def test_large_tensors_on_any_number_of_threads(set_threads):
 
     def g(x):
         y = (x @ w).tanh() * 2 + 1
-        return y.softmax(1), y.sum(0), y.T.contiguous()
+        return y.softmax(1), y.sum(0), y.T.contiguous(), y[:, :16].contiguous().argmin(1)
 
     set_threads(2)
     f = Static(g)
@@ -515,3 +515,25 @@ def test_lookups_and_copies_stay_in_the_table(capsys):
         assert_same(f(tokens := tk.randint(9, (512,))), g(tokens))
     f.compiled.explain(tokens)
     assert "Python" not in capsys.readouterr().out
+
+
+@pytest.mark.thorough
+def test_large_tensors_through_native_kernels_and_fused_derivatives():
+    w = tk.randn(600, 16, 16, requires_grad=True)
+
+    def g(x, index):
+        w.grad, square = None, x @ x.mT + tk.eye(16)
+        mixed = tk.linalg.solve(square, F.dropout(w, 0.5))[index].cumsum(1)
+        totals = tk.zeros(600, 16, 16).index_add(0, index, tk.fft.fft2(mixed).abs())
+        loss = F.smooth_l1_loss(F.mish(totals), tk.bernoulli(x.sigmoid()))
+        loss.backward()
+        return loss.detach(), w.grad, x.permute(2, 0, 1).reshape(-1), x.max(2).indices
+
+    f = Static(g)
+    for call in range(5):
+        given, results = (tk.randn(600, 16, 16), tk.randint(600, (600,))), []
+        for function in (f, g):
+            tk.manual_seed(call)
+            results.append(function(*given))
+        assert_same(*results, ulps=16)
+    assert f.replays == 2

@@ -85,10 +85,11 @@ def test_random_program(seed):
     lines, made = _program(seed), []
     expected = _story(lines, seed, lambda f: f, 11)
     static = _story(lines, seed, lambda f: made.append(Static(f)) or made[0], 11)
+    calls = 3 if seed < 3 else 11  # A trace of small tensors is slow.
     try:
         assert_same(static, expected, ulps=16)
         assert made[0].replays >= 6
-        assert_same(_story(lines, seed, tk.compile, 3), expected[:3], ulps=4096)
+        assert_same(_story(lines, seed, tk.compile, calls), expected[:calls], ulps=4096)
     except AssertionError as error:
         error.add_note("\n".join(lines))
         raise

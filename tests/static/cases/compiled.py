@@ -58,3 +58,15 @@ def generic_and_overloaded(i: Tensor[Int64], x: Tensor[Float64]) -> Tensor[Float
     tk.compile(tk.softmax)(i, 0)  # error
     sines: Tensor[Float32] = tk.compile(tk.sin)(i)
     return sines
+
+
+@tk.compile(static=True, mode="reduce-overhead", fullgraph=True, dynamic=False)
+def replayed(x: Tensor[F], by: float) -> Tensor[F]:
+    return x * by
+
+
+def with_options(i: Tensor[Int64], x: Tensor[Float64]) -> None:
+    assert_type(replayed(x, 2), Tensor[Float64])
+    assert_type(tk.compile(energy, static=True, backend="eager")(x), Tensor[Float64])
+    replayed(i, 2)  # error
+    tk.compile(energy, statik=True)  # error
