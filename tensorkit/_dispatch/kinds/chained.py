@@ -24,7 +24,9 @@ class Chained(Op):
     """It saves its tensors and no more: the backward pass computes the rest again."""
 
     def __init__(self, definition: Declaration, when: Fusing) -> None:
-        super().__init__(definition, ANY, Public(Form.PLAIN, name=f"_{definition.__name__}"))
+        super().__init__(
+            definition, ANY, Public(Form.PLAIN, name=f"_{definition.__name__.lstrip('_')}")
+        )
         # Even a tensor that has no say in the result's dtype has a gradient.
         limited = [p.name for p in self.parameters if p.declared.startswith("Of[")]
         self.operands = [*dict.fromkeys(self.operands + limited)]
