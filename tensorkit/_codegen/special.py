@@ -161,7 +161,7 @@ def polygamma(order: int, x: Expr) -> Expr:
         value = (
             first + inverse + square * fma(polynomial(square, [*_BERNOULLI.values()]), inverse, 0.5)
         )
-        sine = call("sin", angle)
+        sine = where(is_finite(x), call("sin", angle), 0)  # -inf counts as a pole.
         return where(x < 0, math.pi**2 / (sine * sine) - value, value)
     series = polynomial(square, [b / n for n, b in _BERNOULLI.items()])
     value = call("log", far) - fma(series, square, 0.5 * inverse) - first

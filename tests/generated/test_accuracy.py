@@ -71,6 +71,17 @@ def test_every_127th_float32(name, loops):
     assert worst <= MOST_ULP
 
 
+def test_trigamma(place, loops):
+    poles = [0, -1, -1e10, -math.inf, math.inf]
+    x = np.arange(0, 2**32, 65_537).astype(np.uint32).view(np.float32)
+    x = tk.from_numpy(np.append(x, np.float32(poles)))
+    with numpy_alone():
+        expected = x[x > -100].polygamma(1)
+    actual = x.to(place).polygamma(1).cpu()
+    tk.testing.assert_close(actual[x > -100], expected, rtol=2.0**-22, atol=2.0**-148)
+    assert actual[-5:].tolist() == [math.inf] * 4 + [0]
+
+
 def _long_erf(x):
     size = np.minimum(np.abs(x), 7)
     total = term = size
