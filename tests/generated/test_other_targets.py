@@ -93,6 +93,7 @@ _COMPOSITES += [f"nn.functional.{x}" for x in ("silu", "leaky_relu", "prelu", "e
 @pytest.mark.parametrize("path", [path for path in SAMPLES if _has_kernel(path)])
 def test_nvrtc_compiles_every_op(path, build_for_sm_90):
     wide = ("float64",) if path in ("add", "exp", "pow", "sum", "to", "atan2") else ()
+    wide += ("float32",) * (path == "nextafter")  # It has no loop in half precision.
     _run_samples(path, ("int32", "bfloat16", *wide) if path != "to" else ("bool", "float16", *wide))
     assert build_for_sm_90() > 0
 
