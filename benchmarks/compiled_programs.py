@@ -99,8 +99,9 @@ def _time_program(name: str, settings: Settings) -> Iterator[Row | Gap]:
     programs = {
         "static": static_program(name),
         "plain": plain._replace(step=tk.compile(plain.step)),
-        "torch.compile": _under_torch_compile(name),
     }
+    if name != "second-order step":  # It refuses a gradient of a gradient.
+        programs["torch.compile"] = _under_torch_compile(name)
     steps = {key: program.step for key, program in programs.items()}
     if stepper := name in in_jax and in_jax[name](eager):
         steps["jax"] = lambda: _as_tensors(stepper())

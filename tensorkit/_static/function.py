@@ -27,15 +27,17 @@ from tensorkit._static.replay import Declined, Replay
 MOST_RECORDINGS = 32
 # After this many calls in a row that something has kept from being replayed, it says so.
 _PATIENCE = 8
-# From then on, or once it has all the recordings that it can keep, one new call in so many is
-# recorded. A recording costs many eager calls. A prime does not fall in step with a loop.
+# A recording costs many eager calls, so attempts that may be wasted grow ever further apart. Once it
+# has all that it can keep they start so far apart, as a prime does not fall in step with a loop.
 _RARELY = 17
+# After this many calls a recording has been of use.
+_PROVEN = 64
 _functions: weakref.WeakSet[StaticFunction] = weakref.WeakSet()
 
 
 def _forget() -> None:
     for function in list(_functions):
-        function._entries = {}
+        function._entries, function._failures = {}, {}
 
 
 caches.register(_forget)
@@ -58,8 +60,10 @@ class StaticFunction:
     def __init__(self) -> None:
         self._entries: dict[Hashable, list[_Entry]] = {}
         self._calls = self._refusals = 0
-        # Since the last replay: the calls that had no recording, and the latest reason for that.
-        self._misses, self._obstacle = 0, ""
+        # The calls since the last replay that had no recording.
+        self._misses = 0
+        # For a signature that could not be recorded: its calls since then, and the reason.
+        self._failures: dict[Hashable, tuple[int, str]] = {}
         self._is_hopeless = self._has_warned = False
         _functions.add(self)
 
@@ -110,7 +114,7 @@ class StaticFunction:
         return function(*args, **kwargs)
 
     def _miss(self, obstacle: str) -> None:
-        self._misses, self._obstacle = self._misses + 1, obstacle or self._obstacle
+        self._misses += 1
         is_due = (
             self._misses > (_PATIENCE if obstacle else 2 * MOST_RECORDINGS) or self._is_hopeless
         )
@@ -120,18 +124,28 @@ class StaticFunction:
             warn(f"A function compiled with static=True runs in Python, because {reason}")
 
     def _start(self, key: Hashable, call: Call) -> Any:
-        is_full = sum(map(len, self._entries.values())) >= MOST_RECORDINGS
-        if is_full or (self._obstacle and self._misses > _PATIENCE):
+        failures, obstacle = self._failures.get(key, (0, ""))
+        is_due = _is_power_of_two(failures)
+        if is_due and sum(map(len, self._entries.values())) >= MOST_RECORDINGS:
             self._refusals += 1
-            if self._refusals % _RARELY:
-                self._miss(self._obstacle)
-                return call.function(*call.args, **call.kwargs)
+            turn, rest = divmod(self._refusals, _RARELY)
+            is_due = not rest and _is_power_of_two(turn)
+        if not is_due:
+            self._fail(key, obstacle)
+            return call.function(*call.args, **call.kwargs)
         result, recording, obstacle, self._is_hopeless = record(call, follows=False)
-        self._obstacle = obstacle
         if recording is not None and not recording.has_aliases(call.tensors):
             self._keep(key, _Entry(recording, self._calls))
-        self._miss(obstacle)
+        self._fail(key, obstacle)
         return result
+
+    def _fail(self, key: Hashable, obstacle: str) -> None:
+        """Count a call that was not replayed, against its signature if there is an obstacle."""
+        if obstacle:
+            if len(self._failures) > MOST_RECORDINGS and key not in self._failures:
+                self._failures = {}
+            self._failures[key] = self._failures.get(key, (0, ""))[0] + 1, obstacle
+        self._miss(obstacle)
 
     def _keep(self, key: Hashable, entry: _Entry) -> None:
         # Other threads may be reading the table, so it is replaced and not changed.
@@ -153,7 +167,7 @@ class StaticFunction:
         result, recording, obstacle, self._is_hopeless = record(call, is_first and native.can_run())
         if recording is None:
             self._drop(key, entry)
-            self._miss(obstacle)
+            self._fail(key, obstacle)
             return result
         try:
             change = difference(entry.recording, recording)
@@ -169,6 +183,8 @@ class StaticFunction:
                 f"shapes, dtypes and plain arguments: {change}. Keep what changes in a tensor, "
                 "or leave out static=True"
             )
+        self._failures.pop(key, None)
+        self._refusals *= calls != _PROVEN
         recording.watch(entry.recording.settings)
         if not is_first:
             entry.recording.watch(recording.settings)

@@ -22,6 +22,9 @@ from tensorkit._static.memory import Buffer, Origin, is_array
 from tensorkit._static.recorder import Recorder
 from tensorkit._static.results import Results
 
+# Eager's plans make a graph of this many nodes, and go back through it, sooner than a replay does.
+_LONG_GRAPH = 4
+
 
 class Call(NamedTuple):
     function: Callable[..., Any]
@@ -40,6 +43,12 @@ class Recording:
         if recorder.obstacle:
             raise Unrecordable(recorder.obstacle)
         _check_nothing_is_kept(recorder, call)
+        nodes = len(self.results.nodes)
+        if nodes >= _LONG_GRAPH and 3 * nodes > len(self.steps):
+            raise Unrecordable(
+                "most of its work is left for a later backward pass; call backward inside it, or "
+                "use no_grad"
+            )
         self.given = [buffer for _, buffer in recorder.given]
         self.versions = list(recorder.versions.values())
         pairs = enumerate(zip(call.tensors, recorder.given, strict=False))

@@ -290,7 +290,7 @@ def test_a_mask_can_be_assigned_through():
 
 
 def test_gradients_flow_through_the_results():
-    model = tk.nn.Sequential(tk.nn.Linear(3, 4), tk.nn.Tanh(), tk.nn.Linear(4, 2))
+    model = tk.nn.Sequential(tk.nn.Linear(3, 4, bias=False), tk.nn.Tanh())
     f = Static(model)
     for _ in range(7):
         x, results = tk.randn(5, 3, requires_grad=True), []
@@ -300,6 +300,21 @@ def test_gradients_flow_through_the_results():
             results.append(tk.autograd.grad((first * second).sum(), wanted))
         assert_same(*results)
     assert f.replays == 10
+
+
+def test_a_model_alone_is_replayed_only_without_gradients(monkeypatch):
+    model = tk.nn.Sequential(*[tk.nn.Linear(2, 2) for _ in range(4)])
+    f, x, recorded = Static(model), tk.ones(1, 2), []
+    real = static_function.record
+    monkeypatch.setattr(
+        static_function, "record", lambda *a, **k: recorded.append(()) or real(*a, **k)
+    )
+    with pytest.warns(UserWarning, match="left for a later backward pass"):
+        assert_same(_warm(f.compiled, x, calls=100), model(x))
+    assert (f.runs, len(recorded)) == (100, 8)  # Its attempts grow further apart.
+    with tk.no_grad():
+        assert_same(_warm(f, x), model(x))
+    assert f.runs == 103
 
 
 def test_a_loss_that_has_been_used_up():
