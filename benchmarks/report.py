@@ -192,7 +192,7 @@ def growth_cells(run: Run) -> list[list[str]]:
 
 def _aligned(lines: Sequence[Sequence[str]]) -> str:
     width = max([len(line[0]) for line in lines])
-    return "".join([f"\n{x:{width}}" + "".join([f"{y:>16}" for y in rest]) for x, *rest in lines])
+    return "".join([f"\n{x:{width}}" + "".join([f" {y:>15}" for y in rest]) for x, *rest in lines])
 
 
 def worst_first(rows: Sequence[Row]) -> list[Row]:

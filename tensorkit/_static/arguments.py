@@ -75,7 +75,7 @@ def _is_record(value: object) -> bool:
 
 def signature_of(value: Any, tensors: list[Tensor[Any]], objects: list[object]) -> Hashable:
     """Equal for arguments that one recording serves. It fills the two lists from them."""
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, Tensor):
         tensors.append(value)
         if kind is Tensor and not value._key & TRACKED:

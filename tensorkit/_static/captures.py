@@ -160,12 +160,12 @@ class Captures:
         installed = set[str]()
         waiting, count = deque(self.objects.values()), 0
         while waiting and count < _MOST_LINKS:
-            holder = waiting.popleft()
-            if issubclass(type(holder), Tensor):
+            holder: Any = waiting.popleft()
+            if issubclass(type(holder), Tensor):  # `isinstance` could run a user's code.
                 self.tensors[id(holder)] = holder
-                self.note(holder)  # type: ignore[arg-type]  # `isinstance` could run a user's code.
+                self.note(holder)
             elif issubclass(type(holder), dict | list | deque):
-                self._lengths[id(holder)] = len(holder)  # type: ignore[arg-type]
+                self._lengths[id(holder)] = len(holder)
             elif is_module(holder):
                 installed.add(_package_of(type(holder).__module__))
             elif type(holder) is FunctionType and not installed:

@@ -96,7 +96,7 @@ def difference(old: Recording, new: Recording) -> str | None:
         if (before.kind, before.source.op) != (step.kind, step.source.op):
             return f"{_text_of(step)} runs where {_text_of(before)} did"
         parts = [(x.args, x.kwargs, x.results, x.kernel) for x in (before, step)]
-        if change := _change(*parts):
+        if change := _change(parts[0], parts[1]):
             if step.kind is Kind.ASSUMPTION and not _change(before.operands, step.operands):
                 raise OtherPath
             return f"{_text_of(step)} {change}"

@@ -27,8 +27,8 @@ from tensorkit._static.replay import Declined, Replay
 MOST_RECORDINGS = 32
 # After this many calls in a row that something has kept from being replayed, it says so.
 _PATIENCE = 8
-# A recording costs many eager calls, so attempts that may be wasted grow ever further apart. Once it
-# has all that it can keep they start so far apart, as a prime does not fall in step with a loop.
+# A recording costs many eager calls, so attempts that may be wasted grow ever further apart. Once
+# it has all that it can keep they start so far apart, as a prime does not fall in step with a loop.
 _RARELY = 17
 # After this many calls a recording has been of use.
 _PROVEN = 64

@@ -110,6 +110,7 @@ def _view(function: Any, trail: Trail, x: Probe, *args: Any, **kwargs: Any) -> P
     return copy
 
 
+_function: object
 for _function in (
     *("reshape", "ravel", "flatten", "transpose", "swapaxes", "squeeze", "view", "diagonal"),
     *(np.reshape, np.ravel, np.transpose, np.swapaxes, np.squeeze, np.expand_dims, np.moveaxis),
@@ -215,7 +216,7 @@ def _where(trail: Trail, mask: Any, a: Any, b: Any) -> Probe:
 def _loop_storages(ufunc: np.ufunc, operands: Sequence[Any], dtype: Any) -> tuple[Storage, ...]:
     # Python's numbers yield to arrays, and `resolve_dtypes` takes their classes to say so.
     kinds = [type(x) if type(x) in (int, float) else np.result_type(x) for x in operands]
-    fixed = {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),)}
+    fixed: Any = {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),)}
     storages: tuple[Storage, ...] = ufunc.resolve_dtypes((*kinds, None), **fixed)
     _require(all(x.isbuiltin == 1 and x.kind in "biufc" for x in storages))
     return storages

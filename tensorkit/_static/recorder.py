@@ -52,7 +52,13 @@ from tensorkit._static.steps import Diverged, Kind, Source, Step
 _OPS = tuple([f"tensorkit.{x}" for x in ("_ops", "_autograd", "_forward", "nn", "distributions")])
 _OPS += ("tensorkit._dispatch.parameters",)
 # These search on the way to a result of a known shape.
-_SIZED = ("assignment", "index_put", "index_put_", "masked_scatter", "masked_scatter_")
+_SIZED: tuple[str, ...] = (
+    "assignment",
+    "index_put",
+    "index_put_",
+    "masked_scatter",
+    "masked_scatter_",
+)
 _SIZED += ("backward", "")
 _CONVERSIONS = ("tensorkit._ops.creation.conversion", "tensorkit._ops.creation.factories")
 _PLAIN_NAMES = SUBJECTS | {"setitem": "copy", "asarray": "a number"}
@@ -262,7 +268,7 @@ class Recorder:
 
         given = (args, kwargs) if self.obstacle else map_nest(placed, (args, kwargs))
         result = self._unrecorded(quiet().run, kernel, *args, **kwargs)
-        result = map_nest(lambda x: x[...] if isinstance(x, np.generic) else x, result)
+        result = map_nest(lambda x: np.asarray(x) if isinstance(x, np.generic) else x, result)
         if target is not None:
             result = None
             self._unrecorded(bump_version, target)
@@ -290,7 +296,9 @@ class Recorder:
         results = map_nest(lambda _: next(remaining), result)
         source, number = self._source(kernel), len(self.steps)
         source = source._replace(op=_NAMES.get(kind, source.op))
-        step = Step(kind, kernel, *given, results, written, made, device, source, number)
+        step = Step(
+            kind, kernel, given[0], given[1], results, written, made, device, source, number
+        )
         is_plain = kind is Kind.KERNEL or kernel is _assume_truth
         if self._follows and is_plain and device is CPU:
             step.instructions = self._unrecorded(instructions_of, step, arrays)

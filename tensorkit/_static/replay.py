@@ -191,14 +191,14 @@ def _in_python(step: Step, view: Callable[[Place], Array]) -> list[tuple[Place, 
         return arrays[-1]
 
     args, kwargs = map_nest(filled, step.args), step.kwargs and map_nest(filled, step.kwargs)
-    found = []
+    found: list[tuple[Place, Array]] = []
     try:
         with working_on(step.device):
             results = quiet().run(step.kernel, *args, **kwargs)
             if step.target is not None or step.results is None:
                 return []
             for place, array in zip(items_of(step.results), items_of(results), strict=True):
-                array = array[...] if isinstance(array, np.generic) else array
+                array = np.asarray(array) if isinstance(array, np.generic) else array
                 if getattr(array, "shape", None) != getattr(place, "shape", None):
                     raise Diverged
                 if type(place) is not Place:

@@ -225,28 +225,28 @@ class Results:
             nodes[-1].outputs = outputs
 
         tensors: list[Any] = []
-        views = []
+        views: list[tuple[Any, Any]] = []
         for each in self.tensors:
             if type(each) is not _New:
                 tensors.append(given[each.place] if type(each) is _Given else each)
                 continue
-            tensor = object.__new__(each.kind)
+            tensor: Any = object.__new__(each.kind)
             tensor._data, tensor._version = memory(each.place, each.version)
             tensor._key, tensor._spec, tensor._base = each.key, NO_SPEC, None
             tensor._edge, tensor._history = each.edge and edge_for(each.edge), None
             tensors.append(tensor)
             if each.base is not None:
                 views.append((tensor, each))
-        for tensor, each in views:
-            base: Any = each.base
+        for tensor, new in views:
+            base = new.base
             if base is True:
-                base = given[self._holders[each.place.buffer]]
+                base = given[self._holders[new.place.buffer]]
                 base = base if base._base is None else base._base
-            elif each.place.buffer.origin is Origin.CONSTANT:
+            elif new.place.buffer.origin is Origin.CONSTANT:
                 continue
             tensor._base = tensors[base] if type(base) is int else base
             add_view(tensor)
-            if each.is_frozen:
+            if new.is_frozen:
                 history_of(tensor).is_frozen = True
         for owner, number in self.grads:
             history = history_of(given[owner]) if isinstance(owner, int) else owner

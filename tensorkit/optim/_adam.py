@@ -188,13 +188,14 @@ class RAdam(PointwiseOptimizer):
         mean, squares = average(buffers[0], grad, beta1), average_squares(buffers[1], grad, beta2)
         rate, correction = options["lr"] / (1 - beta1**step), 1 - beta2**step
         # How many steps the average of squares spans in the end, and by now.
-        limit = 2 / (1 - beta2) - 1
-        span = limit - 2 * step * beta2**step / correction
+        limit: Number = 2 / (1 - beta2) - 1
+        span: Number = limit - 2 * step * beta2**step / correction
 
         def trust() -> Number:
             return (span - 4) * (span - 2) * limit / ((limit - 4) * (limit - 2) * span)
 
-        if isinstance(step, Tensor):  # A recording takes both ways, and then chooses.
+        if isinstance(step, Tensor) and isinstance(span, Tensor):
+            # A recording takes both ways, and then chooses.
             scaled = mean * beside(mean, -rate * (trust() * correction) ** 0.5)
             adaptive = scaled / root_plus(squares, options["eps"])
             is_trusted = tk.gt(span, 5).to(param.device)

@@ -149,7 +149,8 @@ def run(
     if not (is_plain_lstm and len(rows) > 2 and rows[0] == rows[-1] and tk.is_grad_enabled()):
         return _scan(STEPS[mode](weights), gates.split(rows), start, reverse)
     gates = gates.unflatten(0, (len(rows), rows[0]))
-    _, hiddens, cells = _LSTMSequence.apply(gates.flip(0) if reverse else gates, *start, weights.hh)
+    shares, (hidden, cell) = gates.flip(0) if reverse else gates, start
+    _, hiddens, cells = _LSTMSequence.apply(shares, hidden, cell, weights.hh)
     # A copy, which the caller may write to.
     output = hiddens[1:].flip(0) if reverse else hiddens[1:].clone()
     return output.flatten(0, 1), (hiddens[-1], cells[-1])
