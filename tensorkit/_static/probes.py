@@ -154,7 +154,8 @@ class Probe:
         return (self[row] for row in range(len(self)))
 
     def __bool__(self) -> bool:
-        outcome, truth = bool(self.example), self if self.dtype == np.bool_ else self != 0
+        outcome, unequal = bool(self.example), _operator(np.not_equal, "")
+        truth = self if self.dtype == np.bool_ else unequal(self, 0)
         self.trail.add(Instruction(outcome, (truth.place,), (False,)))
         return outcome
 
