@@ -28,10 +28,10 @@ from tensorkit._core.flags import BATCHED, DUAL, ON_GPU, TRACKED, abandon_tape, 
 from tensorkit._core.graph import attach
 from tensorkit._core.record import readable
 from tensorkit._core.tensor import Tensor
-from tensorkit._dispatch.fusion import fusion_of
 from tensorkit._dispatch.handlers import Arguments
 from tensorkit._dispatch.kinds.chained import Chained
 from tensorkit._dispatch.kinds.fused import Fused
+from tensorkit._dispatch.kinds.fusion import fusion_of
 from tensorkit._dispatch.kinds.pointwise import Pointwise
 from tensorkit._dispatch.kinds.reduction import Reduction
 from tensorkit._dispatch.op import Op
@@ -126,7 +126,7 @@ class OpDerivative:
             return None
         key = self.op, self.working, self.lanes, self.axes, *self.edges, *wanted
         fusion = fusion_of(key, lambda given: function(given, wanted), values)
-        return fusion and fusion(values)
+        return None if fusion is None else fusion(values)
 
     def _fitted(self, values: Arguments, wanted: Sequence[bool]) -> Gradients:
         pairs = zip(self._by_formulas(values, wanted), self.edges, strict=True)

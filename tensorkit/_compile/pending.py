@@ -15,7 +15,7 @@ from tensorkit._codegen.planning import row_major
 from tensorkit._core.flags import DEFERRED
 from tensorkit._core.record import Version, writable
 from tensorkit._core.tensor import Tensor, new_tensor
-from tensorkit._dispatch.fusion import in_one_pass
+from tensorkit._dispatch.kinds.fusion import in_one_pass
 from tensorkit._dispatch.op import Arguments, Op
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Resolution

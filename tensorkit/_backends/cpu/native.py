@@ -54,7 +54,7 @@ class _Code(NamedTuple):
 
 
 @cache
-def _places_of(kinds: tuple[type, ...], *wanted: type) -> tuple[int, ...]:
+def _places_of(kinds: tuple[type, ...], wanted: tuple[type, ...]) -> tuple[int, ...]:
     return tuple([place for place, kind in enumerate(kinds) if kind in wanted])
 
 
@@ -92,7 +92,7 @@ class NativeKernel:
     def _code_for(self, options: dict[str, Hashable], arguments: tuple[Any, ...]) -> _Code:
         kinds = tuple(map(type, arguments))
         key = [register_bytes(), kinds, *options.items()]
-        for place in _places_of(kinds, np.ndarray):
+        for place in _places_of(kinds, (np.ndarray,)):
             key += arguments[place].dtype, arguments[place].ndim
         code = self.compiled.get(tuple(key))
         if code is None:
@@ -127,7 +127,7 @@ class NativeKernel:
         k = Writer(register_bytes())
         (function,) = functions_of(self.source(k, arguments, options), kernel=_PARAMETERS)
         written = written_through(k.function.lines, k.arrays)
-        objects = _places_of(tuple(map(type, arguments)), np.ndarray, type(None))
+        objects = _places_of(tuple(map(type, arguments)), (np.ndarray, type(None)))
         return _Code(function, pack, k.has_status, k.callees, written, objects)
 
 

@@ -209,7 +209,7 @@ def view_from(
 
     memory = array.data.mem
     start = cupy.cuda.MemoryPointer(memory, address_of(array) + offset - memory.ptr)
-    return cupy.ndarray(shape, storage, start, strides)
+    return cupy.ndarray(tuple(shape), storage, start, tuple(strides))
 
 
 def add_at(target: Array, indices: tuple[Array, ...], values: Array) -> None:

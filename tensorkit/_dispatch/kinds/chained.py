@@ -9,7 +9,7 @@ from tensorkit._codegen.expressions import Inexpressible
 from tensorkit._core.flags import TRACKED, grad_mode, state
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.formulas import Formula
-from tensorkit._dispatch.fusion import Fusion, as_one_pass, fusion_of
+from tensorkit._dispatch.kinds.fusion import Fusion, as_one_pass, fusion_of
 from tensorkit._dispatch.op import Arguments, Declaration, Form, Op, Public
 from tensorkit._dispatch.plans.tape import Tape
 from tensorkit._dispatch.writes import Destination

@@ -73,11 +73,11 @@ def _pad(
         if fill is not None:
             end = k.now(e.where(places[0].eq(sources[0]) & places[1].eq(sources[1]), stop, start))
         _store(k, row, start, end, (line + -befores[2]).__getitem__)
-        for ends in ((0, start), (end, length)):
+        for low, high in ((k.now(0), start), (end, length)):
             if fill is not None:
-                _store(k, row, *ends, lambda at: fill[0])
+                _store(k, row, low, high, lambda at: fill[0])
                 continue
-            for place in k.range(*ends):
+            for place in k.range(low, high):
                 row[place] = line[_source(place - befores[2], size, mode)]
 
 
@@ -146,7 +146,7 @@ def _triangle(k: Writer, x: Strided, y: Strided, offset: Expr, *, is_lower: bool
     length = y.shape[2]
     for index in _rows(k, y.shape):
         edge = k.now(e.minimum(e.maximum(index[1] + offset + int(is_lower), 0), length))
-        kept, cleared = [(0, edge), (edge, length)][:: 1 if is_lower else -1]
+        kept, cleared = [(k.now(0), edge), (edge, length)][:: 1 if is_lower else -1]
         _store(k, y.at(*index), *kept, x.at(*index).__getitem__)
         _store(k, y.at(*index), *cleared, lambda at: 0)
 

@@ -40,7 +40,12 @@ if TYPE_CHECKING:
     from tensorkit._codegen.llvm.writer import Writer
 
 _INT64 = np.dtype(np.int64)
-_KINDS = {None: None, np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
+_KINDS: dict[object, str] = {
+    np.add: "add",
+    np.multiply: "mul",
+    np.maximum: "max",
+    np.minimum: "min",
+}
 # Each index array adds to the code that is compiled.
 _MOST_INDICES = 8
 # Threads that write to one row take at least this many bytes of it.
@@ -50,8 +55,8 @@ _LONG_ROW = 16
 _Layout: TypeAlias = tuple[tuple[int, ...], tuple[int, ...]]
 
 
-def _is_outside(index: Expr, length: Expr) -> Expr:
-    return e.bits(index, d.uint64) >= e.bits(length, d.uint64)
+def is_outside(index: Expr, length: Expr) -> Expr:
+    return e.bits(index, d.uint64) >= e.bits(length, d.uint64)  # type: ignore[arg-type]  # Only compared.
 
 
 class _Form(NamedTuple):
@@ -88,7 +93,7 @@ def _line_of(
         for which, axis in enumerate(form.axes):
             if (form.steps[2 + which] != 0) == varies:
                 value = starts[which][steps[2 + which] * place]
-                with k.when(_is_outside(value, table.shape[axis])):
+                with k.when(is_outside(value, table.shape[axis])):
                     k.refuse(value)
                     k.leave()
                 cell += value if form.are_dense[which] else value * table.strides[axis]
@@ -295,7 +300,14 @@ def scatter(
         return True
     call = _call_of(shape, values, table, indices, 0)
     walk = _scattering(call, get_num_threads())
-    _run(_scatter, call, walk, (values, table), indices, kind=_KINDS[combine])
+    _run(
+        _scatter,
+        call,
+        walk,
+        (values, table),
+        indices,
+        kind=None if combine is None else _KINDS[combine],
+    )
     return True
 
 

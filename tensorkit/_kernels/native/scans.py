@@ -28,7 +28,7 @@ _WIDTH, _BAND = 8, 512
 
 def running_product(
     state: Sequence[Expr] | None, x: Expr, position: Expr
-) -> tuple[list[Expr], ...]:
+) -> tuple[list[Expr], list[Expr]]:
     term = e.cast(x, d.float64) if x.is_float else x
     product = term if state is None else state[0] * term
     return [product], [e.cast(product, x.dtype)]

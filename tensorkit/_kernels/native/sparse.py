@@ -11,8 +11,8 @@ from tensorkit._backends.cpu.buffers import allocate
 from tensorkit._backends.cpu.native import NativeKernel, can_run
 from tensorkit._codegen import expressions as e
 from tensorkit._codegen.expressions import Expr
-from tensorkit._dtypes import classes as d
 from tensorkit._errors import OutOfRangeError
+from tensorkit._kernels.native.indexing import is_outside
 from tensorkit._kernels.native.sums import with_contiguous_rows
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def _sort_by_row(
         for entry in k.range(entries):
             row, column = rows.at(entry)[0], columns.at(entry)[0]
             for index, stop in ((row, count), (column, length)):
-                with k.when(e.bits(index, d.uint64) >= e.bits(stop, d.uint64)):
+                with k.when(is_outside(index, stop)):
                     k.refuse(index)
                     k.leave()
             starts[row + 2] += 1

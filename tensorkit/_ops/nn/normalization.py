@@ -9,9 +9,9 @@ from tensorkit._core.dims import broadcast_shape
 from tensorkit._core.flags import DEFERRED, TRACKED, grad_mode
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, ArrayOrScalar, Of, Operand, Result, Shape
-from tensorkit._dispatch.fusion import as_one_pass
 from tensorkit._dispatch.kinds.composite import composite
 from tensorkit._dispatch.kinds.fused import Kernels, fused
+from tensorkit._dispatch.kinds.fusion import as_one_pass
 from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dispatch.overrides import overridable

@@ -318,7 +318,7 @@ def equal(input: Operand, other: Operand) -> bool:
         return False
     if input.numel() > _MANY and on_host(input._data) and on_host(other._data):
         # Large tensors that differ seldom agree at the start.
-        start = (*[0] * (input.ndim - 1), slice(_FEW))
+        start: tuple[int | slice, ...] = (*[0] * (input.ndim - 1), slice(_FEW))
         if not _all_equal(input[start], other[start]):
             return False
     return bool(_all_equal(input, other))

@@ -105,7 +105,8 @@ class Lowerer(Handler):
         if isinstance(op, Pointwise) and op.guard:
             operands = [getattr(arguments[name], "_data", arguments[name]) for name in op.operands]
             op.guard(resolution.compute, *operands)
-        given = quiet().run(op.expression_values, arguments, resolution) | {"result_shape": shape}
+        given: Arguments = quiet().run(op.expression_values, arguments, resolution)
+        given = given | {"result_shape": shape}
         for name in names:
             if isinstance(given[name], Tensor):
                 given[name] = _element_of(given[name])
@@ -151,9 +152,10 @@ class Fusion:
 
         arrays = [values[name]._data for name in names]
         self._device: Device = values[names[0]].device
-        leaves = {name: _symbolic(loops.leaf(arrays[n], n)) for n, name in enumerate(names)}
-        sources = {leaf._data.expr: name for name, leaf in leaves.items()}
-        symbols = [x if x is None else x._data for x in _on_symbols(function, values | leaves)]
+        sources = {loops.leaf(arrays[n], n): name for n, name in enumerate(names)}
+        leaves = {name: _symbolic(leaf) for leaf, name in sources.items()}
+        results = _on_symbols(function, values | leaves)
+        symbols: list[Any] = [x if x is None else x._data for x in results]
         if not all(x is None or isinstance(x, _Symbol) for x in symbols):
             raise Inexpressible
         made = list(dict.fromkeys([x.expr for x in symbols if x and x.expr not in sources]))
