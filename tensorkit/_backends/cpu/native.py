@@ -127,7 +127,8 @@ class NativeKernel:
         k = Writer(register_bytes())
         (function,) = functions_of(self.source(k, arguments, options), kernel=_PARAMETERS)
         written = written_through(k.function.lines, k.arrays)
-        objects = _places_of(tuple(map(type, arguments)), (np.ndarray, type(None)))
+        by_address: tuple[type, ...] = np.ndarray, type(None)
+        objects = _places_of(tuple(map(type, arguments)), by_address)
         return _Code(function, pack, k.has_status, k.callees, written, objects)
 
 
