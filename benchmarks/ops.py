@@ -28,6 +28,8 @@ _UNPREDICTABLE |= {
     "pca_lowrank",
     *[f"linalg.{x}" for x in ("svd", "eig", "eigh", "eigvals")],
 }
+# The triangle that they do not read has no gradient here, as docs/porting.md says.
+_OTHER_GRADIENTS = ("cholesky_solve", "cholesky_inverse")
 # A second call on the same tensor would do other work.
 _USE_UP_THEIR_TENSOR = ("squeeze_", "unsqueeze_")
 _REFUSALS = (AttributeError, IndexError, RuntimeError, TypeError, ValueError)
@@ -107,7 +109,8 @@ def _seconds(
         ours = _with_backward(tk, call, wanted) if backward else Bound(tk, call)
         if ours is None:
             raise _UntimedError("a gradient only in PyTorch")
-        problem = disagreement(ours.run(), expected, call.path not in _UNPREDICTABLE)
+        is_free = call.path in _UNPREDICTABLE or (backward and call.path in _OTHER_GRADIENTS)
+        problem = disagreement(ours.run(), expected, not is_free)
     except tk.TensorkitError as error:
         raise _UntimedError(f"refused by tensorkit: {error}") from None
     if problem:

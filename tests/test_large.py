@@ -132,7 +132,8 @@ def test_cumsum_of_long_rows():
 @pytest.mark.parametrize(
     "holder", ["x", "x[5:].reshape(-1, 1)", "x.numpy()[::2]", "memoryview(x.numpy())"]
 )
-def test_memory_is_reused_only_when_nothing_holds_it(holder):
+def test_memory_is_reused_only_when_nothing_holds_it(holder, monkeypatch):
+    monkeypatch.setattr(buffers, "_RECURRING", 1)
     x = tk.ones(buffers.SMALLEST // 4)
     address, held = x.numpy().ctypes.data, eval(holder, {"x": x})
     del x
@@ -140,6 +141,12 @@ def test_memory_is_reused_only_when_nothing_holds_it(holder):
     assert np.asarray(held).all()
     del held
     assert tk.zeros_like(others[0]).numpy().ctypes.data == address
+
+
+def test_memory_is_kept_only_for_a_size_that_recurs():
+    buffers.forget()
+    kept = [(tk.empty(buffers.SMALLEST // 4 + 77).ndim, len(buffers._idle))[1] for _ in range(5)]
+    assert kept == [0, 0, 0, 1, 1]
 
 
 @pytest.mark.parametrize("storage", ["float32", "float64"])

@@ -101,7 +101,8 @@ def test_clear_caches_frees_the_memory_of_freed_results():
     tracemalloc.start()
     try:
         kept = tk.ones(buffers.SMALLEST // 4)
-        kept + 1
+        for _ in range(4):
+            kept + 1
         before = tracemalloc.get_traced_memory()[0]
         tk.clear_caches()
         freed = before - tracemalloc.get_traced_memory()[0]

@@ -107,7 +107,8 @@ def test_a_tail_touches_nothing_beyond_it(place):
         assert whole.sum(0, dtype=tk.float64).tolist() == [0] + [600] * 389 + [0] * 10
 
 
-def test_a_view_keeps_pooled_memory_from_the_next_result():
+def test_a_view_keeps_pooled_memory_from_the_next_result(monkeypatch):
+    monkeypatch.setattr(buffers, "_RECURRING", 1)
     x = tk.ones(buffers.SMALLEST // 4)
     kept = (x * 2)[:4].numpy()
     assert all((x * 3)[0] == 3 for _ in range(8))

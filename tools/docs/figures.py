@@ -7,12 +7,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks import report
+from benchmarks.reasons import REASONS
 from benchmarks.report import OPS_SUITES, PEERS, PROGRAMS_SUITE, Row, Run, duration, markdown
 from benchmarks.targets import TARGETS
 from tools.docs import pictures
 
 RESULTS = Path(__file__).parents[2] / "benchmarks" / "results.json"
 _WORST_OPS = 10
+_PROGRAM_SUITES = (PROGRAMS_SUITE, report.MODELS_SUITE)
+LARGE_OPS = report.ops_suite(large=True, backward=False)
 
 
 def recorded() -> Run:
@@ -31,7 +34,7 @@ def _suites(run: Run, wanted: Callable[[str], bool]) -> dict[str, list[Row]]:
 
 
 def _chosen_suites(run: Run) -> dict[str, list[Row]]:
-    own_sections = (report.STATIC_SUITE, PROGRAMS_SUITE, report.GROWTH_SUITE, *OPS_SUITES)
+    own_sections = (report.STATIC_SUITE, *_PROGRAM_SUITES, report.GROWTH_SUITE, *OPS_SUITES)
     suites = _suites(run, lambda suite: suite not in own_sections)
     return {suite: rows for suite, rows in suites.items() if "torch" in report.peers_of(rows)}
 
@@ -41,7 +44,8 @@ def _charted(rows: Sequence[Row]) -> str:
 
 
 def _programs(run: Run) -> str:
-    return "".join(map(_charted, _suites(run, lambda suite: suite == PROGRAMS_SUITE).values()))
+    suites = _suites(run, lambda suite: suite in _PROGRAM_SUITES)
+    return "\n\n".join(map(_charted, suites.values()))
 
 
 def _static(run: Run) -> str:
@@ -66,6 +70,19 @@ def _ops(run: Run) -> str:
         mean = report.mean_text(rows, "torch")
         lines.append([suite, str(len(rows)), mean, report.share_slow(rows), worst])
     return markdown(lines) if suites else ""
+
+
+def _op_chart(run: Run) -> str:
+    return "".join(map(pictures.every_op_chart, _suites(run, LARGE_OPS.__eq__).values()))
+
+
+def _worst_ops(run: Run) -> str:
+    rows = report.worst_first([row for row in run["rows"] if row["suite"] == LARGE_OPS])
+    lines = [["large op", "tensorkit", "/ PyTorch", "why"]]
+    for row in rows[:_WORST_OPS]:
+        times = duration(row["seconds"]["tensorkit"]), report.mean_text([row], "torch")
+        lines.append([f"`{row['case']}`", *times, REASONS.get(row["case"], "not yet known")])
+    return markdown(lines) if rows else ""
 
 
 def _gaps(run: Run) -> str:
@@ -110,10 +127,30 @@ def _first_calls(run: Run) -> str:
     lines = [["first call", "tensorkit", "peer"]]
     for row in [row for row in run["rows"] if row["suite"].startswith("first")]:
         (peer,), seconds = report.peers_of([row]), row["seconds"]
-        work = f"`{row['case']}`" if peer == "no loops" else f"compiled {row['case']}"
+        forms = {"no loops": "`{}`", "torch.compile": "compiled {}"}
+        work = forms.get(peer, "{}").format(row["case"])
         theirs = f"{duration(seconds[peer])} ({PEERS[peer]})"
         lines.append([work, duration(seconds["tensorkit"]), theirs])
     return markdown(lines)
+
+
+def _program_peaks(run: Run) -> str:
+    lines = {
+        "": ["program", *[f"{x}{y}" for x in report.MEMORY_SUITES for y in ("", " / PyTorch")]]
+    }
+    for peak in [peak for peak in run["peaks"] if peak["suite"] in report.MEMORY_SUITES]:
+        line = lines.setdefault(peak["case"], [peak["case"]])
+        line += f"{peak['sizes']['tensorkit'] / 2**20:.1f} MiB", f"{peak['ratio']:.2f}"
+    return markdown([*lines.values()]) if len(lines) > 1 else ""
+
+
+def _greedy_ops(run: Run) -> str:
+    lines = [["work", f"peaks over {report.GREEDY} times the operands and results"]]
+    for suite in _suites(run, lambda suite: suite in OPS_SUITES[2:]):
+        found = sorted([(x["ratio"], x["case"]) for x in run["peaks"] if x["suite"] == suite])
+        named = [f"`{case}` {ratio:.1f}" for ratio, case in found[::-1]]
+        lines.append([suite, ", ".join(named) or "none"])
+    return markdown(lines) if lines[1:] else ""
 
 
 def _peaks(run: Run) -> str:
@@ -131,12 +168,16 @@ TABLES: dict[str, Callable[[Run], str]] = {
     "programs": _programs,
     "static": _static,
     "ops": _ops,
+    "op chart": _op_chart,
+    "worst ops": _worst_ops,
     "gaps": _gaps,
     "growth": _growth,
     "targets": _targets,
     "summary": _summary,
     "cases": _cases,
     "first calls": _first_calls,
+    "program peaks": _program_peaks,
+    "greedy ops": _greedy_ops,
     "peaks": _peaks,
     "machine": lambda run: f"{run['machine']}.",
 }

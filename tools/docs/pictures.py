@@ -50,6 +50,10 @@ def lattice() -> str:
     return _svg(width, 2 * _ROW + _BOX_HEIGHT + 2, "The promotion lattice", shapes)
 
 
+def _octave_label(octave: int) -> str:
+    return f"{2**octave}" if octave >= 0 else f"1/{2**-octave}"
+
+
 def ratio_chart(rows: Sequence[Row]) -> str:
     """Two bars for each case, on a log scale, growing left from 1 where tensorkit is faster."""
     peers = {peer: PEERS[peer] for peer in peers_of(rows)[:2]}
@@ -67,7 +71,7 @@ def ratio_chart(rows: Sequence[Row]) -> str:
         for i, name in enumerate(peers.values())
     ]
     for octave in range(low, high + 1):
-        x, label = place(octave), 2**octave if octave >= 0 else f"1/{2**-octave}"
+        x, label = place(octave), _octave_label(octave)
         shapes.append(
             f'<line class="{"rule" if octave else ""}" x1="{x}" x2="{x}" y1="{top - 6}" '
             f'y2="{bottom}"/><text x="{x}" y="{top - 12}" text-anchor="middle">{label}</text>'
@@ -87,3 +91,33 @@ def ratio_chart(rows: Sequence[Row]) -> str:
                 f'text-anchor="{anchor}">{value:.2f}</text>'
             )
     return _svg(width, bottom, f"Time ratios at {rows[0]['suite']}", shapes)
+
+
+def every_op_chart(rows: Sequence[Row]) -> str:
+    """A thin bar for each op, in order of ratio. Hovering over one names it."""
+    ranked = sorted([(ratio(row, "torch"), row["case"]) for row in rows])
+    low, high = (
+        math.floor(math.log2(min(ranked[0][0], 0.5))),
+        math.ceil(math.log2(max(ranked[-1][0], 2))),
+    )
+    left, width, top, pitch = 40, 700, 10, 26
+    step = (width - left) / len(ranked)
+
+    def place(octave: float) -> float:
+        return round(top + (high - octave) * pitch, 1)
+
+    shapes = []
+    for octave in range(low, high + 1):
+        y = place(octave)
+        shapes.append(
+            f'<line class="{"rule" if octave else ""}" x1="{left}" x2="{width}" y1="{y}" y2="{y}"/>'
+            f'<text x="{left - 6}" y="{y + 4}" text-anchor="end">{_octave_label(octave)}</text>'
+        )
+    for number, (value, name) in enumerate(ranked):
+        start, end = sorted([place(0), place(math.log2(value))])
+        shapes.append(
+            f'<rect class="peer{int(value > 1)}" x="{left + number * step:.2f}" y="{start}" '
+            f'width="{step:.2f}" height="{max(end - start, 1):.1f}">'
+            f"<title>{escape(name)}: {value:.2f}</title></rect>"
+        )
+    return _svg(width, place(low) + top, f"Time over PyTorch's: {rows[0]['suite']}", shapes)

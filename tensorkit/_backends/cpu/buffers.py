@@ -21,6 +21,9 @@ LARGEST = 128 << 20
 _LINE, _PAGE = 64, 4096
 # A deque's appends and pops are atomic, so a finaliser can use it with no lock.
 _idle: deque[Array] = deque(maxlen=4)
+# The latest sizes asked for. One is kept only if it recurs, so loading a model leaves nothing idle.
+_asked: deque[int] = deque(maxlen=256)
+_RECURRING = 4
 
 # glibc gives freed temporaries back to the system, and then faults them in again, until it has
 # seen one larger block freed. This one is never touched, so it costs nothing.
@@ -72,5 +75,7 @@ def allocate(shape: tuple[int, ...], storage: Storage, sources: Sequence[Array] 
     start = (_place_in_page(sources) - memory.ctypes.data) % _PAGE
     # NumPy does not look through a memoryview, so every view and export keeps `owner` alive.
     owner = np.frombuffer(memory.data[start : start + size], storage)
-    weakref.finalize(owner, _idle.append, memory).atexit = False
+    _asked.append(size)
+    if list(_asked).count(size) >= _RECURRING:
+        weakref.finalize(owner, _idle.append, memory).atexit = False
     return owner.reshape(shape)

@@ -114,7 +114,7 @@ def optimise_module(
 ) -> tuple[ModuleRef, TargetMachine]:
     import llvmlite.binding as llvm
 
-    target = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=2, jit=True)
+    target = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=1, jit=True)
     context = llvm.create_context()
     _alive.add(context)
     module = llvm.parse_assembly(source, context)

@@ -312,23 +312,30 @@ def scatter(
 
 
 @NativeKernel
-def _check(k: Writer, index: Strided, result: Strided, length: Expr, wrap: Expr) -> None:
+def _check(k: Writer, index: Strided, result: Strided | None, length: Expr, wrap: Expr) -> None:
     (count,), width = index.shape, 2 * k.width(d.int64)
     for task in k.tasks(k.ceil_divide(count, TILE)):
-        source, target = index + task * TILE, result + task * TILE
+        source = index + task * TILE
         signs = k.variable(0, d.int64, width)
         for lanes in k.vectors(e.minimum(count - task * TILE, TILE), width):
             value = e.cast(source[lanes], d.int64)
-            target[lanes] = value = value + e.where(value < 0, wrap, 0)
+            if result is not None:
+                (result + task * TILE)[lanes] = value = value + e.where(value < 0, wrap, 0)
             signs.value |= value | (length - 1 - value)
         with k.when(k.any(signs.value < 0)):
             k.refuse(0)
 
 
-def checked_index(index: Array, length: int, wraps: bool) -> Array | None:
-    """A row-major copy as int64 from 0, if every index is in range."""
+def checked_index(index: Array, length: int, wraps: bool, copies: bool) -> Array | None:
+    """The indices as int64 from 0, if all are in range. Unless it `copies`, they may be a view."""
     if index.size < LEAST_MOVED or not (can_run(index) and index.flags.c_contiguous):
         return None
+    if not (copies or wraps) and index.dtype == _INT64:
+        return (
+            index.view()
+            if _check(index.size / 3, index.reshape(-1), None, length, 0) is None
+            else None
+        )
     result = allocate(index.shape, _INT64)
     arguments = index.reshape(-1), result.reshape(-1), length, length * wraps
     return result if _check(index.size / 2, *arguments) is None else None

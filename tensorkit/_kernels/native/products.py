@@ -195,11 +195,13 @@ def product(a: Array, b: Array, shape: tuple[int, ...], bias: Array | None = Non
         a, b, target, rows, columns = b.mT, a.mT, target.mT, columns, rows
     is_fused = bias is not None and parts == 1 and not is_turned
     row = with_contiguous_rows(bias) if is_fused else _NO_BIAS[dtype.char]
-    if rows <= _FEW and (depth >= 64 or rows == 1 or is_turned) and _lies_along(b.mT):
+    suits_rows = rows <= _FEWEST and _lies_along(b)
+    suits_dots = rows <= _FEW and (depth >= 64 or rows == 1 or is_turned) and _lies_along(b.mT)
+    if suits_dots and not (suits_rows and depth < columns):
         a = a if _lies_along(a) else a.copy(order="C")
         few = 1 if rows == 1 else 3
         _by_dots(nanoseconds, a, b, row, target, deep, few=few, many=4 if columns > 1 else 1)
-    elif rows <= _FEWEST and _lies_along(b):
+    elif suits_rows:
         wide = -(-columns // (16 * max(get_num_threads(), -(-columns // _STRIP)))) * 16
         _by_rows(nanoseconds, a, b, row, target, wide, deep, few=rows)
     else:

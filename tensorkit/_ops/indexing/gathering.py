@@ -72,7 +72,8 @@ def gather(
     if index.numel() == 0:
         return input.new_empty(index.shape)
     check_index_fits(index, input, "input", axis)
-    places = grid_around(at_least_1d(check_index(index, input, axis)), axis)
+    index = check_index(index, input, axis, copies=not are_ordinary(input))
+    places = grid_around(at_least_1d(index), axis)
     return take_at(at_least_1d(input), places).reshape(tuple(index.shape))
 
 

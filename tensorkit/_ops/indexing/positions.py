@@ -46,7 +46,7 @@ _INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
 
 
 @structural()
-def _in_range(index: Array, length: int, axis: int, wraps: bool) -> Array:
+def _in_range(index: Array, length: int, axis: int, wraps: bool, copies: bool = True) -> Array:
     """`index` as int64 from 0, or an error. CuPy would wrap around in silence."""
     if native_follower.get() and index.size and index.astype(_INT64).view(_UINT64).max() < length:
         return index.astype(_INT64)  # A replay can follow this much.
@@ -54,7 +54,7 @@ def _in_range(index: Array, length: int, axis: int, wraps: bool) -> Array:
     if is_small and wraps and length <= SMALL:
         with suppress(IndexError):  # One call checks and wraps.
             return one_step(np.ndarray.take, np.arange(length), index)
-    if (checked := native.checked_index(index, length, wraps)) is not None:
+    if (checked := native.checked_index(index, length, wraps, copies)) is not None:
         return checked
     index = index.astype(_INT64)
     if is_small:
@@ -84,15 +84,18 @@ def are_ordinary(*tensors: Tensor[Any]) -> bool:
 
 
 def check_index(
-    index: Tensor[Any], input: Tensor[Any], axis: int, wraps: bool = False
+    index: Tensor[Any], input: Tensor[Any], axis: int, wraps: bool = False, copies: bool = True
 ) -> Tensor[Any]:
-    """`index`, checked for use on an axis of `input`. `wraps` allows negative indices."""
+    """`index`, checked for use on an axis of `input`. `wraps` allows negative indices.
+
+    A caller that neither saves it nor writes to anything need not have it copied.
+    """
     if index.device is not input.device:
         raise DeviceError(
             f"needs tensors on one device, got {input.device} and {index.device}; "
             "move one with .to()"
         )
-    return _in_range(index, input.shape[axis] if input.ndim else 1, axis, wraps)
+    return _in_range(index, input.shape[axis] if input.ndim else 1, axis, wraps, copies)
 
 
 def grid_around(index: Tensor[Any], axis: int) -> tuple[Tensor[Any], ...]:
