@@ -69,6 +69,7 @@ class TransposedScope(Scope):
         return np.array(super().initial(name), order="F")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("path", sorted(set(OPS) - set(_LAYOUT_OPS)))
 def test_op_in_blocks_and_any_layout(path, tiny_blocks):
     recorded, findings = answers.load(path), Findings()

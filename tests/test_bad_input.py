@@ -172,6 +172,7 @@ def _spoiled(call):
 
 @pytest.mark.filterwarnings("ignore:a loss broadcasts", "ignore:dropout by channels")
 @pytest.mark.filterwarnings("ignore:cov has 1 observations")
+@pytest.mark.thorough
 @pytest.mark.parametrize("path", OPS)
 def test_any_argument_gives_a_result_or_our_error(path):
     findings = Findings()

@@ -99,11 +99,17 @@ def test_a_target_is_missed_by_its_mean_or_by_its_worst_cases():
     assert {x.work for x in TARGETS if x.suite} <= {*programs.PROGRAMS, *MODELS}
 
 
+def test_each_of_the_worst_recorded_ops_has_its_reason():
+    table = figures.TABLES["worst ops"](figures.recorded())
+    assert len(table.splitlines()) == 12
+    assert "not yet known" not in table, "add it to benchmarks/reasons.py"
+
+
 def test_the_tables_lead_with_programs_and_name_the_worst_op():
     ops = rows_of(report.OPS_SUITES[0], add=0.5, cat=8.0)
     run = report.gathered("", [*ops, *rows_of(report.PROGRAMS_SUITE, stencil=0.7)])
     assert readme.table(run).splitlines()[2:] == [
-        "| stencil | 0.70 |  |",
+        "| nine whole programs, such as a transformer's training step | 0.70 |  |",
         "| every op, small | 2.00 | 8.00 (`cat`) |",
     ]
     assert "| 2 | 2.00 | 50.0% | `cat` 8.0, `add` 0.5 |" in figures.TABLES["ops"](run)

@@ -164,6 +164,7 @@ def test_every_form_and_kind_of_dtype_agrees_with_its_plan(path, monkeypatch):
     _compare(sources[:2], ["int64", "bfloat16", "complex64"], monkeypatch)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("path", OPS)
 def test_every_op_takes_a_subclass(path):
     for source in _sources(path):

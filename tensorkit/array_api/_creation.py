@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 import tensorkit as tk
-from tensorkit import Bool, Complex64, DType, Float32, Int64, Tensor
+from tensorkit import AnyDType, Bool, Complex64, Float32, Int64, Tensor
 from tensorkit._errors import ArgumentValueError
 from tensorkit.array_api._dtypes import result_type
 from tensorkit.array_api._types import D, Device, Factory, S, Shape, typed_by
@@ -20,7 +20,9 @@ def _holds_tensors(data: object) -> bool:
     return any(isinstance(item, Tensor) for item in data) or _holds_tensors(data[0])
 
 
-def _moved(x: Tensor[Any], dtype: DType | None, device: Device, copy: bool | None) -> Tensor[Any]:
+def _moved(
+    x: Tensor[Any], dtype: AnyDType | None, device: Device, copy: bool | None
+) -> Tensor[Any]:
     result = x.to(device, dtype or x.dtype, copy=bool(copy))
     if copy is False and result is not x:
         raise ArgumentValueError("cannot change the dtype or the device with copy=False", "asarray")
@@ -40,7 +42,7 @@ def asarray(
     obj: object, /, *, dtype: None = None, device: Device = None, copy: bool | None = None
 ) -> Tensor[Any]: ...
 def asarray(
-    obj: Any, /, *, dtype: DType | None = None, device: Device = None, copy: bool | None = None
+    obj: Any, /, *, dtype: AnyDType | None = None, device: Device = None, copy: bool | None = None
 ) -> Tensor[Any]:
     """A tensor of any data. It shares memory if it can, and a tensor stays in the graph."""
     if isinstance(obj, memoryview | bytes | bytearray | array.array):

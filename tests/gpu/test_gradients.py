@@ -64,6 +64,7 @@ def differentiable(path):
             yield f
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("path", [path for path in FUNCTIONS if any(differentiable(path))])
 def test_derivatives(path, gpu):
     findings = Findings()

@@ -88,6 +88,7 @@ def test_derivatives(path):
     findings.check()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("path", [path for path in FUNCTIONS if any(functions_of(path))])
 def test_vmap(path):
     findings = Findings()

@@ -5,12 +5,26 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from benchmarks.report import OPS_SUITES, PROGRAMS_SUITE, Run, by_suite, markdown, mean_text
+from benchmarks.report import (
+    MODELS_SUITE,
+    OPS_SUITES,
+    PROGRAMS_SUITE,
+    STATIC_SUITE,
+    Run,
+    by_suite,
+    layers_suite,
+    markdown,
+    mean_text,
+)
 from tools.docs import figures
 
 _HEADING = ["work", "time over PyTorch's", "worst case"]
-_SUITES = {suite: suite for suite in OPS_SUITES} | {
-    "layers": "`linear`, attention and `conv2d` at the sizes of real models",
+_SUITES = {
+    PROGRAMS_SUITE: "nine whole programs, such as a transformer's training step",
+    STATIC_SUITE: "the same under `tk.compile(static=True)`",
+    MODELS_SUITE: "MiniLM and ResNet-18",
+    **{layers_suite(backward): layers_suite(backward) for backward in (False, True)},
+    **{suite: suite for suite in OPS_SUITES},
     "compiled, 16M": "`tk.compile` on chains of ops over 16M elements",
     "jagged": "jagged tensors, over `torch.nested`",
     "import": "`import`",
@@ -19,9 +33,6 @@ _SUITES = {suite: suite for suite in OPS_SUITES} | {
 
 def table(run: Run) -> str:
     suites, lines = by_suite(run["rows"]), [_HEADING]
-    lines += [
-        [row["case"], mean_text([row], "torch"), ""] for row in suites.get(PROGRAMS_SUITE, [])
-    ]
     for suite, work in _SUITES.items():
         if rows := suites.get(suite):
             lines.append(
