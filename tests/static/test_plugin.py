@@ -91,16 +91,36 @@ def project(tmp_path):
     return tmp_path
 
 
+def dtype_table():
+    """What a generic function gives when it runs, on every pair of dtypes."""
+    lines = ["from typing import assert_type", "import tensorkit as tk", "import generic"]
+    for first, second in product(ALL, repeat=2):
+        a, b = tk.ones(1, dtype=first), tk.ones(1, dtype=second)
+        ran = type((b.abs().sin() + a.sin().abs()).dtype).__name__
+        operands = ", ".join(f"tk.ones(1, dtype=tk.{dtype._name})" for dtype in (first, second))
+        lines.append(f"assert_type(generic.nested({operands}), tk.Tensor[tk.{ran}])")
+    return "\n".join(lines)
+
+
+def add_other_plugin(folder, order):
+    (folder / "other.py").write_text(f"# mypy: ignore-errors\n{OTHER_PLUGIN}")
+    (folder / "beside.py").write_text(f'# mypy: disable-error-code="empty-body"\n{BESIDE}')
+    configure_mypy(folder, *["tensorkit.mypy", "other.py"][::order])
+
+
 def test_cold_and_warm_caches(project):
+    (project / "table.py").write_text(dtype_table())
     assert disagreements(project, errors_in(project, "mypy")) == []
     (project / "client.py").write_text(f"# Edited.\n{CLIENT}")
     assert disagreements(project, errors_in(project, "mypy")) == []
 
 
-def test_daemon_follows_edits(project):
+def test_daemon_follows_edits_beside_another_plugin(project):
     def check():
-        return disagreements(project, by_line(parsed(run(project, "mypy.dmypy", "run", "."))))
+        output = run(project, "mypy.dmypy", "run", "--", "--exclude=other", ".")
+        return disagreements(project, by_line(parsed(output)))
 
+    add_other_plugin(project, 1)
     try:
         assert check() == []
         (project / "client.py").write_text(f"# Edited.\n{CLIENT}")
@@ -116,18 +136,14 @@ def test_daemon_follows_edits(project):
         run(project, "mypy.dmypy", "stop")
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_beside_another_plugin(project, order):
-    (project / "plugins").mkdir()
-    (project / "plugins" / "other.py").write_text(f"# mypy: ignore-errors\n{OTHER_PLUGIN}")
-    (project / "beside.py").write_text(f'# mypy: disable-error-code="empty-body"\n{BESIDE}')
-    configure_mypy(project, *["tensorkit.mypy", "plugins/other.py"][::order])
-    assert (
-        disagreements(project, by_line(parsed(run(project, "mypy", "--exclude=plugins", "."))))
-        == []
-    )
+@pytest.mark.thorough
+def test_after_another_plugin(project):
+    add_other_plugin(project, -1)
+    output = run(project, "mypy", "--exclude=other", ".")
+    assert disagreements(project, by_line(parsed(output))) == []
 
 
+@pytest.mark.thorough
 def test_concrete_calls_are_as_without_it(tmp_path):
     configure_mypy(tmp_path, "tensorkit.mypy")
     programs.write(tmp_path, programs.sampled_lines()[::4])
@@ -137,17 +153,6 @@ def test_concrete_calls_are_as_without_it(tmp_path):
         source.replace(declared_floats, f"{declared_floats}  # error")
     )
     assert disagreements(tmp_path, errors_in(tmp_path, "mypy")) == []
-
-
-def test_calls_get_the_dtype_that_runs(project):
-    lines = ["from typing import assert_type", "import tensorkit as tk", "import generic"]
-    for first, second in product(ALL, repeat=2):
-        a, b = tk.ones(1, dtype=first), tk.ones(1, dtype=second)
-        ran = type((b.abs().sin() + a.sin().abs()).dtype).__name__
-        operands = ", ".join(f"tk.ones(1, dtype=tk.{dtype._name})" for dtype in (first, second))
-        lines.append(f"assert_type(generic.nested({operands}), tk.Tensor[tk.{ran}])")
-    (project / "table.py").write_text("\n".join(lines))
-    assert disagreements(project, errors_in(project, "mypy")) == []
 
 
 @pytest.mark.thorough

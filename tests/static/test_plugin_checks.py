@@ -12,6 +12,7 @@ import tensorkit as tk
 from tensorkit._dtypes.classes import ALL
 from tests.static.checkers import CASES, ROOT, by_line, configure_mypy, disagreements, parsed, run
 
+THOROUGH = pytest.mark.thorough
 EXAMPLES = ("attention", "conjugate_gradient")
 
 MIXES = """\
@@ -69,10 +70,14 @@ def check(tmp_path):
     return lambda *options: run(tmp_path, "mypy", *options, ".")
 
 
-@pytest.mark.parametrize("options", [(), pytest.param(("-n", 2), marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("options", [(), pytest.param(("-n", 2), marks=THOROUGH)])
 def test_cases_get_one_plain_line_each(tmp_path, check, options):
     for case in CASES.glob("plugin_*.py"):
         shutil.copy(case, tmp_path)
+    for name in EXAMPLES:  # They leave nothing unchecked.
+        source = (ROOT / "examples" / f"{name}.py").read_text()
+        assert not re.search(r"\bcast\b|type: ignore", source)
+        (tmp_path / f"{name}.py").write_text(f"# mypy: disallow-any-expr\n{source}")
     output = check(*options)
     assert disagreements(tmp_path, errors_of(output)) == []
     assert "failed to check" not in output
@@ -108,14 +113,6 @@ def test_generic_code_agrees_with_the_run_time(tmp_path, check):
     (tmp_path / "steps.py").write_text("\n".join(lines))
     assert len(lines) > 5 * len(STEPS)
     assert "\n".join(disagreements(tmp_path, errors_of(check()))) == ""
-
-
-def test_examples_leave_nothing_unchecked(tmp_path, check):
-    for name in EXAMPLES:
-        source = (ROOT / "examples" / f"{name}.py").read_text()
-        assert not re.search(r"\bcast\b|type: ignore", source)
-        (tmp_path / f"{name}.py").write_text(f"# mypy: disallow-any-expr\n{source}")
-    assert parsed(check()) == []
 
 
 @pytest.mark.parametrize(
@@ -158,8 +155,8 @@ def test_the_daemon_follows_the_strict_setting(tmp_path):
     ("setting", "message"),
     [
         ('promotion = "stirct"', "needs 'standard' or 'strict' for promotion, got 'stirct'"),
-        ("promote = true", "has no 'promote', only promotion, shapes"),
-        ('shapes = "no"', "needs true or false for shapes, got 'no'"),
+        pytest.param("promote = true", "has no 'promote', only promotion, shapes", marks=THOROUGH),
+        pytest.param('shapes = "no"', "needs true or false for shapes, got 'no'", marks=THOROUGH),
     ],
 )
 def test_a_bad_setting_is_named(tmp_path, setting, message):

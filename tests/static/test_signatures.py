@@ -9,6 +9,14 @@ from tests.static import programs
 from tests.static.checkers import CASES, CHECKERS, ROOT, disagreements, errors_in
 from tools.signatures.files import stub_files
 
+# A checker takes all its cases in one run, as it is slow to start.
+CASES_FOR = {
+    CHECKERS: "everyday",
+    ("mypy", "pyright", "pyrefly"): "arrays_and_lists",
+    ("mypy", "pyright"): "gradients training jagged on_dask compiled unknown narrowing families "
+    "subclasses habits storage scientific decompositions modules",
+}
+
 
 def problems_in(folder, checker, lines, files):
     if checker == "pyright":  # It cannot tell `[]` from a `list[Any]`.
@@ -58,24 +66,9 @@ def test_every_op_and_form_on_every_dtype(tmp_path, checker, share):
 
 
 @pytest.mark.parametrize("checker", CHECKERS)
-def test_promotion_table_and_everyday_code(tmp_path, checker):
+def test_promotion_table_and_cases(tmp_path, checker):
     programs.write(tmp_path, programs.promotion_lines())
-    shutil.copy(CASES / "everyday.py", tmp_path)
-    assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []
-
-
-@pytest.mark.parametrize("checker", ["mypy", "pyright", "pyrefly"])
-def test_arrays_and_lists(tmp_path, checker):
-    shutil.copy(CASES / "arrays_and_lists.py", tmp_path)
-    assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []
-
-
-@pytest.mark.parametrize("checker", ["mypy", "pyright"])
-def test_cases(tmp_path, checker):
-    names = (
-        "gradients training jagged on_dask compiled unknown narrowing families subclasses habits"
-        " storage"
-    )
-    for name in [*names.split(), "scientific", "decompositions", "modules"]:
-        shutil.copy(CASES / f"{name}.py", tmp_path)
+    for checkers, names in CASES_FOR.items():
+        for name in names.split() if checker in checkers else ():
+            shutil.copy(CASES / f"{name}.py", tmp_path)
     assert disagreements(tmp_path, errors_in(tmp_path, checker)) == []
