@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 _ROOT = Path(__file__).parents[1]
-_RUNS = 3
+_RUNS = 5
 _COPIES = 10
 _EXAMPLES = ("gpt2", "minilm", "digits")
 _CONFIGURATION = """\

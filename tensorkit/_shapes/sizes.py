@@ -102,7 +102,7 @@ _ONE: _Monomial = frozenset()
 class Symbolic(_Open):
     """A sum of terms over an int. That int and negative powers come only from exact division."""
 
-    __slots__ = ("_hash", "denominator", "terms", "weight")
+    __slots__ = ("_hash", "denominator", "name", "terms", "weight")
 
     def __init__(self, terms: Mapping[_Monomial, int], denominator: int = 1) -> None:
         self.terms, self.denominator = terms, denominator
@@ -110,6 +110,11 @@ class Symbolic(_Open):
         self.weight: int = sum(
             [abs(power) * _weight_of(atom) for monomial in terms for atom, power in monomial]
         )
+        # Most sizes are one name and nothing else, which needs no arithmetic.
+        self.name: Name | None = None
+        if self.weight == denominator == len(terms) == 1 and 1 in terms.values():
+            (((atom, power),),) = terms
+            self.name = atom if power == 1 and isinstance(atom, Name) else None
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -191,6 +196,8 @@ def _are_known(a: object, b: object) -> bool:
 def _add(a: Dim, b: Dim) -> Dim:
     if not _are_known(a, b):
         return UNKNOWN
+    if a == 0 or b == 0:
+        return b if a == 0 else a
     (left, p), (right, q) = _parts(a), _parts(b)
     return _polynomial(
         {m: left.get(m, 0) * q + right.get(m, 0) * p for m in {*left, *right}}, p * q
@@ -207,6 +214,8 @@ def _times(left: _Monomial, right: _Monomial, sign: int = 1) -> _Monomial:
 def _multiply(a: Dim, b: Dim) -> Dim:
     if not _are_known(a, b):
         return UNKNOWN
+    if a == 1 or b == 1:
+        return b if a == 1 else a
     (left, p), (right, q) = _parts(a), _parts(b)
     terms: dict[_Monomial, int] = {}
     for m, x in left.items():
@@ -222,6 +231,8 @@ def divide_exactly(a: Dim, b: Dim) -> Dim:
         return a // b if b and not a % b else UNKNOWN
     if not _are_known(a, b) or b == 0:
         return UNKNOWN
+    if b == 1:
+        return a
     (left, p), (right, q) = _parts(a), _parts(b)
     divisor, n = next(iter(right.items()))
     if len(right) == 1:
@@ -279,6 +290,8 @@ def is_firm(size: Dim) -> bool:
 def _rebuilt(size: Dim, value_of: Callable[[Name], Dim], divide: Callable[[Dim, Dim], Dim]) -> Dim:
     if not isinstance(size, Symbolic):
         return size
+    if size.name is not None:
+        return value_of(size.name)
     # Over one denominator, as no single term need be whole.
     above: Dim = 0
     below: Dim = 1
@@ -337,6 +350,8 @@ def _sampled(size: Dim, offset: int, rounds: bool) -> Fraction:
 
 def differ(a: Dim, b: Dim) -> bool:
     """Whether they are provably different. Sizes that agree whenever `n` is even are not."""
+    if a == b:
+        return False
     gap = a - b
     if isinstance(gap, int):
         return gap != 0

@@ -14,7 +14,7 @@ CASES_FOR = {
     CHECKERS: "everyday",
     ("mypy", "pyright", "pyrefly"): "arrays_and_lists",
     ("mypy", "pyright"): "gradients training jagged on_dask compiled unknown narrowing families "
-    "subclasses habits storage scientific decompositions modules",
+    "subclasses habits storage scientific decompositions modules stateless_modules",
 }
 
 

@@ -210,6 +210,9 @@ def _call_function(
     is_wanted = not is_settled(result, sizes) or any(
         _hides_sizes(run, value, value is receiver) for value in values.values()
     )
+    is_helper = not has_shapes and owner is None and function.closure.parent is None
+    if is_helper and result.form is Form.NONE and not values:  # Such as `main`.
+        is_wanted = False
     is_running = any(x.function and x.function.node is function.node for x in run.stack)
     if (
         found is not None
@@ -218,7 +221,6 @@ def _call_function(
         and run.can_follow
         and _has_body(function)
     ):
-        is_helper = not has_shapes and owner is None and function.closure.parent is None
         activation = Activation(frame_for(function, sizes), function, node, result, is_helper)
         for name, hint in hints.items():
             values[name] = _as_declared(run, values[name], hint, sizes, name)

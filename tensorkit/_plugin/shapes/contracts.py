@@ -57,7 +57,8 @@ def _bindings(sizes: Sizes) -> Bindings:
 
 def assume(run: Interpreter, hint: Hint, sizes: Sizes, label: str = "_") -> Value:
     """A value of which only the hint is known. `label` is what an int is called in messages."""
-    sizes = soft_sizes(hint.names - sizes.keys()) | sizes
+    if unbound := hint.names.difference(sizes):
+        sizes = soft_sizes(unbound) | sizes
     match hint.form:
         case Form.TENSOR if hint.pattern is not None:
             return Tensor(_bindings(sizes).shape_of(hint.pattern.shape), hint.kind)

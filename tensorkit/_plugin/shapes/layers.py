@@ -75,12 +75,12 @@ def signature(text: str) -> dict[str, object]:
     return {name: ast.literal_eval(value) if value else UNKNOWN for name, _, value in parts}
 
 
-def refusal(layer: Attributes) -> str | None:
+def refusal(name: str, given: Mapping[str, object]) -> str | None:
     """Why its constructor refuses these sizes."""
     for whole, parts in _MULTIPLES:
-        size, count = getattr(layer, whole), getattr(layer, parts)
+        size, count = given.get(whole), given.get(parts)
         if isinstance(size, int) and isinstance(count, int) and count and size % count:
-            return f"{layer.name} needs {whole} to be a multiple of {parts}, got {size} and {count}"
+            return f"{name} needs {whole} to be a multiple of {parts}, got {size} and {count}"
     return None
 
 

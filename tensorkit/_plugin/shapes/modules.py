@@ -95,7 +95,7 @@ def initialise(run: Interpreter, node: ast.AST, instance: Instance, arguments: A
         given = {key: operations.named(x) for key, x in _bind(layer.parameters, arguments).items()}
         fields = {f"<{key}>": containers.frozen(run, value) for key, value in given.items()}
         heap.records[instance] = heap.fields(instance) | fields
-        if refusal := layers.refusal(_attributes(run, instance)):
+        if refusal := layers.refusal(name, given):
             run.complain(node, refusal)
         made: object = None
         with suppress(Undecided, ShapeError):
