@@ -5,25 +5,28 @@ proves that it comes back to the dtype that it was given. Run `python examples/a
 """
 
 import math
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 
 import tensorkit as tk
 from tensorkit import Bool, Float32, Floating, Promoted, Tensor
 from tensorkit.nn.functional import gelu, linear
 
 F = TypeVar("F", bound=Floating)
+Vectors = Annotated[Tensor[F], "*batch d"]
+Tokens = Annotated[Tensor[F], "batch n d"]
+Heads = Annotated[Tensor[F], "batch heads n e"]
 
 
-def widened(x: Tensor[F]) -> Tensor[Promoted[F, Float32]]:
+def widened(x: Vectors[F]) -> Annotated[Tensor[Promoted[F, Float32]], "*batch d"]:
     return x.to(tk.promote_types(x.dtype, tk.float32))
 
 
-def rms_norm(x: Tensor[F], epsilon: float = 1e-6) -> Tensor[F]:
+def rms_norm(x: Vectors[F], epsilon: float = 1e-6) -> Vectors[F]:
     wide = widened(x)
     return (wide * (wide.square().mean(-1, keepdim=True) + epsilon).rsqrt()).to(x.dtype)
 
 
-def rotated(x: Tensor[F], base: float = 10_000) -> Tensor[F]:
+def rotated(x: Heads[F], base: float = 10_000) -> Heads[F]:
     """Rotary positions: turns each pair of features by an angle that grows along the sequence."""
     length, half = x.shape[-2], x.shape[-1] // 2
     angles = tk.outer(tk.arange(length), base ** -(tk.arange(half) / half))
@@ -32,22 +35,28 @@ def rotated(x: Tensor[F], base: float = 10_000) -> Tensor[F]:
     return tk.cat([first * cos - second * sin, first * sin + second * cos], -1).to(x.dtype)
 
 
-def attention(q: Tensor[F], k: Tensor[F], v: Tensor[F], allowed: Tensor[Bool]) -> Tensor[F]:
+def attention(
+    q: Heads[F], k: Heads[F], v: Heads[F], allowed: Annotated[Tensor[Bool], "n n"]
+) -> Heads[F]:
     scores = (q * q.shape[-1] ** -0.5) @ k.mT
     weights = widened(scores).masked_fill(~allowed, -math.inf).softmax(-1)
     return weights.to(v.dtype) @ v
 
 
 class Block(Generic[F]):
-    def __init__(self, width: int, heads: int, dtype: F) -> None:
-        def weight(outputs: int, inputs: int) -> Tensor[F]:
+    def __init__(
+        self, width: Annotated[int, "d"], heads: Annotated[int, "heads"], dtype: F
+    ) -> None:
+        def weight(
+            outputs: Annotated[int, "o"], inputs: Annotated[int, "i"]
+        ) -> Annotated[Tensor[F], "o i"]:
             return (tk.randn(outputs, inputs) * inputs**-0.5).to(dtype)
 
         self.heads = heads
         self.project, self.merge = weight(3 * width, width), weight(width, width)
         self.up, self.down = weight(4 * width, width), weight(width, 4 * width)
 
-    def __call__(self, x: Tensor[F]) -> Tensor[F]:
+    def __call__(self, x: Tokens[F]) -> Tokens[F]:
         batch, length, width = x.shape
         projected = linear(rms_norm(x), self.project).view(batch, length, 3, self.heads, -1)
         q, k, v = projected.permute(2, 0, 3, 1, 4).unbind(0)
@@ -57,7 +66,7 @@ class Block(Generic[F]):
         return x + linear(gelu(linear(rms_norm(x), self.up)), self.down)
 
 
-def output(x: Tensor[F]) -> Tensor[F]:
+def output(x: Tokens[F]) -> Tokens[F]:
     tk.manual_seed(1)
     return Block(x.shape[-1], 4, x.dtype)(x)
 

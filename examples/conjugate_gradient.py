@@ -5,25 +5,26 @@ proves for all seven dtypes at once. Run `python examples/conjugate_gradient.py`
 """
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Annotated, Generic, NamedTuple, TypeVar
 
 import tensorkit as tk
 from tensorkit import ComplexToReal, Inexact, Tensor
 
 X = TypeVar("X", bound=Inexact)
+Vector = Annotated[Tensor[X], "n"]
 
 
 class Solution(NamedTuple, Generic[X]):
-    x: Tensor[X]
-    residual: Tensor[ComplexToReal[X]]
+    x: Vector[X]
+    residual: Annotated[Tensor[ComplexToReal[X]], ""]
     steps: int
 
 
-def energy(x: Tensor[X]) -> Tensor[ComplexToReal[X]]:
+def energy(x: Vector[X]) -> Annotated[Tensor[ComplexToReal[X]], ""]:
     return tk.vdot(x, x).real
 
 
-def solve(multiply: Callable[[Tensor[X]], Tensor[X]], b: Tensor[X], digits: int) -> Solution[X]:
+def solve(multiply: Callable[[Vector[X]], Vector[X]], b: Vector[X], digits: int) -> Solution[X]:
     """The x with `multiply(x) = b`, for a Hermitian positive definite `multiply`."""
     x, residual, direction = tk.zeros_like(b), b, b
     size = energy(residual)

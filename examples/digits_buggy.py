@@ -1,11 +1,15 @@
 """`digits.py` with a dtype bug. It runs without complaint, and mypy catches it."""
 
+from typing import Annotated
+
 from digits import centroids_of, load
 
 from tensorkit import Float32, Int64, Tensor, UInt8
 
 
-def nearest(pixels: Tensor[UInt8], centroids: Tensor[UInt8]) -> Tensor[Int64]:
+def nearest(
+    pixels: Annotated[Tensor[UInt8], "n d"], centroids: Annotated[Tensor[UInt8], "k d"]
+) -> Annotated[Tensor[Int64], "n"]:
     # The bug: uint8 wraps around, so 3 - 5 is 254 and 16 squared is 0.
     errors: Tensor[Float32] = (pixels[:, None] - centroids).square()
     return errors.sum(-1).argmin(1)

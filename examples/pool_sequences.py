@@ -4,23 +4,25 @@ Each sequence is noise but for one token, anywhere in it, that gives its class. 
 learn to find that token. Run `python examples/pool_sequences.py`.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import tensorkit as tk
 import tensorkit.nn.functional as F
 from tensorkit import Float32, Int64, Tensor
 
 TOKENS, CLASSES, FEATURES, LONGEST = 40, 4, 16, 24
+Tokens = Annotated[Tensor[Int64], "count ragged"]
+Labels = Annotated[Tensor[Int64], "count"]
 
 
 class Model(NamedTuple):
-    embeddings: Tensor[Float32]
-    query: Tensor[Float32]
-    output: Tensor[Float32]
+    embeddings: Annotated[Tensor[Float32], "tokens d"]
+    query: Annotated[Tensor[Float32], "d 1"]
+    output: Annotated[Tensor[Float32], "classes d"]
 
 
-def sequences(count: int) -> tuple[Tensor[Int64], Tensor[Int64]]:
-    """Tokens of shape (count, ragged), and the class of each sequence."""
+def sequences(count: Annotated[int, "count"]) -> tuple[Tokens, Labels]:
+    """Sequences of differing lengths, and the class of each."""
     lengths = tk.randint(1, LONGEST + 1, (count,))
     labels = tk.randint(0, CLASSES, (count,))
     tokens = tk.randint(CLASSES, TOKENS, (lengths.sum().item(),))
@@ -29,17 +31,17 @@ def sequences(count: int) -> tuple[Tensor[Int64], Tensor[Int64]]:
     return tk.nested.nested_tensor_from_jagged(tokens, lengths=lengths), labels
 
 
-def pooled(model: Model, tokens: Tensor[Int64]) -> Tensor[Float32]:
-    vectors = F.embedding(tokens, model.embeddings)  # (count, ragged, FEATURES)
+def pooled(model: Model, tokens: Tokens) -> Annotated[Tensor[Float32], "count d"]:
+    vectors = F.embedding(tokens, model.embeddings)  # (count, ragged, d)
     weights = (vectors @ model.query).softmax(1)  # (count, ragged, 1)
-    return (weights * vectors).sum(1)  # (count, FEATURES)
+    return (weights * vectors).sum(1)
 
 
-def scores(model: Model, tokens: Tensor[Int64]) -> Tensor[Float32]:
+def scores(model: Model, tokens: Tokens) -> Annotated[Tensor[Float32], "count classes"]:
     return F.linear(pooled(model, tokens), model.output)
 
 
-def loss(model: Model, tokens: Tensor[Int64], labels: Tensor[Int64]) -> Tensor[Float32]:
+def loss(model: Model, tokens: Tokens, labels: Labels) -> Annotated[Tensor[Float32], ""]:
     return F.cross_entropy(scores(model, tokens), labels)
 
 

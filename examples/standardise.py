@@ -11,6 +11,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Annotated
 
 import dask
 import dask.array as da
@@ -23,16 +24,16 @@ from tensorkit import Float32, Tensor
 WORKERS, WORKER_BYTES = 2, 500_000_000
 BLOCKS, BLOCK_ROWS, COLUMNS = 128, 4096, 1024
 
-Chain = Callable[[Tensor[Float32], Tensor[Float32], Tensor[Float32]], Tensor[Float32]]
+Rows = Annotated[Tensor[Float32], "n d"]
+Row = Annotated[Tensor[Float32], "d"]
+Chain = Callable[[Rows, Row, Row], Rows]
 
 
-def clipped_square(
-    x: Tensor[Float32], mean: Tensor[Float32], std: Tensor[Float32]
-) -> Tensor[Float32]:
+def clipped_square(x: Rows, mean: Row, std: Row) -> Rows:
     return ((x - mean) / std).clamp(-3, 3).square()
 
 
-def inlier_variance(x: Tensor[Float32], chain: Chain = clipped_square) -> Tensor[Float32]:
+def inlier_variance(x: Rows, chain: Chain = clipped_square) -> Row:
     """The share of each column's variance that is left when it is clipped at three deviations."""
     # Two passes. In a single graph, Dask would hold every block until the mean was known.
     std, mean = dask.compute(*tk.std_mean(x, 0, correction=0))

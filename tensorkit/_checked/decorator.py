@@ -134,8 +134,8 @@ else:
 
 def _wrapped(function: Any, scope: Mapping[str, object], is_of_record: bool = False) -> Any:
     if isinstance(function, property):
-        getter, setter = [x and _wrapped(x, scope) for x in (function.fget, function.fset)]
-        return function.getter(getter).setter(setter)
+        read, write = [_wrapped(x, scope) if x else None for x in (function.fget, function.fset)]
+        return property(read, write, function.fdel, function.__doc__)
     if isinstance(function, staticmethod | classmethod):
         return type(function)(_wrapped(function.__func__, scope))
     if isinstance(function, type):

@@ -4,6 +4,7 @@ import ast
 import re
 import runpy
 import shutil
+from itertools import count
 
 import pytest
 
@@ -106,8 +107,11 @@ def test_only_known_releases_of_mypy_are_supported():
 
 
 def follow_edits(folder, check):
+    edits = count()
+
     def edit(name, old, new):
-        (folder / f"{name}.py").write_text(FILES[name].replace(old, new))
+        # mypy misses an edit that keeps both the size of a file and the second of its time.
+        (folder / f"{name}.py").write_text(FILES[name].replace(old, new) + "#" * next(edits))
 
     def problems():
         return disagreements(folder, by_line(parsed(check())))

@@ -66,9 +66,11 @@ _SEQUENCES = (tuple, List, Many, Shape)
 
 def evaluate(run: Interpreter, node: ast.expr) -> Value:
     value = _RULES.get(type(node), _anything)(run, node)
+    if not run.is_outermost:  # Only the function being checked has types.
+        return value
     is_plain_tensor = isinstance(value, Tensor) and value.kind is Kind.OTHER
     is_vague = value is UNKNOWN or value is NUMBER or isinstance(value, External)
-    if not run.is_outermost or not (is_plain_tensor or is_vague):
+    if not (is_plain_tensor or is_vague):
         return value
     typed = run.observer.value_by_type(node)
     if isinstance(value, Tensor):

@@ -35,7 +35,7 @@ class _Rounds:
         self._start = run.steps
         self._doubtful: list[list[Finding]] = []
         self.loop = Loop()
-        self.is_summary = False
+        self.passes = 0  # Those that stood for any number of rounds.
 
     @property
     def can_unroll(self) -> bool:
@@ -56,8 +56,9 @@ class _Rounds:
 
     def until_stable(self, body: Callable[[], bool]) -> None:
         """Any number of further rounds."""
-        run, self.is_summary = self._run, True
-        for _ in range(_MAX_PASSES):
+        run = self._run
+        while self.passes < _MAX_PASSES:
+            self.passes += 1
             before = run.heap.copy()
             goes_on = self.once(body)
             run.heap = before.join(run.heap) if goes_on else before
@@ -161,9 +162,9 @@ def comprehension(run: Interpreter, node: _Comprehension) -> Value:
                 made.append(run.evaluate(node.elt))
 
         rounds, _ = _over(run, items, body)
-        if rounds.is_summary:
+        is_exact &= not rounds.passes
+        if rounds.passes == 1:
             # One more round tells the sizes that all items share from those named within one.
-            is_exact = False
             with run.silenced():
                 body(containers.one_of(run, items))
         return rounds.finish(True)

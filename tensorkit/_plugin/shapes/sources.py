@@ -25,6 +25,7 @@ REGISTERING = frozenset({"register_buffer", "register_parameter", "register_modu
 HOOKING = frozenset({"register_forward_hook", "register_forward_pre_hook"})
 # Assigning to one of these changes what the owner does to shapes.
 _LAYER_STATE = frozenset({"data", "weight", "bias", "stride", "padding", "dilation", "kernel_size"})
+_LEAVES = (ast.Constant, ast.expr_context, ast.operator)
 _IGNORE = re.compile(r"#\s*type:\s*ignore(?!\[)|#\s*type:\s*ignore\[[^]]*\bshape\b")
 
 
@@ -76,6 +77,8 @@ class Source:
         if isinstance(node, ast.Name):
             if not isinstance(node.ctx, ast.Load):
                 scope.bindings[node.id].append(statement)
+            return
+        if isinstance(node, _LEAVES):
             return
         if isinstance(node, ast.stmt):
             statement = node

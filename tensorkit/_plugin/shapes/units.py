@@ -81,6 +81,8 @@ class Checker:
     def check_strings(self) -> Report:
         errors = []
         for annotation in self._program.source.annotations:
+            if isinstance(annotation, ast.Name):
+                continue
             for node, error in malformed_in(self._program, annotation, self._top):
                 place = place_of(node)
                 text = getattr(node, "value", None)
