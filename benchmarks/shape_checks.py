@@ -42,7 +42,7 @@ def _seconds(folder: Path, edit: int) -> float:
         capture_output=True,
         text=True,
     )
-    if done.returncode:
+    if not done.stdout.startswith("Success"):
         raise SystemExit(done.stdout + done.stderr)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

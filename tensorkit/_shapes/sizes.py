@@ -190,7 +190,7 @@ def _polynomial(terms: Mapping[_Monomial, int], denominator: int = 1) -> Dim:
 
 
 def _are_known(a: object, b: object) -> bool:
-    return isinstance(a, int | Symbolic) and isinstance(b, int | Symbolic)
+    return isinstance(a, (int, Symbolic)) and isinstance(b, (int, Symbolic))
 
 
 def _add(a: Dim, b: Dim) -> Dim:

@@ -79,11 +79,15 @@ def call(run: Interpreter, node: ast.AST, callee: Value, arguments: Arguments) -
 
 def hints_of(run: Interpreter, function: Function) -> dict[str, Hint]:
     """For each parameter. That of a starred one is for the whole tuple or dict."""
+    known = run.program.signatures.get(function.node)
+    if isinstance(known, dict):
+        return known
     given = function.node.args
     hints = {x.arg: run.hint(x.annotation, function.closure) for x in parameters_of(function.node)}
     for starred, form in [(given.vararg, Form.SEQUENCE), (given.kwarg, Form.MAPPING)]:
         if starred:
             hints[starred.arg] = Hint(form, (hints[starred.arg],))
+    run.program.signatures[function.node] = hints
     return hints
 
 

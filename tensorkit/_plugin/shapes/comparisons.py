@@ -62,21 +62,21 @@ def local_orders(run: Interpreter) -> Iterator[None]:
 
 
 def truth(run: Interpreter, value: Value) -> bool | None:
-    if isinstance(value, _Constant | tuple | range):
+    if isinstance(value, (_Constant, tuple, range)):
         return bool(value)
     container = containers.container_of(run, value)
     if isinstance(value, Maybe):
         return None
-    if isinstance(container, List | Dict):
+    if isinstance(container, (List, Dict)):
         contents = run.heap.contents(container)
-        return bool(contents) if isinstance(contents, tuple | dict) else None
+        return bool(contents) if isinstance(contents, (tuple, dict)) else None
     if isinstance(value, Symbolic):
         note_names(run, run.ordered, value)
     if isinstance(value, Instance):
         cls = value.cls
         is_plain = not cls or (cls.is_whole and not any(map(cls.defines, ("__bool__", "__len__"))))
         return True if is_plain and container is value else None
-    return True if isinstance(value, Function | Class) else None
+    return True if isinstance(value, (Function, Class)) else None
 
 
 def negate(outcome: bool | None) -> bool | None:
@@ -132,7 +132,7 @@ def _equal(run: Interpreter, a: Value, b: Value) -> bool | None:
 
 def _identical(a: Value, b: Value) -> bool | None:
     if b is None:
-        return None if a is UNKNOWN or isinstance(a, Maybe | External) else a is None
+        return None if a is UNKNOWN or isinstance(a, (Maybe, External)) else a is None
     return a is b if isinstance(a, bool) and isinstance(b, bool) else None
 
 
@@ -151,7 +151,7 @@ def compare(run: Interpreter, op: ast.cmpop, a: Value, b: Value) -> bool | None:
         case ast.NotEq() | ast.IsNot() | ast.NotIn():
             plain = {ast.NotEq: ast.Eq, ast.IsNot: ast.Is, ast.NotIn: ast.In}[type(op)]
             return negate(compare(run, plain(), a, b))
-    if isinstance(a, int | float) and isinstance(b, int | float):
+    if isinstance(a, (int, float)) and isinstance(b, (int, float)):
         return _ORDERS[type(op)](a, b)
     if is_size(a) and is_size(b) and isinstance(gap := a - b, int):
         return _ORDERS[type(op)](gap, 0)

@@ -62,7 +62,7 @@ def is_key(value: Value) -> bool:
 
 def items_of(run: Interpreter, value: Value) -> Items:
     value = container_of(run, value)
-    if isinstance(value, List | Dict):
+    if isinstance(value, (List, Dict)):
         contents = run.heap.contents(value)
         is_known = isinstance(value, List) or isinstance(contents, dict)
         value = contents if is_known else UNKNOWN
@@ -77,9 +77,9 @@ def items_of(run: Interpreter, value: Value) -> Items:
         isinstance(value, range) and len(value[:MAX_ITEMS]) == MAX_ITEMS
     ):
         return Many(INT)
-    if isinstance(value, range | dict):
+    if isinstance(value, (range, dict)):
         return tuple(value)
-    return value if isinstance(value, tuple | Many) else _ANY_ITEMS
+    return value if isinstance(value, (tuple, Many)) else _ANY_ITEMS
 
 
 def one_of(run: Interpreter, items: Items) -> Value:
@@ -160,7 +160,7 @@ def unpack(run: Interpreter, node: ast.Tuple | ast.List, value: Value) -> list[V
         return list(items)
     if isinstance(value, Size):
         run.complain(node, f"cannot unpack the shape {_shape(value)} into {count} sizes")
-    elif isinstance(value, Results | Tensor) and not getattr(value, "fields", ()):
+    elif isinstance(value, (Results, Tensor)) and not getattr(value, "fields", ()):
         run.complain(node, f"cannot unpack {len(items)} tensors into {count} names")
     return [UNKNOWN] * count
 
@@ -175,7 +175,7 @@ def _is_constant(index: slice) -> bool:
 
 
 def get_item(run: Interpreter, node: ast.AST, container: Value, index: Value) -> Value:
-    contents = run.heap.contents(container) if isinstance(container, List | Dict) else container
+    contents = run.heap.contents(container) if isinstance(container, (List, Dict)) else container
     if isinstance(container, Dict):
         if isinstance(contents, dict):
             known = is_key(index) and index in contents
@@ -185,7 +185,7 @@ def get_item(run: Interpreter, node: ast.AST, container: Value, index: Value) ->
         if isinstance(index, slice):
             return size_value(contents[index]) if _is_constant(index) else Many(INT)
         return int_value(contents[dim_of(index)])
-    if not isinstance(contents, tuple | Many):
+    if not isinstance(contents, (tuple, Many)):
         return UNKNOWN
     if isinstance(index, slice):
         part: Items = (
@@ -209,7 +209,7 @@ def get_item(run: Interpreter, node: ast.AST, container: Value, index: Value) ->
 
 
 def set_item(run: Interpreter, container: Value, index: Value, value: Value) -> None:
-    if isinstance(container, List | Dict):
+    if isinstance(container, (List, Dict)):
         contents = run.heap.contents(container)
         if isinstance(contents, dict) and is_key(index):
             run.heap.store(container, index, value)
@@ -226,7 +226,7 @@ def set_item(run: Interpreter, container: Value, index: Value, value: Value) -> 
         if contents is not UNKNOWN and (isinstance(container, Dict) or is_int(index)):
             items = tuple(contents.values()) if isinstance(contents, dict) else contents
             old = [items.item] if isinstance(items, Many) else items
-            assert isinstance(old, list | tuple)
+            assert isinstance(old, (list, tuple))
             _summarise(run, container, [*old, value])
             return
     run.heap.escape((container, value))
@@ -251,7 +251,7 @@ def extend(run: Interpreter, target: List, more: list[Value]) -> None:
 
 def call_method(run: Interpreter, receiver: Value, name: str, arguments: Arguments) -> Value:
     given = arguments.positional if arguments.is_exact and not arguments.keywords else None
-    contents = run.heap.contents(receiver) if isinstance(receiver, List | Dict) else receiver
+    contents = run.heap.contents(receiver) if isinstance(receiver, (List, Dict)) else receiver
     match receiver, name, given:
         case List() as target, "append", [item]:
             extend(run, target, [item])

@@ -62,13 +62,13 @@ class Heap:
 
     def escape(self, value: Value) -> None:
         """Forget the contents of the containers in a value, as unseen code may change them."""
-        if isinstance(value, List | Dict):
+        if isinstance(value, (List, Dict)):
             contents, self.records[value] = self.contents(value), UNKNOWN
             self.escape(tuple(contents.values()) if isinstance(contents, dict) else contents)
         elif isinstance(value, tuple):
             for item in value:
                 self.escape(item)
-        elif isinstance(value, Many | Maybe):
+        elif isinstance(value, (Many, Maybe)):
             self.escape(value.item if isinstance(value, Many) else value.value)
         elif isinstance(value, Partial):
             self.escape(tuple(value.arguments.values))
@@ -164,10 +164,10 @@ class _Join:
         if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
             items = list(map(self.values, a, b))
             return Size(items) if isinstance(a, Size) and isinstance(b, Size) else tuple(items)
-        if isinstance(a, tuple | Many) and isinstance(b, tuple | Many):
+        if isinstance(a, (tuple, Many)) and isinstance(b, (tuple, Many)):
             items = [y for x in (a, b) for y in ([x.item] if isinstance(x, Many) else x)]
             return Many(self._each(items))
-        if type(a) is type(b) and not isinstance(a, Maybe | Ref) and a == b:
+        if type(a) is type(b) and not isinstance(a, (Maybe, Ref)) and a == b:
             return a
         if a is None or b is None or isinstance(a, Maybe) or isinstance(b, Maybe):
             given = [x.value if isinstance(x, Maybe) else x for x in (a, b) if x is not None]
@@ -188,7 +188,7 @@ class _Join:
 
     def _objects(self, a: Ref, b: Ref) -> Value:
         """Two objects of one class, or two containers in such objects."""
-        merged: Ref = type(a)() if isinstance(a, List | Dict) else a
+        merged: Ref = type(a)() if isinstance(a, (List, Dict)) else a
         if isinstance(a, Instance) and isinstance(b, Instance):
             if (a.cls, a.layer) != (b.cls, b.layer):
                 return UNKNOWN

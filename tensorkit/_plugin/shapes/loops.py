@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from tensorkit._plugin.shapes import comparisons, containers
 from tensorkit._plugin.shapes.activations import Loop
-from tensorkit._plugin.shapes.values import Arguments, Frame, Many, Value
+from tensorkit._plugin.shapes.values import Arguments, Frame, Many, Value, new_tag
 from tensorkit._shapes.sizes import UNKNOWN
 
 if TYPE_CHECKING:
@@ -161,9 +161,10 @@ def comprehension(run: Interpreter, node: _Comprehension) -> Value:
             else:
                 made.append(run.evaluate(node.elt))
 
+        tag = new_tag()
         rounds, _ = _over(run, items, body)
         is_exact &= not rounds.passes
-        if rounds.passes == 1:
+        if rounds.passes == 1 and new_tag() > tag + 1:
             # One more round tells the sizes that all items share from those named within one.
             with run.silenced():
                 body(containers.one_of(run, items))

@@ -24,7 +24,7 @@ from tensorkit._plugin.shapes.values import (
     present,
 )
 from tensorkit._shapes.shape import ShapeError, Variadic
-from tensorkit._shapes.sizes import UNKNOWN, Undecided
+from tensorkit._shapes.sizes import UNKNOWN, Symbolic, Undecided
 
 if TYPE_CHECKING:
     from tensorkit._plugin.shapes.interpreter import Adjust, Interpreter
@@ -52,29 +52,25 @@ def _bind(signature: str, arguments: Arguments) -> dict[str, Value]:
 
 
 def _for_rule(run: Interpreter, value: Value) -> object:
+    if value is None or value is UNKNOWN or isinstance(value, (int, Symbolic)):
+        return value
     if isinstance(value, Instance):
         return _attributes(run, value) if value.cls is None else UNKNOWN
-    is_tensor = isinstance(value, Maybe) and isinstance(value.value, Tensor | tuple)
+    is_tensor = isinstance(value, Maybe) and isinstance(value.value, (Tensor, tuple))
     return operations.plain(run, present(value) if is_tensor else value, True)
 
 
 def _attributes(run: Interpreter, layer: Instance, adjust: Adjust = lambda x: x) -> Attributes:
     """Its constructor's arguments, under any attributes of the same names."""
-    values = {
-        key.strip("<>"): value
-        for key, value in sorted(run.heap.fields(layer).items(), key=_is_attribute)
-        if isinstance(key, str)
-    }
+    fields = {key: x for key, x in run.heap.fields(layer).items() if isinstance(key, str)}
+    values = {key[1:-1]: x for key, x in fields.items() if key[:1] == "<"}
+    values |= {key: x for key, x in fields.items() if key[:1] != "<"}
     is_stack = layer.layer in ("TransformerEncoder", "TransformerDecoder")
     kept = {
         name: UNKNOWN if isinstance(x, Instance) and not is_stack else x
         for name, x in values.items()
     }
     return Attributes(layer.layer, {name: adjust(_for_rule(run, x)) for name, x in kept.items()})
-
-
-def _is_attribute(item: tuple[object, Value]) -> bool:
-    return not str(item[0]).startswith("<")
 
 
 def initialise(run: Interpreter, node: ast.AST, instance: Instance, arguments: Arguments) -> None:
@@ -181,7 +177,7 @@ def call_method(
                 run, instance, "append" if arguments.values else name, arguments.values[1:]
             )
         return None
-    elif isinstance(children, List | Dict) and name in _CONTAINER_METHODS:
+    elif isinstance(children, (List, Dict)) and name in _CONTAINER_METHODS:
         if name in MUTATING:
             _change_children(run, instance, name, arguments.values)
             return UNKNOWN if name == "pop" else instance

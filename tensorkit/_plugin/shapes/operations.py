@@ -136,7 +136,7 @@ def value_of(inferred: object, kind: Kind = Kind.OTHER, fields: tuple[str, ...] 
         results = Results(map(value_of, inferred, kinds))
         results.fields = fields
         return results
-    return int_value(inferred) if isinstance(inferred, int | Symbolic) else inferred
+    return int_value(inferred) if isinstance(inferred, (int, Symbolic)) else inferred
 
 
 def _kind(name: str, arguments: Arguments) -> Kind:
@@ -190,7 +190,7 @@ def _starred(run: Interpreter, parameter: Parameter, values: list[Value]) -> obj
     is_one = len(values) == 1 and not isinstance(first, Variadic)
     if parameter.role is Role.SIZES:
         if is_one and not is_int(first):
-            if not isinstance(first, tuple | Shape):
+            if not isinstance(first, (tuple, Shape)):
                 return UNKNOWN
             values = list(first)
         if has_run(values) and parameter.name not in ("size", "shape"):
@@ -248,7 +248,7 @@ def plain(run: Interpreter, value: Value, takes_tensors: bool) -> object:
         return value.shape if takes_tensors else UNKNOWN
     if isinstance(value, tuple) or (isinstance(value, range) and len(value[:65]) < 65):
         return tuple([plain(run, item, takes_tensors) for item in value])
-    if value is None or isinstance(value, int | float | complex | str | Symbolic):
+    if value is None or isinstance(value, (int, float, complex, str, Symbolic)):
         return value
     return fresh() if value is INT else UNKNOWN
 

@@ -51,6 +51,7 @@ class Program:
         self._classes: dict[tuple[ast.ClassDef, Frame], Class] = {}
         # Other files fill these, to do their work once.
         self.hints: dict[ast.AST, object] = {}
+        self.signatures: dict[ast.AST, object] = {}
         self.selves: dict[Class, object] = {}
         self.faults: dict[ast.AST, set[ast.AST]] = {}
 
@@ -203,7 +204,7 @@ class Class:
     def is_dict(self) -> bool:
         return any("TypedDict" in cls._base_names for cls in self.classes)
 
-    @property
+    @cached_property
     def is_record(self) -> bool:
         """Whether its constructor is made from its fields."""
         is_dataclass = "dataclass" in decorators_of(self.node)
@@ -233,14 +234,18 @@ class Class:
 
     def is_volatile(self, name: str) -> bool:
         """Whether anything but a constructor assigns an attribute of this name."""
-        sources = [self._program.source, *[cls.source for cls in self.classes]]
-        return any(name in source.volatile for source in sources)
+        return name in self._volatile
+
+    @cached_property
+    def _volatile(self) -> set[str]:
+        return self._program.source.volatile.union(*[cls.source.volatile for cls in self.classes])
 
     def member(self, name: str, after: Class | None = None) -> tuple[Class, ast.AST] | None:
         """The class that defines a name, and the statement. That is the class itself if unclear."""
         start = self.classes.index(after) + 1 if after in self.classes else 0
         for cls in self.classes[start:]:
-            found = cls.scope.bindings.get(name, [])
+            if not (found := cls.scope.bindings.get(name)):
+                continue
             found = [x for x in found if not isinstance(x, ast.AnnAssign) or x.value]
             found = [x for x in found if {"overload", "setter"}.isdisjoint(decorators_of(x))]
             if found:

@@ -184,12 +184,12 @@ class External:
         return self.fullname.rpartition(".")[2]
 
 
-_tags = count()
+new_tag = count().__next__
 
 
 def fresh(text: str = "_") -> Dim:
     """A size that equals no other, and clashes with none."""
-    return soft(text, next(_tags))
+    return soft(text, new_tag())
 
 
 def is_size(value: Value) -> TypeGuard[int | Symbolic]:
@@ -201,7 +201,7 @@ def is_int(value: Value) -> bool:
 
 
 def is_number(value: Value) -> bool:
-    return isinstance(value, int | float | complex | Symbolic | Scalar)
+    return isinstance(value, (int, float, complex, Symbolic, Scalar))
 
 
 def has_run(items: list[Value]) -> bool:
@@ -239,7 +239,7 @@ def present(value: Value) -> Value:
 
 def map_sizes(value: Value, function: Callable[[Item], Item]) -> Value:
     """The value with another size in the place of each, in tensors and tuples too."""
-    if isinstance(value, Symbolic | Variadic):
+    if isinstance(value, (Symbolic, Variadic)):
         return function(value)
     if isinstance(value, Shape):
         return type(value)(*map(function, value))
