@@ -12,21 +12,24 @@ from tensorkit import Bool, Float32, Floating, Promoted, Tensor
 from tensorkit.nn.functional import gelu, linear
 
 F = TypeVar("F", bound=Floating)
-Vectors = Annotated[Tensor[F], "*batch d"]
-Tokens = Annotated[Tensor[F], "batch n d"]
-Heads = Annotated[Tensor[F], "batch heads n e"]
 
 
-def widened(x: Vectors[F]) -> Annotated[Tensor[Promoted[F, Float32]], "*batch d"]:
+def widened(
+    x: Annotated[Tensor[F], "*batch d"],
+) -> Annotated[Tensor[Promoted[F, Float32]], "*batch d"]:
     return x.to(tk.promote_types(x.dtype, tk.float32))
 
 
-def rms_norm(x: Vectors[F], epsilon: float = 1e-6) -> Vectors[F]:
+def rms_norm(
+    x: Annotated[Tensor[F], "*batch d"], epsilon: float = 1e-6
+) -> Annotated[Tensor[F], "*batch d"]:
     wide = widened(x)
     return (wide * (wide.square().mean(-1, keepdim=True) + epsilon).rsqrt()).to(x.dtype)
 
 
-def rotated(x: Heads[F], base: float = 10_000) -> Heads[F]:
+def rotated(
+    x: Annotated[Tensor[F], "*batch n e"], base: float = 10_000
+) -> Annotated[Tensor[F], "*batch n e"]:
     """Rotary positions: turns each pair of features by an angle that grows along the sequence."""
     length, half = x.shape[-2], x.shape[-1] // 2
     angles = tk.outer(tk.arange(length), base ** -(tk.arange(half) / half))
@@ -36,8 +39,11 @@ def rotated(x: Heads[F], base: float = 10_000) -> Heads[F]:
 
 
 def attention(
-    q: Heads[F], k: Heads[F], v: Heads[F], allowed: Annotated[Tensor[Bool], "n n"]
-) -> Heads[F]:
+    q: Annotated[Tensor[F], "*batch n e"],
+    k: Annotated[Tensor[F], "*batch n e"],
+    v: Annotated[Tensor[F], "*batch n e"],
+    allowed: Annotated[Tensor[Bool], "n n"],
+) -> Annotated[Tensor[F], "*batch n e"]:
     scores = (q * q.shape[-1] ** -0.5) @ k.mT
     weights = widened(scores).masked_fill(~allowed, -math.inf).softmax(-1)
     return weights.to(v.dtype) @ v
@@ -56,7 +62,7 @@ class Block(Generic[F]):
         self.project, self.merge = weight(3 * width, width), weight(width, width)
         self.up, self.down = weight(4 * width, width), weight(width, 4 * width)
 
-    def __call__(self, x: Tokens[F]) -> Tokens[F]:
+    def __call__(self, x: Annotated[Tensor[F], "batch n d"]) -> Annotated[Tensor[F], "batch n d"]:
         batch, length, width = x.shape
         projected = linear(rms_norm(x), self.project).view(batch, length, 3, self.heads, -1)
         q, k, v = projected.permute(2, 0, 3, 1, 4).unbind(0)
@@ -66,7 +72,7 @@ class Block(Generic[F]):
         return x + linear(gelu(linear(rms_norm(x), self.up)), self.down)
 
 
-def output(x: Tokens[F]) -> Tokens[F]:
+def output(x: Annotated[Tensor[F], "batch n d"]) -> Annotated[Tensor[F], "batch n d"]:
     tk.manual_seed(1)
     return Block(x.shape[-1], 4, x.dtype)(x)
 

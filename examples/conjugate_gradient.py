@@ -11,20 +11,21 @@ import tensorkit as tk
 from tensorkit import ComplexToReal, Inexact, Tensor
 
 X = TypeVar("X", bound=Inexact)
-Vector = Annotated[Tensor[X], "n"]
 
 
 class Solution(NamedTuple, Generic[X]):
-    x: Vector[X]
+    x: Annotated[Tensor[X], "n"]
     residual: Annotated[Tensor[ComplexToReal[X]], ""]
     steps: int
 
 
-def energy(x: Vector[X]) -> Annotated[Tensor[ComplexToReal[X]], ""]:
+def energy(x: Annotated[Tensor[X], "n"]) -> Annotated[Tensor[ComplexToReal[X]], ""]:
     return tk.vdot(x, x).real
 
 
-def solve(multiply: Callable[[Vector[X]], Vector[X]], b: Vector[X], digits: int) -> Solution[X]:
+def solve(
+    multiply: Callable[[Tensor[X]], Tensor[X]], b: Annotated[Tensor[X], "n"], digits: int
+) -> Solution[X]:
     """The x with `multiply(x) = b`, for a Hermitian positive definite `multiply`."""
     x, residual, direction = tk.zeros_like(b), b, b
     size = energy(residual)
