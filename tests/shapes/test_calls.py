@@ -36,7 +36,7 @@ def _shown(source):
 
 
 # Other libraries' arrays, and sizes that depend on ranks or dtypes.
-_UNFORESEEN = r"np\.|numpy|from_dlpack|gelsd|view\(second"
+_UNFORESEEN = r"np\.|numpy|from_dlpack|gelsd|view\((dtype=)?(first|second)"
 
 
 @pytest.mark.thorough
