@@ -117,8 +117,16 @@ def _order_of_query(arguments: Arguments, result: Tensor[Any]) -> Order | None:
         for x in (query, key, value)
     )
     if not is_fused or (mask is not None and mask.ndim not in (2, 4)):
-        return None
+        return None if result._key & _HAS_NO_STRIDES else _row_major(arguments, result)
     return tuple(memory_order(query._data))
+
+
+def _order_of_frames(arguments: Arguments, result: Tensor[Any]) -> Order | None:
+    """The frames come first where the signals are interleaved, and no padding has copied them."""
+    signals = arguments["input"]
+    if arguments["center"] or signals._key & _HAS_NO_STRIDES or signals.ndim != 2:
+        return None
+    return (2, 0, 1, 3)[: result.ndim] if _is_ranked(signals, (1, 0)) else None
 
 
 def _format_by_mode(arguments: Arguments, result: Tensor[Any]) -> Order | None:
@@ -131,7 +139,11 @@ _IMAGE_OPS = """
     group_norm max_pool2d max_pool3d pixel_shuffle pixel_unshuffle
 """
 _arranges("masked_fill mvlgamma ldexp unique unique_consecutive linalg.lstsq", _row_major)
-_arranges("nn.functional.logsigmoid nn.functional.nll_loss", _row_major)
+_arranges(
+    "renorm matrix_power linalg.matrix_power nn.functional.logsigmoid nn.functional.nll_loss",
+    _row_major,
+)
+_arranges("stft", _order_of_frames)
 _arranges("pow float_power", _row_major_for_scalar)
 _arranges("nn.functional.scaled_dot_product_attention", _order_of_query)
 _arranges("nn.functional.pad nn.functional.interpolate", _format_by_mode)

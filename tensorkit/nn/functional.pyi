@@ -504,10 +504,8 @@ def smooth_l1_loss(input: _Of[Real], target: _Of[Floating], size_average: _bool 
 @overload
 def smooth_l1_loss(input: _Of[Floating], target: _Of[Real], size_average: _bool | None = None, reduce: _bool | None = None, reduction: Literal["none", "mean", "sum"] = "mean", beta: _float = 1.0) -> Tensor[Floating]: ...
 @overload
-def huber_loss(input: Tensor[_AFloating], target: _Of[Real], reduction: Literal["none", "mean", "sum"] = "mean", delta: _float = 1.0, weight: _Of[Exact] | None = None) -> Tensor[_AFloating]:
+def huber_loss(input: Tensor[_AFloatingDType], target: _Of[Real], reduction: Literal["none", "mean", "sum"] = "mean", delta: _float = 1.0, weight: _Of[Inexact] = None) -> Tensor[Any]:
     """Half the squared error up to `delta`, and beyond that a straight line."""
-@overload
-def huber_loss(input: Tensor[_AFloatingDType], target: _Of[Real], reduction: Literal["none", "mean", "sum"] = "mean", delta: _float = 1.0, weight: _Of[Inexact] = None) -> Tensor[Any]: ...
 @overload
 def huber_loss(input: _Of[Floating], target: _Of[Real], reduction: Literal["none", "mean", "sum"] = "mean", delta: _float = 1.0, *, weight: Tensor[_AFloatingDType]) -> Tensor[Any]: ...
 @overload
@@ -540,6 +538,8 @@ def huber_loss(input: _Of[Floating], target: _Of[Real], reduction: Literal["none
 def huber_loss(input: _Of[Floating], target: _Of[Real], reduction: Literal["none", "mean", "sum"] = "mean", delta: _float = 1.0, *, weight: _Of[Floating]) -> Tensor[Floating]: ...
 @overload
 def huber_loss(input: _Of[Floating], target: _Of[Real], reduction: Literal["none", "mean", "sum"], delta: _float, weight: _Of[Floating]) -> Tensor[Floating]: ...
+@overload
+def huber_loss(input: Tensor[_AFloating], target: _Of[Real], reduction: Literal["none", "mean", "sum"] = "mean", delta: _float = 1.0, weight: _Of[Exact] | None = None) -> Tensor[_AFloating]: ...
 def binary_cross_entropy(input: Tensor[_AFloating], target: Tensor[_AFloating], weight: _Of[Real] | None = None, size_average: _bool | None = None, reduce: _bool | None = None, reduction: Literal["none", "mean", "sum"] = "mean") -> Tensor[_AFloating]:
     """The cross entropy of yes-or-no predictions, given as probabilities."""
 def binary_cross_entropy_with_logits(input: _Of[Floating], target: Tensor[_AFloating], weight: _Of[Real] | None = None, size_average: _bool | None = None, reduce: _bool | None = None, reduction: Literal["none", "mean", "sum"] = "mean", pos_weight: _Of[Real] | None = None) -> Tensor[_AFloating]:

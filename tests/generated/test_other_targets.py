@@ -117,7 +117,13 @@ def _for_arm(source):
 
 
 def test_llvm_compiles_the_relay_for_arm():
-    assert _for_arm(relay_source(True))[1] == {"now", "watch", "sched_yield", "clock_gettime"}
+    assert _for_arm(relay_source(True))[1] == {
+        "now",
+        "watch",
+        "memset",
+        "sched_yield",
+        "clock_gettime",
+    }
 
 
 @pytest.mark.parametrize("case", _CHAINS, ids=lambda case: case.name)

@@ -65,13 +65,13 @@ def test_a_copy_of_negative_strides_keeps_every_bit():
 def test_gathers(seed):
     rng, shape, draw, dim = _drawn(seed)
     x, index = draw(shape), tk.from_numpy(rng.integers(shape[dim], size=shape))
-    picks = tk.from_numpy(rng.integers(shape[dim], size=shape[dim] + 1))
+    picks = tk.from_numpy(rng.integers(shape[dim], size=4 * shape[dim] + 1))
     rows, columns = [tk.from_numpy(rng.integers(-n, n, (191, 193))) for n in shape[:2]]
-    order = int(x.dtype in (tk.float32, tk.float64))
+    order, line = int(x.dtype in (tk.float32, tk.float64)), columns.flatten()[: 4 * shape[1]]
     for function in (
         lambda x: x.gather(dim, index),
         lambda x: x.index_select(dim, picks),
-        lambda x: x[rows, columns[0].int()] if x.ndim == 2 else x[:, columns.flatten()[: shape[1]]],
+        lambda x: x[rows, columns[0].int()] if x.ndim == 2 else x[:, line],
         lambda x: x.take(columns),
     ):
         _exactly(function, x, order=order)

@@ -59,6 +59,10 @@ def test_each_listed_difference_is_one(name):
     if name in ("absolute_", "typed checks"):
         with pytest.raises(AttributeError, match="module 'torch' has no attribute"):
             run_program(torch, example)
+    elif name in ("module features", "storage options"):
+        run_program(torch, example)
+        with pytest.raises(AttributeError, match="but tensorkit does not"):
+            run_program(tk, example)
     else:
         assert mismatch(*(outcome(run_program, T, example) for T in (tk, torch)))
 

@@ -133,7 +133,7 @@ def follow_the_setting(folder, check):
     for edit in ("", "# Edited.\n"):
         (folder / "first.py").write_text(edit + FIRST_ERROR)
         assert disagreements(folder, errors_of(check())) == []
-    (folder / "mixes.py").write_text(MIXES.replace("tk.ones(2).double()", "tk.ones(3).double()"))
+    (folder / "mixes.py").write_text(MIXES.replace("tk.ones(2).double()", "tk.zeros(2).double()"))
     assert disagreements(folder, errors_of(check())) == []
 
 

@@ -12,7 +12,7 @@ from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.op import shape_rule
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.rule import COMMON, Rule
-from tensorkit._dtypes.terms import COMPLEX_TO_REAL, PROMOTED
+from tensorkit._dtypes.terms import COMPLEX_TO_REAL, PROMOTED, promote
 from tensorkit._errors import ArgumentValueError, OpError, warn
 from tensorkit._ops.linalg.fourier import fft, ifft, irfft, rfft
 from tensorkit._ops.nn.padding import pad
@@ -308,7 +308,8 @@ def istft(
             f"needs a hop_length up to win_length={width}, and a length that is not negative, got "
             f"{hop} and {length}"
         )
-    spectra, transform = to_opmath(input).mT, ifft if return_complex else irfft
+    spectra = to_opmath(input, promote(input.dtype, dtype)).mT
+    transform = ifft if return_complex else irfft
     taper = _centred(window, width, n_fft, spectra)
     frames = transform(spectra, n_fft, norm="ortho" if normalized else None) * taper
     start, whole = n_fft // 2 * center, n_fft + (count - 1) * hop

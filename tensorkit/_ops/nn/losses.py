@@ -208,16 +208,16 @@ def huber_loss(
     target: Of[d.Real],
     reduction: Literal["none", "mean", "sum"] = "mean",
     delta: float = 1.0,
-    weight: Of[d.Exact] | None = None,
-) -> Annotated[Tensor[Result], FLOATING]: ...
+    weight: Operand | None = None,
+) -> Annotated[Tensor[Result], ALL_FLOATING]: ...
 @overload
 def huber_loss(
     input: Operand,
     target: Of[d.Real],
     reduction: Literal["none", "mean", "sum"] = "mean",
     delta: float = 1.0,
-    weight: Operand | None = None,
-) -> Annotated[Tensor[Result], ALL_FLOATING]: ...
+    weight: Of[d.Exact] | None = None,
+) -> Annotated[Tensor[Result], FLOATING]: ...
 @shape_rule(loss_shapes.huber_loss)
 @composite(None, FUNCTIONAL, fuses="always")
 def huber_loss(

@@ -131,6 +131,8 @@ def _find(search: Callable[..., Array], array: Array, axes: tuple[int, ...]) -> 
     if axis == array.ndim - 1 and (found := first_extremes(lanes, search is np.argmax)):
         return _Leader(*found, lanes.shape[axis])
     position = first_extreme(search, lanes, axis)
+    if lanes.__class__ is np.ndarray and position.size == 1:  # One lane needs no grid of places.
+        return _Leader(lanes.take(position.reshape(1), axis), position, lanes.size)
     length = math.prod(array.shape[axis] for axis in axes)
     return _Leader(along(lanes, position, axis), position, length)
 
