@@ -156,8 +156,8 @@ def test_unmodified_pytorch_code_runs(name):
 def test_an_unsupported_call_names_itself():
     with pytest.raises(NotImplementedError, match=r"^torch\.special\.airy_ai has no counterpart"):
         torch.special.airy_ai(tk.ones(1))
-    with pytest.raises(NotImplementedError, match=r"^torch\.nn\.functional\.lp_pool1d has no"):
-        nn.LPPool1d(2, 2)(tk.ones(2, 2))
+    with pytest.raises(NotImplementedError, match=r"^torch\.nn\.functional\.rrelu has no"):
+        nn.RReLU()(tk.ones(2, 2))
 
 
 def test_aliases_in_other_modules():

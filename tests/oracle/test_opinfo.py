@@ -29,6 +29,17 @@ from tests.samples import RANDOM
 _MAX_ELEMENTS = 20_000
 
 
+@pytest.fixture(autouse=True)
+def _shrink_what_is_left_out(monkeypatch):
+    """Making these two shapes would take a third of the time. They stay over the limit."""
+
+    def make_tensor(*shape, **options):
+        is_huge = shape in (((1029, 917),), ((789, 357),))
+        return torch.testing.make_tensor(*([(2, _MAX_ELEMENTS)] if is_huge else shape), **options)
+
+    monkeypatch.setattr("torch.testing._internal.opinfo.core.make_tensor", make_tensor)
+
+
 def _inputs(info):
     for dtype in (getattr(torch, name) for name in DTYPES):
         is_supported = dtype in info.dtypes
