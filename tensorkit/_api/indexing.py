@@ -185,7 +185,7 @@ def _set(input: Tensor[Any], index: Any, value: Any) -> Any:
             if (view := _view(input, steps, "sliced")) is NotImplemented:
                 return NotImplemented
             # `x[index] += y` ends by assigning a view to itself.
-            if is_direct and not records and kind is Tensor and _is_alias(value, view):
+            if is_direct and not records and kind is Tensor and _is_alias(value, view, input):
                 bump_version(input)
                 return None
             _ = view.copy_(value) if kind is Tensor else view.fill_(value)
@@ -213,12 +213,12 @@ def _set(input: Tensor[Any], index: Any, value: Any) -> Any:
     return None
 
 
-def _is_alias(value: Tensor[Any], target: Tensor[Any]) -> bool:
+def _is_alias(value: Tensor[Any], target: Tensor[Any], whole: Tensor[Any]) -> bool:
     a, b = value._data, target._data
     is_alike = value._key == target._key and (a.shape, a.strides) == (b.shape, b.strides)
-    return (
-        is_alike and a.size > BLOCK and a.ctypes.data == b.ctypes.data and not repeats_elements(b)
-    )
+    if not (is_alike and a.size > BLOCK and a.ctypes.data == b.ctypes.data):
+        return False
+    return whole._data.flags.forc or not repeats_elements(b)
 
 
 def _is_apart(value: Tensor[Any], target: Tensor[Any]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from tensorkit._backends import generated
@@ -127,7 +128,7 @@ def loop_for(
             return None
         notable = tuple(map(_if_notable, scalars)) if scalars else ()
         if notable not in routines:
-            routines[notable] = _routine((*facts, notable), lambda: build(scalars))
+            routines[notable] = _routine((*facts, notable), partial(build, scalars))
         if (routine := routines[notable]) is None:
             return None
         if target is None:

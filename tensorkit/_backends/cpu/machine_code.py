@@ -127,7 +127,7 @@ def optimise_module(
 
 
 def _compile_source(
-    source: str, parameters: dict[str, tuple[type, ...]]
+    source: str, parameters: dict[str, tuple[type, ...] | None]
 ) -> list[Callable[..., None]]:
     global _obstacle
     import llvmlite.binding as llvm
@@ -142,15 +142,17 @@ def _compile_source(
     engine.finalize_object()
     functions: list[Callable[..., None]] = []
     for name, kinds in parameters.items():
-        function = ctypes.CFUNCTYPE(None, *kinds)(engine.get_function_address(name))
+        function = ctypes.CFUNCTYPE(None, *kinds or ())(engine.get_function_address(name))
+        if kinds is None:
+            function.argtypes = None  # type: ignore[assignment]  # It is how ctypes says "any".
         # The engine owns the machine code, so this keeps it for as long as the function lives.
         weakref.finalize(function, _unused.append, engine).atexit = False
         functions.append(function)
     return functions
 
 
-def functions_of(source: str, **parameters: tuple[type, ...]) -> list[Callable[..., None]]:
-    """The named functions, given the C types of their parameters. They release the GIL."""
+def functions_of(source: str, **parameters: tuple[type, ...] | None) -> list[Callable[..., None]]:
+    """The named functions, given their parameters' C types or None. They release the GIL."""
     return _using_llvm(lambda: _compile_source(source, parameters))
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable
-from ctypes import Array, byref, c_char_p, c_int32, c_int64, c_void_p
+from ctypes import Array, byref, c_int32, c_int64, c_void_p
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
@@ -42,7 +42,7 @@ def _relay() -> _Relay | None:
     try:
         lead, serve = functions_of(
             relay_source(is_arm()),
-            lead=(c_void_p, c_void_p, c_char_p, c_char_p, c_int64),
+            lead=None,  # Its arguments need no conversion, which would double the call's time.
             serve=(c_void_p, c_void_p, c_int64, c_int64, c_int32),
         )
     except Inexpressible:
@@ -88,6 +88,7 @@ def run_in_team(kernel: Kernel, layout: bytes, arguments: bytes, shares: int) ->
     size = size if size < shares else shares
     if size < 2 or (relay := _relay()) is None:
         return kernel(layout, arguments, None, 0)
-    if not all(map(relay.on_duty.get, range(1, size))) and _is_worth_waking(shares):
+    lead, _, board, on_duty = relay
+    if (len(on_duty) + 1 < size or not all(on_duty.values())) and _is_worth_waking(shares):
         muster(size)
-    relay.lead(relay.board, kernel, layout, arguments, size)
+    lead(board, kernel, layout, arguments, size)

@@ -42,7 +42,8 @@ done:
   ret void
 }
 
-define void @lead(ptr %board, ptr %kernel, ptr %layout, ptr %arguments, i64 %size) {
+define void @lead(ptr %board, ptr %kernel, ptr %layout, ptr %arguments, i32 %threads) {
+  %size = zext i32 %threads to i64
   %offered = sub i64 %size, 1
   %seats = getelementptr %Board, ptr %board, i64 0, i32 1
   %finished = getelementptr %Board, ptr %board, i64 0, i32 2

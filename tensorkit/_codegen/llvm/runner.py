@@ -66,7 +66,8 @@ def _run() -> _Function:
             if is_alone:
                 f.do(f"call void {kernel}({given}, ptr null, i64 0)")
                 continue
-            f.do(f"call void %lead(ptr %board, ptr {kernel}, {given}, i64 {size})")
+            threads = f.let(f"trunc i64 {size} to i32")
+            f.do(f"call void %lead(ptr %board, ptr {kernel}, {given}, i32 {threads})")
         with f.when_set(f.cell(entry, 4)), f.when_set(f.cell(first, 0)):
             f.do(f"store i64 0, ptr {first}")
             leave(number)
