@@ -39,6 +39,7 @@ class Gains:
         group = work.group
         if any(tensor._key & (ON_GPU | ON_DASK) for tensor in work.inputs):
             self._saved = math.inf  # There each op is a launch, or a task for each block.
+            return
         stored = {value for value, _ in group.results}
         self._saved -= _GROUP
         for number, step in enumerate(group.steps):
