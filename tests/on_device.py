@@ -3,6 +3,8 @@
 import re
 from types import ModuleType
 
+import pytest
+
 import tensorkit as tk
 from tensorkit._dispatch.op import REGISTRY
 from tests.calls import FIRST_TENSORS
@@ -13,6 +15,12 @@ OPS = sorted(SAMPLES.keys() - NEEDS_GPU)
 _NAMES_A_TENSOR = re.compile(rf"\b({'|'.join(FIRST_TENSORS)})\b")
 # These stay on the host. test_devices.py covers what they do with a GPU's tensors.
 _HOST_OPS = ("cpu", "from_dlpack", "from_numpy", "numpy")
+
+
+def every_fourth_at_once(paths):
+    """`make test` takes those, and `make test-thorough` the rest."""
+    marks = [(), *[pytest.mark.thorough] * 3]
+    return [pytest.param(path, marks=marks[place % 4]) for place, path in enumerate(paths)]
 
 
 def samples_on(device, path):

@@ -5,7 +5,7 @@ import pytest
 import tensorkit as tk
 from tests.calls import calls_of, plainest
 from tests.inputs import COMPLEXES, FLOATS, INTEGERS, Case, Scope, cases_of
-from tests.on_device import OPS, home_of, samples_on
+from tests.on_device import OPS, every_fourth_at_once, home_of, samples_on
 from tests.outcomes import (
     Findings,
     Refusal,
@@ -105,7 +105,7 @@ def _filled(shape, dtype, device):
     return tk.ones(shape, dtype=getattr(tk, dtype), device=device)
 
 
-@pytest.mark.parametrize("path", _WITH_OUT)
+@pytest.mark.parametrize("path", every_fourth_at_once(_WITH_OUT))
 def test_out_of_the_results_dtype(path, device):
     findings, home = Findings(), home_of(device.name, path)
     for call in _out_calls(path, home):

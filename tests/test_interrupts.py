@@ -181,8 +181,8 @@ print(sorted(parallel_map(lambda _: everyone.wait(), range(3))))
 
 FIRST_USES = {
     "numpy.fft": "tk.fft.fft(tk.ones(1)).real.item()",
+    "scipy.linalg": "tk.linalg.lu(tk.ones(1, 1)).U.item()",  # First, as the next may import it.
     "scipy.special": "tk.ones(1).lgamma().item() + 1",
-    "scipy.linalg": "tk.linalg.lu(tk.ones(1, 1)).U.item()",
     "ml_dtypes": "tk.ones(1, dtype=tk.bfloat16).item()",
 }
 

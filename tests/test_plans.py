@@ -11,7 +11,7 @@ from tensorkit._dispatch.op import Op
 from tensorkit._dispatch.plans import cache
 from tests.calls import FIXED_TENSORS, calls_of
 from tests.inputs import Case, Scope
-from tests.on_device import OPS
+from tests.on_device import OPS, every_fourth_at_once
 from tests.samples import SAMPLES
 
 _NEVER = 10**9
@@ -149,7 +149,7 @@ def _compare(sources, dtypes, monkeypatch):
                     assert not _differences(planned, plain), f"{round} [{dtype}, {tracks=}]"
 
 
-@pytest.mark.parametrize("path", OPS)
+@pytest.mark.parametrize("path", every_fourth_at_once(OPS))
 def test_every_op_agrees_with_its_plan(path, monkeypatch):
     _compare(list(_sources(path))[:2], ["float32"], monkeypatch)
 

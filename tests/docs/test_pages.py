@@ -51,6 +51,7 @@ def test_readme_repeats_the_recorded_ratios():
     assert readme.updated(text, figures.recorded()) == text, "run python -m tools.docs.readme"
 
 
+@pytest.mark.thorough
 def test_demo_classifies_and_its_variant_does_not():
     def accuracy(name):
         return float(run(ROOT / "examples", name).partition("%")[0])

@@ -77,7 +77,8 @@ def test_a_fused_loss_still_warns_and_refuses():
         F.huber_loss(x, y, delta=0)
 
 
-def test_a_write_matters_only_where_it_does_in_pytorch():
+def test_a_write_matters_only_where_it_does_in_pytorch(loops):
+    """The fused loss keeps its operands. Op by op, only their difference is kept."""
     x, y = _leaves()["x"], tk.zeros(203, 203)
     absolute, squared = F.l1_loss(x, y), F.mse_loss(x, y)
     y += 1

@@ -115,6 +115,7 @@ def test_cold_and_warm_caches(project):
     assert disagreements(project, errors_in(project, "mypy")) == []
 
 
+@pytest.mark.thorough
 def test_daemon_follows_edits_beside_another_plugin(project):
     def check():
         output = run(project, "mypy.dmypy", "run", "--", "--exclude=other", ".")
