@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import importlib
 import json
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import tensorkit as tk
 from benchmarks.agreement import disagreement
+from benchmarks.first_calls import run_afresh
 from benchmarks.program_times import program_timer
 from benchmarks.programs import PROGRAMS, Program
 from benchmarks.report import DIFFERS, PLAIN_SUITE, STATIC_SUITE, WARM_UP_SUITE, Gap, Row
@@ -125,8 +123,7 @@ def _time_program(name: str, settings: Settings) -> Iterator[Row | Gap]:
 def _time_warm_up(name: str, settings: Settings) -> Row:
     """In a new interpreter. The calls after the first check it, and compile its loops."""
     source = _WARM_UP.format(name=name, calls=_CHECKED_STEPS, clock=settings.clock.__name__)
-    output = subprocess.check_output([sys.executable, "-c", source], cwd=Path(__file__).parents[1])
-    calls = json.loads(output)
+    calls = json.loads(run_afresh(source))
     seconds = {"tensorkit": max(calls), "second": 1.0, "first": calls[0], "all": sum(calls)}
     return Row(suite=WARM_UP_SUITE, case=name, seconds=seconds)
 

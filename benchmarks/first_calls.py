@@ -7,13 +7,14 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 import tensorkit as tk
 from benchmarks import timing
 from benchmarks.cases import Suite
-from benchmarks.report import FIRST_STEP_SUITE, Peak, Row
+from benchmarks.report import CACHED, FIRST_STEP_SUITE, Peak, Row
 from benchmarks.turns import Settings
 
 _TIMED = """
@@ -36,14 +37,30 @@ _PROGRAMS = "import tensorkit; from benchmarks.programs import PROGRAMS"
 _FIRST_EAGER = ("x + x", "x.exp()", "x.sum()", "x.softmax(1)")
 
 
-def _seconds(setup: str, work: str, **environment: str) -> float:
-    with tempfile.TemporaryDirectory() as empty_cache:
-        output = subprocess.check_output(
-            [sys.executable, "-c", _TIMED.format(setup=setup, work=work)],
+def run_afresh(source: str, **environment: str) -> bytes:
+    """What it prints in a new interpreter, for which no library has a kernel on disk."""
+    with tempfile.TemporaryDirectory() as empty:
+        caches = dict.fromkeys(("TENSORKIT_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"), empty)
+        return subprocess.check_output(
+            [sys.executable, "-c", source],
             cwd=Path(__file__).parents[1],
-            env=os.environ | environment | {"TORCHINDUCTOR_CACHE_DIR": empty_cache},
+            env=os.environ | caches | environment,
         )
-    return float(output)
+
+
+def _seconds(setup: str, work: str, **environment: str) -> float:
+    return float(run_afresh(_TIMED.format(setup=setup, work=work), **environment))
+
+
+def _first_times(
+    setup: str, work: str, rounds: int, peers: Mapping[str, Callable[[], float]]
+) -> dict[str, float]:
+    """With no kernel on disk, and with those that an earlier process left."""
+    with tempfile.TemporaryDirectory() as kept:
+        cached = partial(_seconds, setup, work, TENSORKIT_CACHE_DIR=kept)
+        cached()
+        turns = {"tensorkit": partial(_seconds, setup, work), CACHED: cached, **peers}
+        return timing.interleaved(turns, rounds)
 
 
 def _compile_bytecode() -> None:
@@ -69,25 +86,19 @@ def time_first_calls(settings: Settings) -> list[Row]:
     ours, theirs = (_OPERANDS.format(library=name) for name in ("tensorkit", "torch"))
     for case, work in _FIRST_COMPILED.items():
         more = "y, z = x.clone(), x.clone()"
-        seconds = timing.interleaved(
-            {"tensorkit": partial(_seconds, ours, f"{more}; {work}")}, rounds
-        )
+        seconds = _first_times(ours, f"{more}; {work}", rounds, {})
         seconds["torch.compile"] = _seconds(theirs, f"{more}; {work}")  # Once: it takes a while.
         rows.append(Row(suite="first compiled call", case=case, seconds=seconds))
     # Making a large tensor of ones compiles nothing, so each of these pays for loading LLVM.
     for work in _FIRST_EAGER:
-        turns = {"tensorkit": partial(_seconds, ours, work)}
-        turns["no loops"] = partial(_seconds, ours, work, TENSORKIT_JIT="0")
-        rows.append(
-            Row(suite="first eager call", case=work, seconds=timing.interleaved(turns, rounds))
-        )
+        peers = {"no loops": partial(_seconds, ours, work, TENSORKIT_JIT="0")}
+        seconds = _first_times(ours, work, rounds, peers)
+        rows.append(Row(suite="first eager call", case=work, seconds=seconds))
     for name in ("MLP step", "transformer step", "CNN step"):
         built = f"{_PROGRAMS}; step = PROGRAMS[{name!r}](tensorkit).step"
-        turns = {"tensorkit": partial(_seconds, built, "step()")}
-        turns["later"] = partial(_seconds, f"{built}; [step() for _ in range(12)]", "step()")
-        rows.append(
-            Row(suite=FIRST_STEP_SUITE, case=name, seconds=timing.interleaved(turns, rounds))
-        )
+        peers = {"later": partial(_seconds, f"{built}; [step() for _ in range(12)]", "step()")}
+        seconds = _first_times(built, "step()", rounds, peers)
+        rows.append(Row(suite=FIRST_STEP_SUITE, case=name, seconds=seconds))
     return rows
 
 

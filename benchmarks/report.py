@@ -13,6 +13,8 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NotRequired, TypedDict, TypeVar
 
+# A first call in a process that finds its kernels on disk.
+CACHED = "cached"
 PEERS = {
     "torch": "PyTorch",
     "torch.compile": "torch.compile",
@@ -23,6 +25,7 @@ PEERS = {
     "eager": "tensorkit, eager",
     "second": "one second",
     "later": "a later step",
+    CACHED: "kernels on disk",
 }
 # The reason for a gap starts with this when the result was wrong.
 DIFFERS = "differs from PyTorch"

@@ -1,4 +1,6 @@
+import os
 import sys
+import tempfile
 from typing import NamedTuple
 
 import pytest
@@ -16,6 +18,14 @@ from tests.static import checkers
 
 # So that `tk.compile` fuses the small tensors of the tests too.
 REAL_LEAST_BYTES, deferring.LEAST_BYTES = deferring.LEAST_BYTES, 0
+
+
+def pytest_configure(config):
+    """Each run compiles its own kernels, and its workers share them."""
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        os.environ["TENSORKIT_CACHE_DIR"] = folder.name
 
 
 class Place(NamedTuple):

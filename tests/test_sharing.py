@@ -191,7 +191,7 @@ def test_compiled_code_reads_one_import_before_it_writes_to_another(two_stand_in
     monkeypatch.setattr(
         cuda_loops,
         "prepare_launch",
-        lambda _: lambda arrays, *_: read.append(arrays[-1].get().tolist()),
+        lambda _: lambda result, source, *_: read.append(source.get().tolist()),
     )
     tk.compile(double_then_clear)(*[tk.from_dlpack(OnlyDLPack(part)) for part in (x, x[1:])])
     assert (read, x.tolist()) == ([[1, 1, 1]], [1, 0, 0])

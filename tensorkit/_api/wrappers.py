@@ -20,6 +20,7 @@ from tensorkit._api import indexing, spellings  # noqa: F401  # `indexing` gives
 from tensorkit._api.forms import Entry
 from tensorkit._backends.devices import DEFAULT_GPUS, get_default_device
 from tensorkit._backends.scalars import scalar_kind
+from tensorkit._backends.written import code_of
 from tensorkit._core.flags import BATCHED, ON_GPU
 from tensorkit._core.foreign import is_foreign_array
 from tensorkit._core.tensor import Tensor
@@ -227,7 +228,7 @@ def _sources(entry: Entry, parameters: Sequence[Parameter], scope: dict[str, Any
         opening = f"\n    if _is_foreign({parameters[1].name}):\n        return NotImplemented"
     arguments = ", ".join([f"{name!r}: {value}" for name, value in values.items()])
     pieces = {"opening": opening, "arguments": arguments, "destination": destination}
-    full = FunctionType(_compile_source(_FULL_PATH.format(names=", ".join(own), **pieces)), scope)
+    full = FunctionType(code_of(_FULL_PATH.format(names=", ".join(own), **pieces)), scope)
     header = ", ".join(filter(None, [*positional, star, *keywords]))
     scope["_shortcut"], given = op.shortcut, ", ".join(own)
     shortcut = _prologue(entry, parameters) + _SHORTCUT.format(names=given) * bool(op.shortcut)
@@ -247,15 +248,9 @@ def _sources(entry: Entry, parameters: Sequence[Parameter], scope: dict[str, Any
 
 
 @cache
-def _compile_source(source: str) -> CodeType:
-    module = compile(source, "<tensorkit>", "exec")
-    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
-
-
-@cache
 def _placeholder(parameters: tuple[str, ...], positional: int, keywords: int) -> CodeType:
     """Code with these parameters that only calls `_first_call`. Compiling it would cost more."""
-    code = _compile_source("def wrapper(): return _first_call(locals())")
+    code = code_of("def wrapper(): return _first_call(locals())")
     return code.replace(
         co_varnames=parameters,
         co_nlocals=len(parameters),
@@ -287,9 +282,7 @@ def wrapper_for(entry: Entry, subject: str) -> Callable[..., Any]:
 
     def first_call(given: dict[str, Any]) -> object:
         # Each copy of the code specialises for its own globals.
-        function.__code__ = _compile_source(_sources(entry, parameters, scope)).replace(
-            co_name=entry.name
-        )
+        function.__code__ = code_of(_sources(entry, parameters, scope)).replace(co_name=entry.name)
         leading = [given[name] for name in positional] + [v for s in spread for v in given[s]]
         named: dict[str, Any] = {name: given.get(name) for name in (*keywords, *extra)}
         return function(*leading, **named)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from tensorkit._backends import placement
 from tensorkit._backends.arrays import Array, native_follower, storage_of
 from tensorkit._backends.devices import Device
 from tensorkit._backends.registry import backend_on
+from tensorkit._backends.written import function_of
 from tensorkit._codegen.expressions import Expr, Memory
 
 if TYPE_CHECKING:
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 # The modules that generate code are imported on first use, to keep the import quick.
 is_enabled = os.environ.get("TENSORKIT_JIT", "1") != "0"
+_OPENING = """def run(inputs, scalars):
+ if (follower := following()) is not None:
+  return list(follower.routine(routine, inputs, scalars))"""
 
 
 def can_run_on(device: Device) -> bool:
@@ -27,6 +30,9 @@ def can_run_on(device: Device) -> bool:
 
 class Routine:
     """The kernels for some results, given arrays of certain dtypes, shapes and strides."""
+
+    # Call it on the inputs and scalars with the device selected. It gives the plan's allocations.
+    run: Callable[[Sequence[Array], Sequence[object]], list[Array]]
 
     def __init__(
         self,
@@ -40,26 +46,26 @@ class Routine:
         self.results, backend = results, backend_on(device)
         machine, prepare = backend.compiler()
         self.plan = plan_kernels(results, inputs, machine, is_small)
-        self._makers = [
-            backend.allocator(shape, storage_of(dtype), device)
-            if list(order) == sorted(order)
-            else partial(placement.empty, shape, storage_of(dtype), device, order)
-            for shape, dtype, order in self.plan.allocations
-        ]
-        self._steps = [(prepare(x), _picker(x.slots), x.numbers) for x in self.plan.launches]
+        # Written out, since loops over the plan would take longer than a small kernel.
+        scope: dict[str, object] = {"routine": self, "following": native_follower.get}
 
-    def __call__(self, inputs: Sequence[Array], scalars: Sequence[object]) -> list[Array]:
-        """The new arrays, results first. Call it with the device selected."""
-        if (follower := native_follower.get()) is not None:
-            return list(follower.routine(self, inputs, scalars))
-        arrays = [*inputs]
-        for make in self._makers:
-            arrays.append(make(inputs))
-        for run, pick, numbers in self._steps:
-            values = numbers and [x.value if x.slot is None else scalars[x.slot] for x in numbers]
-            run(pick(arrays), values)
-        return arrays[len(inputs) :]
+        def named(value: object) -> str:
+            scope[name := f"c{len(scope)}"] = value
+            return name
 
-
-def _picker(slots: Sequence[int]) -> Callable[[list[Array]], Sequence[Array]]:
-    return itemgetter(*slots) if len(slots) > 1 else itemgetter(slice(slots[0], slots[0] + 1))
+        arrays = [f"a{slot}" for slot in range(inputs + len(self.plan.allocations))]
+        lines = [f"[{', '.join(arrays[:inputs])}] = inputs"]
+        for name, (shape, dtype, order) in zip(arrays[inputs:], self.plan.allocations, strict=True):
+            if list(order) == sorted(order):
+                make = backend.allocator(shape, storage_of(dtype), device)
+            else:
+                make = partial(placement.empty, shape, storage_of(dtype), device, order)
+            lines.append(f"{name} = {named(make)}(inputs)")
+        for launch in self.plan.launches:
+            given = [arrays[slot] for slot in launch.slots]
+            given += [
+                named(x.value) if x.slot is None else f"scalars[{x.slot}]" for x in launch.numbers
+            ]
+            lines.append(f"{named(prepare(launch))}({', '.join(given)})")
+        lines.append(f"return [{', '.join(arrays[inputs:])}]")
+        self.run = function_of("\n ".join([_OPENING, *lines]), scope)

@@ -23,8 +23,8 @@ Axes: TypeAlias = tuple[int, ...]
 
 class Compiler(NamedTuple):
     machine: Machine
-    # Gives a function of arrays and scalars that runs one planned kernel.
-    prepare: Callable[[Launch], Callable[[Sequence[Array], Sequence[object]], None]]
+    # Gives a function that runs one planned kernel, given its arrays and then its scalars.
+    prepare: Callable[[Launch], Callable[..., object]]
 
 
 class Backend:

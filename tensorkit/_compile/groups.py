@@ -186,4 +186,4 @@ def run_work(work: Work) -> list[Array]:
     if any(tensor._key & ON_DASK for tensor in tensors):
         return [map_chunks(x, arrays, scalars.converted) for x in expressions_of(group)]
     with working_on(group.device):
-        return routine_of(group)(arrays, scalars.converted)[: len(group.results)]
+        return routine_of(group).run(arrays, scalars.converted)[: len(group.results)]

@@ -43,8 +43,9 @@ from tensorkit._dtypes.rule import Resolution
 # From this many elements, a loop repays the few microseconds that it takes to start one.
 WORTH_A_LOOP = 1 << 15
 _TRUNCATED = (bool_, uint8, int8, int16, int32, int64)
-# Takes arrays, numbers and perhaps a target. Gives the results, or None to leave them to NumPy.
-Loop: TypeAlias = Callable[[Sequence[Array], Sequence[Any], Array | None], list[Array] | None]
+_if_notable = {value: value for value in NOTABLE}.get
+# Takes a target or None, the arrays and then the numbers. Gives an array, or a tuple if several.
+Loop: TypeAlias = Callable[..., Any]
 
 
 def leaf(array: Array, slot: int) -> Expr:
@@ -78,10 +79,6 @@ def check_speed(results: Sequence[Expr], device: Device) -> None:
         raise Inexpressible  # There is no lane to walk along.
 
 
-def _if_notable(scalar: Any) -> float | None:
-    return value if (value := float(scalar)) in NOTABLE else None
-
-
 def loop_for(
     op: Op,
     arrays: Arguments,
@@ -89,14 +86,15 @@ def loop_for(
     options: Arguments,
     resolution: Resolution,
     shape: Shape,
+    otherwise: Loop,
     target: Array | None = None,
-) -> Loop | None:
+) -> Loop:
     """For arrays that are laid out as these are, and any values of the numbers.
 
-    The results have `shape`, or go to a target like this one.
+    The results have `shape`, or go to a target like this one. `otherwise` runs where no loop does.
     """
     if op.scalar_form is None or resolution.compute.is_complex:
-        return None
+        return otherwise
     names, device = op.scalar_form.names, device_of(next(iter(arrays.values())))
     leaves = {name: leaf(array, slot) for slot, (name, array) in enumerate(arrays.items())}
     home = None if target is None else leaf(target, len(arrays))
@@ -106,6 +104,7 @@ def loop_for(
     chosen, places = [options[name] for name in names if name in options], [*numbers]
     facts = (op, resolution, device.index, shape, *arrays, *layouts, *places, *chosen)
     routines: dict[object, Routine | None] = {}
+    first, count = len(arrays), len(resolution.results)
 
     def build(scalars: Sequence[Any]) -> Routine:
         from tensorkit._codegen.planning import Allocation
@@ -123,18 +122,20 @@ def loop_for(
         homes = [(x, Allocation(shape, x.dtype, order)) for x in results]
         return Routine(homes, len(leaves), device, is_small)
 
-    def loop(arrays: Sequence[Array], scalars: Sequence[Any], target: Array | None) -> Any:
-        if not generated.is_enabled:
-            return None
-        notable = tuple(map(_if_notable, scalars)) if scalars else ()
-        if notable not in routines:
+    def loop(target: Array | None, *operands: Any) -> Any:
+        scalars = operands[first:]
+        notable: tuple[float | None, ...] = ()
+        for scalar in scalars:
+            notable += (_if_notable(float(scalar)),)
+        if generated.is_enabled and notable not in routines:
             routines[notable] = _routine((*facts, notable), partial(build, scalars))
-        if (routine := routines[notable]) is None:
-            return None
-        if target is None:
-            return routine(arrays, scalars)[: len(resolution.results)]
-        routine([*arrays, target], scalars)
-        return [target]
+        if not generated.is_enabled or (routine := routines[notable]) is None:
+            return otherwise(target, *operands)
+        if target is not None:
+            routine.run((*operands[:first], target), scalars)
+            return target
+        made = routine.run(operands[:first], scalars)
+        return made[0] if count == 1 else tuple(made[:count])
 
     return loop
 
@@ -164,5 +165,5 @@ def converted_by_loop(array: Array, dtype: DType, device: Device) -> Array | Non
     routine = _routine((dtype, device.index, array.dtype, array.shape, array.strides), build)
     if routine is None:
         return None
-    result = routine([carried], ())[0]
+    result = routine.run([carried], ())[0]
     return result.view(storage_of(dtype)) if dtype in STORAGE else result

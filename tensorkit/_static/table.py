@@ -14,9 +14,10 @@ import numpy as np
 
 from tensorkit._backends.arrays import Array
 from tensorkit._backends.cpu.loops import loop_call
-from tensorkit._backends.cpu.machine_code import functions_of
+from tensorkit._backends.cpu.machine_code import address_of_function, functions_of
 from tensorkit._backends.cpu.relay import muster
 from tensorkit._backends.cpu.threads import get_num_threads
+from tensorkit._codegen.llvm.entry import packed
 from tensorkit._codegen.llvm.runner import runner_source
 from tensorkit._codegen.llvm.values import DATA_OFFSET
 from tensorkit._static.fusing import Task
@@ -24,7 +25,6 @@ from tensorkit._static.memory import Buffer, Origin, Place, address_of
 from tensorkit._static.steps import GeneratedLoop, Instruction, NativeCall, UfuncLoop
 
 _LINE = 64
-_KERNEL = (ctypes.c_void_p,) * 3 + (ctypes.c_int64,)
 
 
 def plan_memory(tasks: Sequence[Task], apart: Collection[Buffer]) -> tuple[dict[Buffer, int], int]:
@@ -73,11 +73,7 @@ class _Runner(NamedTuple):
 def _runner() -> _Runner:
     pointer, number = ctypes.c_void_p, ctypes.c_int64
     run = (pointer, number, ctypes.c_char_p, number, pointer, pointer)
-    return _Runner(*functions_of(runner_source(), run=run, ufunc=_KERNEL, branch=_KERNEL))
-
-
-def _address(function: Any) -> int:
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    return _Runner(*functions_of(runner_source(), run=run, ufunc=(), branch=()))
 
 
 class Table:
@@ -127,12 +123,13 @@ class Table:
         work, arrays = instruction.work, list(map(self._array, instruction.places))
         first, threads = self._status, 1
         if isinstance(work, GeneratedLoop):
-            kernel, layout, pack, threads = loop_call(work.launch)
-            first, arguments = self._block(layout), self._block(pack(*arrays, *work.scalars))
+            kernel, formats, layout, threads = loop_call(work.launch)
+            first = self._block(layout)
+            arguments = self._block(packed(formats, *arrays, *work.scalars))
         elif isinstance(work, NativeCall):
             remaining, kernel, threads = iter(arrays), work.code.function, work.threads
             cells = [next(remaining) if x is ... else 0 if x is None else x for x in work.arguments]
-            arguments = self._block(work.code.pack(*cells))
+            arguments = self._block(packed(work.code.formats, *cells))
         elif isinstance(work, UfuncLoop):
             offsets = [offset for row in work.offsets for offset in row]
             lists = map(self._cells, (work.sizes, work.strides, arrays, offsets))
@@ -141,7 +138,7 @@ class Table:
         else:
             kernel, arguments = _runner().branch, self._cells([arrays[0], work is True])
         self._held.append(kernel)
-        return [_address(kernel), first, arguments, threads, instruction.can_stop]
+        return [address_of_function(kernel), first, arguments, threads, instruction.can_stop]
 
     def run(self, anchors: Sequence[Array], start: int) -> int:
         """From one entry on. It gives the number of the one that stopped, or else -1."""

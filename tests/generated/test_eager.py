@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import tensorkit as tk
-from tensorkit._backends import generated
 from tensorkit._backends.cpu import buffers
-from tests.generated.conftest import numpy_alone
+from tests.generated.conftest import noted_runs, numpy_alone
 from tests.outcomes import described, mismatch
 from tests.programs import output_of
 
@@ -33,13 +32,12 @@ def operands(layout, place, is_wild):
 
 
 def both_ways(source, layout, place, is_wild, monkeypatch):
-    runs, call = [], generated.Routine.__call__
     with numpy_alone():
         expected, scope = (
             eval(source, operands(layout, "cpu", is_wild)),
             operands(layout, place, is_wild),
         )
-    monkeypatch.setattr(generated.Routine, "__call__", lambda *a: runs.append(1) or call(*a))
+    runs = noted_runs(monkeypatch)
     actual = eval(source, scope)
     assert runs or (place != "cpu" and "cumsum" in source), "no loop ran"
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)

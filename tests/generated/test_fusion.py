@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import tensorkit as tk
-from tensorkit._backends import generated
-from tests.generated.conftest import numpy_alone
+from tests.generated.conftest import noted_runs, numpy_alone
 
 F = tk.nn.functional
 # With the number of generated routines that a call and its backward pass may take.
@@ -41,8 +40,7 @@ def _with_gradients(source, place):
 def test_few_loops_give_the_same(source, place, loops, monkeypatch):
     with numpy_alone():
         expected = _with_gradients(source, "cpu")
-    runs, call = [], generated.Routine.__call__
-    monkeypatch.setattr(generated.Routine, "__call__", lambda *a: runs.append(1) or call(*a))
+    runs = noted_runs(monkeypatch)
     first = _with_gradients(source, place)
     assert 0 < len(runs) <= SOURCES[source]
     for actual, wanted in zip(first, expected, strict=True):

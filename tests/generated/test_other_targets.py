@@ -9,6 +9,7 @@ from tensorkit._backends.cpu import loops as cpu_loops
 from tensorkit._backends.cpu import machine_code
 from tensorkit._backends.cuda import loops as cuda_loops
 from tensorkit._codegen.cuda.loops import geometry_of, vector_width
+from tensorkit._codegen.llvm.entry import ENTRY_SOURCE
 from tensorkit._codegen.llvm.loops import llvm_source
 from tensorkit._codegen.llvm.relay import relay_source
 from tensorkit._compile import groups
@@ -51,7 +52,7 @@ def launches(monkeypatch, loops):
 
     def prepared(launch):
         found.append(launch[:2])
-        return lambda arrays, scalars: None
+        return lambda *arguments: None
 
     monkeypatch.setattr(cpu_loops, "prepare_launch", prepared)
     monkeypatch.setattr(groups, "routine_of", groups.routine_of.__wrapped__)
@@ -110,10 +111,14 @@ def _for_arm(source):
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    module, target = machine_code.optimise_module(source, "aarch64-linux-gnu", "", "")
-    assembly = target.emit_assembly(module)
+    target = machine_code.target_for("aarch64-linux-gnu", "", "")
+    assembly = target.emit_assembly(machine_code.optimise_module(source, target))
     calls = {line.split()[1] for line in assembly.splitlines() if line.startswith("\tbl\t")}
     return assembly, calls
+
+
+def test_llvm_compiles_the_entry_for_arm():
+    assert all(name.startswith("Py") for name in _for_arm(ENTRY_SOURCE)[1])
 
 
 def test_llvm_compiles_the_relay_for_arm():

@@ -3,16 +3,17 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import CFUNCTYPE, c_char_p, c_int64, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_int64, c_void_p, string_at
 
 import pytest
 
 import tensorkit as tk
 from tensorkit._backends.cpu import relay
+from tensorkit._backends.cpu.entry import starter_of
 from tensorkit._backends.cpu.threads import parallel_map
 
 pytestmark = pytest.mark.usefixtures("loops")
-as_kernel = CFUNCTYPE(None, c_char_p, c_char_p, c_void_p, c_int64)
+as_kernel = CFUNCTYPE(None, c_void_p, POINTER(c_int64), c_void_p, c_int64)
 
 
 @pytest.fixture
@@ -33,10 +34,11 @@ def test_the_caller_waits_for_each_helper_that_joined(patient):
     def kernel(layout, arguments, team, member):
         everyone.wait()
         time.sleep(0.02 * member)
-        finished.append((member, layout, arguments, c_int64.from_address(team).value))
+        size = c_int64.from_address(team).value
+        finished.append((member, string_at(layout, 6), arguments[0], size))
 
-    relay.run_in_team(kernel, b"layout", b"arguments", relay._SHARES_TO_WAKE)
-    assert sorted(finished) == [(member, b"layout", b"arguments", 3) for member in range(3)]
+    starter_of(kernel, "q", b"layout")(relay.team_for(relay._SHARES_TO_WAKE), 7)
+    assert sorted(finished) == [(member, b"layout", 7, 3) for member in range(3)]
 
 
 def test_a_second_caller_works_alone(patient):
@@ -46,9 +48,9 @@ def test_a_second_caller_works_alone(patient):
     @as_kernel
     def outer(layout, arguments, team, member):
         if member == 0:
-            relay.run_in_team(inner, b"", b"", 3)
+            starter_of(inner, "")(relay.team_for(3))
 
-    relay.run_in_team(outer, b"", b"", 2)
+    starter_of(outer, "")(relay.team_for(2))
     assert members == [0]
 
 

@@ -53,16 +53,16 @@ def compare(function, *tensors, order=1, ulps=64):
 
     The tolerance is `ulps` of the largest finite value.
     """
-    calls, real, threads = [], native.run_in_team, tk.get_num_threads()
+    calls, real, threads = [], native.team_for, tk.get_num_threads()
     with _switched(generated, "is_enabled", False):
         expected = _outcome(function, tensors, order)
 
-    def counted(kernel, status, arguments, size):
-        calls.append(kernel)
-        real(kernel, status, arguments, 1 << 20)
+    def counted(shares):
+        calls.append(shares)
+        return real(1 << 20)
 
     try:
-        with _switched(native, "run_in_team", counted):
+        with _switched(native, "team_for", counted):
             tk.set_num_threads(1)
             alone = _outcome(function, tensors, order)
             tk.set_num_threads(3)

@@ -124,13 +124,14 @@ def _cases(run: Run) -> str:
 
 
 def _first_calls(run: Run) -> str:
-    lines = [["first call", "tensorkit", "peer"]]
+    lines = [["first call", "with an empty cache", "with its kernels on disk", "peer"]]
     for row in [row for row in run["rows"] if row["suite"].startswith("first")]:
-        (peer,), seconds = report.peers_of([row]), row["seconds"]
+        seconds = dict(row["seconds"])
+        ours = [duration(seconds.pop(name)) for name in ("tensorkit", report.CACHED)]
+        (peer,) = seconds
         forms = {"no loops": "`{}`", "torch.compile": "compiled {}"}
         work = forms.get(peer, "{}").format(row["case"])
-        theirs = f"{duration(seconds[peer])} ({PEERS[peer]})"
-        lines.append([work, duration(seconds["tensorkit"]), theirs])
+        lines.append([work, *ours, f"{duration(seconds[peer])} ({PEERS[peer]})"])
     return markdown(lines)
 
 

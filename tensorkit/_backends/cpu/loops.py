@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from ctypes import c_char_p, c_int64, c_void_p
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from tensorkit._backends import caches
-from tensorkit._backends.arrays import Array
-from tensorkit._backends.cpu.machine_code import functions_of
-from tensorkit._backends.cpu.relay import Kernel, run_in_team
+from tensorkit._backends.cpu.entry import starter_of
+from tensorkit._backends.cpu.machine_code import Function, functions_of
+from tensorkit._backends.cpu.relay import ALONE, team_for
 from tensorkit._backends.cpu.threads import get_num_threads
-from tensorkit._codegen.llvm.loops import WIDEST_BAND, arguments_format, layout_of, llvm_source
+from tensorkit._codegen.llvm.loops import WIDEST_BAND, formats_of, layout_of, llvm_source
 from tensorkit._codegen.nests import Machine, Nest
 from tensorkit._codegen.planning import Launch
 from tensorkit._codegen.programs import Program
@@ -44,8 +43,8 @@ CPU_MACHINE = Machine(
 
 
 @lru_cache(maxsize=256)
-def kernel_of(program: Program) -> Kernel:
-    return functions_of(llvm_source(program), kernel=(c_char_p, c_char_p, c_void_p, c_int64))[0]
+def kernel_of(program: Program) -> Function:
+    return functions_of(llvm_source(program), kernel=())[0]
 
 
 caches.register(kernel_of.cache_clear)
@@ -89,10 +88,9 @@ def _with_weaving(program: Program, nest: Nest) -> Program:
 
 
 class LoopCall(NamedTuple):
-    kernel: Kernel
+    kernel: Function
+    formats: str
     layout: bytes
-    # Takes the addresses of the array objects, and then the scalars.
-    pack: Callable[..., bytes]
     most_threads: int
 
 
@@ -104,23 +102,20 @@ def loop_call(launch: Launch) -> LoopCall:
     fills_lines = nest.lanes.length >= 256 or not any(nest.lanes.length * n % 64 for n in moving)
     streams = launch.is_fresh and size >= _STREAMED and fills_lines
     nest = _in_pieces(nest, program)
-    kernel, pack = kernel_of(program), arguments_format(program).pack
+    kernel, formats = kernel_of(program), formats_of(program)
     elements = nest.pieces * nest.most_rows * nest.most_lanes
     cost = sum([12 if node.op == "call" else 1 for node in program.nodes]) + sum(moving) // 2
     if elements * cost < _THREADED:
-        return LoopCall(kernel, layout_of(nest, nest.pieces, streams), pack, 1)
+        return LoopCall(kernel, formats, layout_of(nest, nest.pieces, streams), 1)
     # Long runs keep threads off each other's memory pages; several each absorb a slow thread.
     layout = layout_of(nest, -(-nest.pieces // (16 * get_num_threads())), streams)
-    return LoopCall(kernel, layout, pack, min(nest.pieces, 2 * elements * cost // _THREADED))
+    return LoopCall(kernel, formats, layout, min(nest.pieces, 2 * elements * cost // _THREADED))
 
 
-def prepare_launch(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], None]:
-    """A function that runs the kernel on arrays of the strides that it was planned for."""
-    kernel, layout, pack, most = loop_call(launch)
+def prepare_launch(launch: Launch) -> Callable[..., object]:
+    """A function of arrays of the strides that the kernel was planned for, and then its scalars."""
+    kernel, formats, layout, most = loop_call(launch)
+    start = starter_of(kernel, formats, layout)
     if most == 1:
-        return lambda arrays, scalars: kernel(layout, pack(*map(id, arrays), *scalars), None, 0)
-
-    def run(arrays: Sequence[Array], scalars: Sequence[object]) -> None:
-        run_in_team(kernel, layout, pack(*map(id, arrays), *scalars), most)
-
-    return run
+        return partial(start, ALONE)
+    return lambda *arguments: start(team_for(most), *arguments)

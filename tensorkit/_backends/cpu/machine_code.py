@@ -7,20 +7,25 @@ import ctypes
 import mmap
 import os
 import platform
+import sys
 import threading
 import weakref
-from collections.abc import Callable
-from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from tensorkit._backends import caches
+from tensorkit._backends.cpu.object_cache import cached
 from tensorkit._backends.interrupts import call_uninterrupted, call_with_lock
 from tensorkit._codegen.expressions import Inexpressible
+from tensorkit._codegen.llvm.values import CALLEE
 
 if TYPE_CHECKING:
     from llvmlite.binding import ContextRef, ExecutionEngine, ModuleRef, TargetMachine
 
 _Result = TypeVar("_Result")
+# A function of ctypes. Its machine code lasts as long as it does.
+Function: TypeAlias = Callable[..., None]
 
 # `fork` waits for this. A child forked while another thread is in LLVM could never enter it.
 _in_llvm = threading.RLock()
@@ -30,7 +35,7 @@ if hasattr(os, "register_at_fork"):
     )
 # Freeing an engine enters LLVM too, so it is left to the next compilation.
 _unused: list[ExecutionEngine] = []
-_alive: weakref.WeakSet[ExecutionEngine | ContextRef] = weakref.WeakSet()
+_alive: weakref.WeakSet[ExecutionEngine | ContextRef | TargetMachine] = weakref.WeakSet()
 # Why no more code can be made, once that is so.
 _obstacle: str | None = None
 
@@ -109,27 +114,63 @@ def register_bytes() -> int:
     return 64 if host and "+avx512bw" in host[1] else 32
 
 
-def optimise_module(
-    source: str, triple: str, cpu: str, features: str
-) -> tuple[ModuleRef, TargetMachine]:
+def target_for(triple: str, cpu: str, features: str) -> TargetMachine:
     import llvmlite.binding as llvm
 
     target = llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=1, jit=True)
+    _alive.add(target)
+    return target
+
+
+# One that has compiled before has its tables ready.
+_compiler_for = cache(target_for)
+
+
+def _parse(source: str, target: TargetMachine) -> ModuleRef:
+    import llvmlite.binding as llvm
+
     context = llvm.create_context()
     _alive.add(context)
     module = llvm.parse_assembly(source, context)
-    module.triple, module.data_layout = triple, str(target.target_data)
+    module.triple, module.data_layout = target.triple, str(target.target_data)
+    return module
+
+
+def optimise_module(source: str, target: TargetMachine) -> ModuleRef:
+    import llvmlite.binding as llvm
+
+    module = _parse(source, target)
     # The loops are already vectors, so the usual pipeline would only add to the wait.
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.run(module, llvm.create_pass_builder(target, llvm.PipelineTuningOptions(0)))
-    return module, target
+    return module
 
 
-def _compile_source(
-    source: str, parameters: dict[str, tuple[type, ...] | None]
-) -> list[Callable[..., None]]:
+def _compile_source(source: str, machine: tuple[str, str, str]) -> bytes:
+    target = _compiler_for(*machine)
+    return target.emit_object(optimise_module(source, target))
+
+
+def _load(code: bytes, target: TargetMachine, callees: Sequence[Function]) -> ExecutionEngine:
+    import llvmlite.binding as llvm
+
+    nothing = _parse("", target)  # An engine must start with a module, and would compile it.
+    engine = llvm.create_mcjit_compiler(nothing, target)
+    _alive.add(engine)
+    engine.remove_module(nothing)
+    for place, callee in enumerate(callees):
+        llvm.add_symbol(CALLEE.format(place), address_of_function(callee))
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine
+
+
+def _make_functions(
+    source: str, callees: Sequence[Function], parameters: dict[str, tuple[type, ...]]
+) -> list[Function]:
     global _obstacle
+    import llvmlite
     import llvmlite.binding as llvm
 
     _unused.clear()
@@ -137,23 +178,34 @@ def _compile_source(
     if host is None or not _may_execute_new_code():  # A process can give up the right at any time.
         _obstacle = "this process cannot run new machine code"
         raise Inexpressible(_obstacle)
-    engine = llvm.create_mcjit_compiler(*optimise_module(source, llvm.get_process_triple(), *host))
-    _alive.add(engine)
-    engine.finalize_object()
-    functions: list[Callable[..., None]] = []
+    machine = (llvm.get_process_triple(), *host)
+    key = f"{llvmlite.__version__} {llvm.llvm_version_info} {machine}\n{source}"
+    code = cached(key, partial(_compile_source, source, machine))
+    engine = _load(code, target_for(*machine), callees)
+    functions: list[Function] = []
     for name, kinds in parameters.items():
-        function = ctypes.CFUNCTYPE(None, *kinds or ())(engine.get_function_address(name))
-        if kinds is None:
-            function.argtypes = None  # type: ignore[assignment]  # It is how ctypes says "any".
+        function = ctypes.CFUNCTYPE(None, *kinds)(engine.get_function_address(name))
+        vars(function)["callees"] = callees
         # The engine owns the machine code, so this keeps it for as long as the function lives.
         weakref.finalize(function, _unused.append, engine).atexit = False
         functions.append(function)
     return functions
 
 
-def functions_of(source: str, **parameters: tuple[type, ...] | None) -> list[Callable[..., None]]:
-    """The named functions, given their parameters' C types or None. They release the GIL."""
-    return _using_llvm(lambda: _compile_source(source, parameters))
+def functions_of(
+    source: str, callees: Sequence[Function] = (), /, **parameters: tuple[type, ...]
+) -> list[Function]:
+    """The named functions, given the C types with which Python may call them. They release the GIL.
+
+    The source names its `callees` by their places, as `CALLEE` says. It must hold no address, since
+    another process will run its code.
+    """
+    return _using_llvm(lambda: _make_functions(source, callees, parameters))
+
+
+def address_of_function(function: Function) -> int:
+    # `ctypes.cast` would tie it in a cycle with its result.
+    return int.from_bytes(memoryview(function), sys.byteorder)  # type: ignore[arg-type]  # It is ctypes' function.
 
 
 def _free_unused() -> None:

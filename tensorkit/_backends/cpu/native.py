@@ -8,8 +8,6 @@ so that equal calls give equal bits.
 
 from __future__ import annotations
 
-import ctypes
-import struct
 from collections.abc import Callable, Hashable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,8 +16,14 @@ import numpy as np
 
 from tensorkit._backends import caches, generated
 from tensorkit._backends.arrays import Array, dtype_of, native_follower
-from tensorkit._backends.cpu.machine_code import functions_of, is_available, register_bytes
-from tensorkit._backends.cpu.relay import SHARE, Kernel, run_in_team
+from tensorkit._backends.cpu.entry import Start, starter_of
+from tensorkit._backends.cpu.machine_code import (
+    Function,
+    functions_of,
+    is_available,
+    register_bytes,
+)
+from tensorkit._backends.cpu.relay import SHARE, team_for
 from tensorkit._codegen.expressions import Expr, Term, constant
 from tensorkit._codegen.llvm.stores import written_through
 from tensorkit._dtypes import classes as d
@@ -28,10 +32,7 @@ if TYPE_CHECKING:
     from tensorkit._codegen.llvm.pointers import Pointer
     from tensorkit._codegen.llvm.writer import Writer
 
-_Status = ctypes.c_char * 16
-_CELLS = {np.ndarray: "Q", int: "q", float: "d", type(None): "Q"}
-_PARAMETERS = (ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int64)
-_NO_STATUS = bytes(16)
+_FORMATS = {np.ndarray: "Q", int: "q", float: "d", type(None): "Q"}
 
 
 def can_run(*arrays: Array | None) -> bool:
@@ -43,24 +44,21 @@ def can_run(*arrays: Array | None) -> bool:
 
 
 class _Code(NamedTuple):
-    function: Kernel
-    pack: Callable[..., bytes]
+    function: Function
+    formats: str
+    start: Start
     has_status: bool
-    callees: list[object]
     # For each array, whether it may write to it.
     written: tuple[bool, ...]
-    # The places of the arguments that are passed by address.
-    objects: tuple[int, ...]
 
 
 @cache
-def _places_of(kinds: tuple[type, ...], wanted: tuple[type, ...]) -> tuple[int, ...]:
-    return tuple([place for place, kind in enumerate(kinds) if kind in wanted])
+def _places_of_arrays(kinds: tuple[type, ...]) -> tuple[int, ...]:
+    return tuple([place for place, kind in enumerate(kinds) if kind is np.ndarray])
 
 
 class _Routine(NamedTuple):
-    function: Callable[..., None]
-    callees: list[object]
+    function: Function
     written: tuple[bool, ...]
 
 
@@ -82,17 +80,13 @@ class NativeKernel:
         if (follower := native_follower.get()) is not None:
             follower.kernel(partial(self._code_for, options), arguments, threads)
             return None
-        code, given = self._code_for(options, arguments), list(arguments)
-        for place in code.objects:
-            given[place] = id(given[place])
-        status: Any = _Status() if code.has_status else _NO_STATUS
-        run_in_team(code.function, status, code.pack(*given), threads)
-        return None if status is _NO_STATUS else _outcome(*struct.unpack("2q", status))
+        status = self._code_for(options, arguments).start(team_for(threads), *arguments)
+        return None if status is None else _outcome(*status)
 
     def _code_for(self, options: dict[str, Hashable], arguments: tuple[Any, ...]) -> _Code:
         kinds = tuple(map(type, arguments))
         key = [register_bytes(), kinds, *options.items()]
-        for place in _places_of(kinds, (np.ndarray,)):
+        for place in _places_of_arrays(kinds):
             key += arguments[place].dtype, arguments[place].ndim
         code = self.compiled.get(tuple(key))
         if code is None:
@@ -123,21 +117,19 @@ class NativeKernel:
         from tensorkit._codegen.llvm.writer import Writer
 
         # A probe ends here too, so its plan calls the whole kernel.
-        pack = struct.Struct("=" + "".join([_CELLS[type(x)] for x in arguments])).pack
+        formats = "".join([_FORMATS[type(x)] for x in arguments])
         k = Writer(register_bytes())
-        (function,) = functions_of(self.source(k, arguments, options), kernel=_PARAMETERS)
+        (function,) = functions_of(self.source(k, arguments, options), k.callees, kernel=())
         written = written_through(k.function.lines, k.arrays)
-        by_address: tuple[type, ...] = np.ndarray, type(None)
-        objects = _places_of(tuple(map(type, arguments)), by_address)
-        return _Code(function, pack, k.has_status, k.callees, written, objects)
+        return _Code(function, formats, starter_of(function, formats), k.has_status, written)
 
 
-def _outcome(status: int, value: int) -> int | None:
+def _outcome(status: int, value: int) -> int:
     from tensorkit._codegen.llvm.writer import OUT_OF_MEMORY
 
     if status == OUT_OF_MEMORY:
         raise MemoryError("a kernel found no room for its scratch")
-    return value if status else None
+    return value
 
 
 class Subroutine:
@@ -157,8 +149,7 @@ class Subroutine:
         code = self.compiled.get(key := (k.register_bytes, *kinds, *options.items()))
         if code is None:
             code = self.compiled[key] = self._compile(k, kinds, options)
-        k.callees.append(code)
-        k.call_at(ctypes.cast(code[0], ctypes.c_void_p).value or 0, values, code.written)  # type: ignore[arg-type]  # It is ctypes' function.
+        k.call(code.function, values, code.written)
 
     def _compile(
         self, caller: Writer, kinds: list[tuple[bool, d.DType]], options: dict[str, Hashable]
@@ -173,6 +164,7 @@ class Subroutine:
             values.append(k.scope.held(name, dtype) if is_scalar else Pointer(k.scope, name, dtype))
             parameters.append(f"{type_of(dtype) if is_scalar else 'ptr'} {name}")
         self.write(k, *values, **options)
-        (function,) = functions_of(k.text(f"void @routine({', '.join(parameters)})"), routine=())
+        source = k.text(f"void @routine({', '.join(parameters)})")
+        (function,) = functions_of(source, k.callees, routine=())
         pointers = [x.address if isinstance(x, Pointer) else "" for x in values]
-        return _Routine(function, k.callees, written_through(k.function.lines, pointers))
+        return _Routine(function, written_through(k.function.lines, pointers))

@@ -8,18 +8,18 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
-from ctypes import Array, byref, c_int32, c_int64, c_void_p
+from ctypes import Array, addressof, byref, c_int32, c_int64, c_void_p
 from functools import cache, partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from tensorkit._backends.cpu.machine_code import functions_of, is_arm
+from tensorkit._backends.cpu.machine_code import Function, address_of_function, functions_of, is_arm
 from tensorkit._backends.cpu.pool import Job
 from tensorkit._backends.cpu.threads import get_num_threads, recruit
 from tensorkit._codegen.expressions import Inexpressible
+from tensorkit._codegen.llvm.entry import team_of
 from tensorkit._codegen.llvm.relay import BOARD_CELLS, relay_source
 
-Kernel: TypeAlias = Callable[[bytes, bytes, object, int], None]
+ALONE = team_of(1)
 
 # How long a helper waits for more work, in nanoseconds: a few ops' worth of Python.
 _PATIENCE = 500_000
@@ -30,24 +30,23 @@ _missed = [0, 0]
 
 
 class _Relay(NamedTuple):
-    lead: Callable[..., None]
-    serve: Callable[..., None]
+    lead: Function
+    serve: Function
     board: Array[c_int64]
     # For each member of a team but the caller, whether a helper is serving or has been asked to.
     on_duty: dict[int, c_int64]
+    teams: dict[int, bytes]
 
 
 @cache
 def _relay() -> _Relay | None:
     try:
         lead, serve = functions_of(
-            relay_source(is_arm()),
-            lead=None,  # Its arguments need no conversion, which would double the call's time.
-            serve=(c_void_p, c_void_p, c_int64, c_int64, c_int32),
+            relay_source(is_arm()), lead=(), serve=(c_void_p, c_void_p, c_int64, c_int64, c_int32)
         )
     except Inexpressible:
         return None
-    return _Relay(lead, serve, (c_int64 * BOARD_CELLS)(), {})
+    return _Relay(lead, serve, (c_int64 * BOARD_CELLS)(), {}, {})
 
 
 def _forget_helpers() -> None:
@@ -65,7 +64,7 @@ def muster(size: int) -> _Relay | None:
     """Call up the helpers for a team of `size`. None if the caller must work alone."""
     if size < 2 or (relay := _relay()) is None:
         return None
-    _, serve, board, on_duty = relay
+    _, serve, board, on_duty, _ = relay
     for member in range(1, size):
         if not on_duty.get(member):
             flag = c_int64(1)
@@ -82,13 +81,15 @@ def _is_worth_waking(shares: int) -> bool:
     return _missed[1] >= _SHARES_TO_WAKE
 
 
-def run_in_team(kernel: Kernel, layout: bytes, arguments: bytes, shares: int) -> None:
-    """Run `kernel` on at most a thread a share. It never waits for one that has not started."""
+def team_for(shares: int) -> bytes:
+    """At most a thread a share, for a kernel that starts now. It waits for none that is late."""
     size = get_num_threads()
     size = size if size < shares else shares
     if size < 2 or (relay := _relay()) is None:
-        return kernel(layout, arguments, None, 0)
-    lead, _, board, on_duty = relay
+        return ALONE
+    on_duty, teams = relay.on_duty, relay.teams
     if (len(on_duty) + 1 < size or not all(on_duty.values())) and _is_worth_waking(shares):
         muster(size)
-    lead(board, kernel, layout, arguments, size)
+    if size not in teams:
+        teams[size] = team_of(size, address_of_function(relay.lead), addressof(relay.board))
+    return teams[size]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -70,8 +70,8 @@ def in_pieces(nest: Nest, program: Program) -> Nest:
     return nest.cut(lanes=32) if not program.reduces and nest.is_crossed else nest
 
 
-def prepare_launch(launch: Launch) -> Callable[[Sequence[Array], Sequence[object]], None]:
-    """A function that runs the kernel on arrays of the strides that it was planned for."""
+def prepare_launch(launch: Launch) -> Callable[..., object]:
+    """A function of arrays of the strides that the kernel was planned for, and then its scalars."""
     program, nest = launch.program, in_pieces(launch.nest, launch.program)
     widest, kinds = vector_width(program, nest), [storage_of(x).type for x in program.parameters]
     units = [
@@ -79,7 +79,8 @@ def prepare_launch(launch: Launch) -> Callable[[Sequence[Array], Sequence[object
     ]
     launches: dict[int, tuple[RawKernel, tuple[int], tuple[int], list[np.int64]]] = {}
 
-    def run(arrays: Sequence[Array], scalars: Sequence[object]) -> None:
+    def run(*arguments: Array) -> None:
+        arrays, scalars = arguments[: len(program.arrays)], arguments[len(program.arrays) :]
         is_aligned = not any(cuda.address_of(arrays[n]) % size for n, size in units)
         width = widest if is_aligned else 1
         if width not in launches:

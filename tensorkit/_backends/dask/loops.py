@@ -37,9 +37,8 @@ class _PerBlock:
 
     def __call__(self, *blocks: Array) -> Array:
         layouts = tuple([(np.shape(block), np.asarray(block).strides) for block in blocks])
-        return _routine_for_blocks(self._steps, layouts)(
-            list(map(np.asarray, blocks)), self._scalars
-        )[0]
+        routine = _routine_for_blocks(self._steps, layouts)
+        return routine.run(list(map(np.asarray, blocks)), self._scalars)[0]
 
 
 @lru_cache(maxsize=256)

@@ -47,11 +47,12 @@ def layout_of(nest: Nest, share: int, streams: bool) -> bytes:
     return struct.pack(f"{len(cells)}q", *cells)
 
 
-def arguments_format(program: Program) -> struct.Struct:
+def formats_of(program: Program) -> str:
+    """Of the arguments, as `entry.py` spells them."""
     cells = [
-        "d" if x.is_floating_point else "?7x" if x is d.bool_ else "q" for x in program.parameters
+        "d" if x.is_floating_point else "?" if x is d.bool_ else "q" for x in program.parameters
     ]
-    return struct.Struct(f"={len(program.arrays)}Q{''.join(cells)}")
+    return "Q" * len(program.arrays) + "".join(cells)
 
 
 def _accumulator(along: Expr) -> DType:

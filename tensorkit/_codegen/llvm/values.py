@@ -14,6 +14,8 @@ from tensorkit._dtypes.classes import DType
 
 # In NumPy's ABI the address of the elements comes straight after Python's header.
 DATA_OFFSET = object.__basicsize__
+# The name of a function that was compiled apart, given its place among those that this one calls.
+CALLEE = "tensorkit_callee_{}"
 _INSTRUCTIONS = ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")
 _FLOATS: dict[DType, str] = {d.float32: "float", d.float64: "double"}
 _ORDERED = {"lt": "olt", "le": "ole", "eq": "oeq", "ne": "une"}

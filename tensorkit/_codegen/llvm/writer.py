@@ -25,7 +25,7 @@ from tensorkit._codegen.expressions import Expr, Term
 from tensorkit._codegen.llvm.pointers import Lanes, Pointer
 from tensorkit._codegen.llvm.scopes import Scope, width_of
 from tensorkit._codegen.llvm.stores import WRITES
-from tensorkit._codegen.llvm.values import stored_type, type_of
+from tensorkit._codegen.llvm.values import CALLEE, stored_type, type_of
 from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 
@@ -59,8 +59,8 @@ class Writer:
         self.function = self.scope.function
         # 64 where there are 32 such registers. Arm's 32 half as wide count as 16 of 32 bytes.
         self.register_bytes = register_bytes
-        # What the code calls by address, and so must keep alive.
-        self.callees: list[object] = []
+        # The functions that the code calls, which were compiled apart.
+        self.callees: list[Callable[..., None]] = []
         self.has_status = False
         # The pointer to the elements of each array that the kernel is given.
         self.arrays: list[str] = []
@@ -247,17 +247,22 @@ class Writer:
             self.function.call("void", "free", ("ptr", address))
         self.function.do(f"ret void\n{self.function.label()}:")
 
-    def call_at(
-        self, address: int, arguments: Sequence[Pointer | Expr], written: Sequence[bool]
+    def call(
+        self,
+        callee: Callable[..., None],
+        arguments: Sequence[Pointer | Expr],
+        written: Sequence[bool],
     ) -> None:
+        if callee not in self.callees:
+            self.callees.append(callee)
         typed = [
-            f"ptr {x.address}"
+            ("ptr", x.address)
             if isinstance(x, Pointer)
-            else f"{type_of(x.dtype)} {self.scope.name_of(x, 0)}"
+            else (type_of(x.dtype), self.scope.name_of(x, 0))
             for x in arguments
         ]
-        note = " ".join([WRITES, *compress(typed, written)])
-        self.function.do(f"call void inttoptr (i64 {address} to ptr)({', '.join(typed)}) {note}")
+        self.function.call("void", CALLEE.format(self.callees.index(callee)), *typed)
+        self.function.lines[-1] += " ".join(["", WRITES, *[x for _, x in compress(typed, written)]])
 
     def text(self, signature: str) -> str:
         self.leave()

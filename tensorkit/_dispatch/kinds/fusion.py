@@ -171,7 +171,7 @@ class Fusion:
         routine, count = Routine(homes, len(arrays), self._device, is_small), len(made)
 
         def kernel(*arrays: Array) -> tuple[Array, ...]:
-            return tuple(routine(arrays, ())[:count])
+            return tuple(routine.run(arrays, ())[:count])
 
         self._kernel, self._names = kernel, names
         # Each result is None, the name of a tensor, or a place among the new arrays.

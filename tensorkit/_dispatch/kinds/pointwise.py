@@ -126,12 +126,13 @@ class Pointwise(Op):
                     n: x for n, x in fixed.items() if n in self.numeric_names and x is not None
                 }
                 options = {n: x for n, x in fixed.items() if n not in numbers}
-                loop = None
-                if wants_loop:
-                    loop = loops.loop_for(self, arrays, numbers, options, resolution, shape, target)
                 kernel = self._in_blocks(
-                    [*arrays], [*numbers], options, resolution, shape, device, is_lean, loop
+                    [*arrays], [*numbers], options, resolution, shape, device, is_lean
                 )
+                if wants_loop:
+                    kernel = loops.loop_for(
+                        self, arrays, numbers, options, resolution, shape, kernel, target
+                    )
                 if tensor is not None and target is not None:
                     launch_write(tensor, kernel, target, *arrays.values(), *numbers.values())
                 else:
@@ -159,9 +160,7 @@ class Pointwise(Op):
         shape: tuple[int, ...],
         device: Device,
         is_lean: bool,
-        loop: loops.Loop | None,
-    ) -> Callable[..., Array]:
-        """A kernel that takes a target or None, the arrays and then the numbers."""
+    ) -> loops.Loop:
         compute, (dtype,) = resolution
         storage, count = storage_of(compute), len(tensors)
         takes_out = "out" in self.hidden and dtype not in WIDENED
@@ -169,8 +168,6 @@ class Pointwise(Op):
 
         def kernel(target: Array | None, *operands: Any) -> Array:
             arrays, scalars = operands[:count], operands[count:]
-            if loop and (made := loop(arrays, scalars, target)):
-                return made[0]
             fixed = options | dict(zip(numbers, scalars, strict=True))
 
             def on_block(pieces: Sequence[Array], out: Array | None) -> Array:

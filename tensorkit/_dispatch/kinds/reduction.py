@@ -123,16 +123,16 @@ class Reduction(Op):
                 numbers = {n: x for n, x in given.items() if is_number(self, n, x)}
                 options = {n: x for n, x in given.items() if n not in numbers}
                 final = tuple([size for axis, size in enumerate(kept) if axis not in dropped])
-                loop = loops.loop_for(self, arrays, numbers, options, resolution, final)
-                scalars = [*numbers.values()]
+                count = len(arrays)  # A plan keeps `otherwise`, which must not keep them.
 
-                def large(*arrays: Array) -> tuple[Array, ...]:
-                    found = loop and loop(arrays, scalars, None)
-                    return tuple(
-                        found or self._natively(arrays, axes, resolution) or kernel(*arrays)
-                    )
+                def otherwise(target: None, *operands: Any) -> Any:
+                    given = operands[:count]
+                    found = self._natively(given, axes, resolution) or kernel(*given)
+                    return found[0] if len(found) == 1 else tuple(found)
 
-                results = launch_whole(large, *arrays.values())
+                loop = loops.loop_for(self, arrays, numbers, options, resolution, final, otherwise)
+                found = launch_whole(loop, None, *arrays.values(), *numbers.values())
+                results = found if isinstance(found, tuple) else (found,)
         return self.finish(list(map(wrap, results)), destination)
 
     def _natively(

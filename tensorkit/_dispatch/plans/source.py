@@ -5,15 +5,13 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
-from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorkit._backends import caches
 from tensorkit._backends.arrays import Array, Storage, cast, quiet
 from tensorkit._backends.layout import empty_strided
+from tensorkit._backends.written import function_of
 from tensorkit._core.flags import TRACKED
 from tensorkit._core.record import (
     FIELDS,
@@ -93,15 +91,6 @@ _SHARED: dict[str, object] = {
     "Diverged": Diverged, "overlap": np.may_share_memory, "blamed": with_subject,
     "errors": (TensorkitError, MemoryError),
 }  # fmt: skip
-
-
-@lru_cache(maxsize=2048)
-def _compile_source(text: str) -> CodeType:
-    module = compile(text, "<tensorkit>", "exec")
-    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
-
-
-caches.register(_compile_source.cache_clear)
 
 
 class Source:
@@ -358,7 +347,7 @@ class Source:
         lines += [f"{x.name} = {self._folded[x]}" for x in self._folded if x in self._needed]
         lines += [*self.ending, f"return {self._returned}"]
         text = "\n ".join([f"def plan({given}):", *lines])
-        return FunctionType(_compile_source(text).replace(), self.scope | exits)
+        return function_of(text, self.scope | exits)
 
 
 def _is_large(value: Value) -> bool:
