@@ -16,8 +16,6 @@ _BY_OPS = {
     "linalg.lstsq": "It finds singular values in 64 bits, where PyTorch's default is a QR in 32.",
     "linalg.qr cholesky_inverse": "LAPACK has one thread, and does not skip the zeros.",
     "special.bessel_j0 special.bessel_j1": "It has no vector loop, and calls SciPy.",
-    "tril_indices triu_indices": "It takes five passes of NumPy, on one thread.",
-    "isreal": "It reads a real tensor, whose answer PyTorch knows from the dtype.",
     "gather scatter scatter_add index_add": "It checks and copies the indices first.",
 }
 REASONS = {op: reason for ops, reason in _BY_OPS.items() for op in ops.split()}

@@ -74,3 +74,13 @@ def test_the_first_extremes_of_short_rows(dtype, length):
             values, places = getattr(tk.from_numpy(array), name)(2)
             np.testing.assert_array_equal(places, getattr(array, f"arg{name}")(2))
             np.testing.assert_array_equal(values, getattr(array, name)(2))
+
+
+@pytest.mark.parametrize("name", ["tril_indices", "triu_indices"])
+@pytest.mark.parametrize(
+    "size", [(301, 307, 0), (20_001, 3, -2), (3, 40_001, 20_000), (513, 411, -97)]
+)
+def test_triangle_indices(name, size):
+    rows, columns, offset = size
+    places = getattr(tk, name)(rows, columns, offset)
+    np.testing.assert_array_equal(places.numpy(), getattr(np, name)(rows, offset, columns))

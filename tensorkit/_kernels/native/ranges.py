@@ -32,3 +32,16 @@ def fill_line(k: Writer, result: Strided, start: Expr, gap: Expr, end: Expr | No
                 back = end - gap * (e.cast(count - 1, gap.dtype) - places)
                 values = e.where(places < e.cast(half, gap.dtype), values, back)
             (result + first)[lanes] = values
+
+
+@NativeKernel
+def fill_runs(
+    k: Writer, places: Strided, starts: Strided, counts: Strided, lefts: Strided, top: Expr
+) -> None:
+    """The rows and columns of a run of elements in each row of a matrix, from row `top` on."""
+    for run in k.tasks(starts.shape[0]):
+        rows, columns = places.at(0) + starts[run], places.at(1) + starts[run]
+        left = lefts[run]
+        for lanes in k.vectors(counts[run], k.width(places.dtype)):
+            rows[lanes] = top + run
+            columns[lanes] = lanes.numbers() + (left + lanes.start)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorkit._backends.arrays import Array, cast, storage_of
+from tensorkit._backends.cpu.native import can_run
 from tensorkit._backends.devices import DeviceLike
 from tensorkit._backends.placement import check_shape, resolve_device, to_device
 from tensorkit._core.flags import abandon_tape
@@ -22,10 +23,12 @@ from tensorkit._dtypes import classes as d
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import Rule
 from tensorkit._errors import ArgumentValueError
+from tensorkit._kernels.native.ranges import fill_runs
 from tensorkit._shapes.rules import creation as creation_shapes
 
 _FUNCTION = Public(Form.FUNCTION)
 _COORDINATES = Rule(d.int64, requested=(d.Int32, d.Int64))
+_WORTH_A_KERNEL = 1 << 16
 
 
 def from_host(places: Array, device: DeviceLike | None) -> Tensor[Any]:
@@ -41,9 +44,12 @@ def triangle_places(rows: int, columns: int, offset: int, upper: bool = True) ->
     edges = (each + (offset + (not upper))).clip(0, columns)
     counts = columns - edges if upper else edges
     check_shape((2, int(counts.sum(dtype=np.float64))), 8)
-    places = np.empty((2, counts.sum()), np.int64)
+    places, starts = np.empty((2, counts.sum()), np.int64), counts.cumsum() - counts
+    if places.size >= _WORTH_A_KERNEL and can_run():
+        fill_runs(places.size, places, starts, counts, edges * upper, first)
+        return places
     places[0], places[1] = each.repeat(counts), np.arange(places.shape[1])
-    places[1] -= (counts.cumsum() - counts - edges * upper).repeat(counts)
+    places[1] -= (starts - edges * upper).repeat(counts)
     return places
 
 

@@ -13,6 +13,7 @@ from tensorkit._dispatch.annotations import (
 )
 from tensorkit._dispatch.kinds.pointwise import pointwise
 from tensorkit._dispatch.op import Form, Public
+from tensorkit._dtypes.classes import bool_
 from tensorkit._dtypes.rules import (
     PREDICATE,
     REAL_PREDICATE,
@@ -197,4 +198,4 @@ def isreal(input: Array, *, out: Out = None) -> Array:
     return np.equal(input.imag, 0, out=out)
 
 
-isreal.expression(lambda input: input.eq(input) | e.is_nan(input))
+isreal.expression(lambda input: e.constant(1, bool_))

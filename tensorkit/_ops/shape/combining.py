@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tensorkit._backends.placement import check_shape, device_of, empty
+from tensorkit._backends.placement import check_shape, device_of
 from tensorkit._core.promotion import common_of
 from tensorkit._core.tensor import Tensor
 from tensorkit._dispatch.annotations import Array, Operand, Operands, Result, Spread
@@ -17,6 +17,7 @@ from tensorkit._dispatch.kinds.structural import structural
 from tensorkit._dispatch.op import Form, Public, shape_rule
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import ArgumentValueError, OpError
+from tensorkit._kernels.elementwise import copy_elements, full_array
 from tensorkit._ops.creation.conversion import to
 from tensorkit._ops.creation.coordinates import from_host, triangle_places
 from tensorkit._ops.pointwise.arithmetic import mul
@@ -40,10 +41,9 @@ def _blocks(tensors: Operands) -> Array:
     """Stacks of matrices of one dtype and one batch shape."""
     first, places = tensors[0], list(_block_places([each.shape for each in tensors]))
     shape = (*first.shape[:-2], *[span.stop for span in places[-1]])
-    result = empty(shape, first.dtype, device_of(first))
-    result[...] = 0
+    result = full_array(shape, first.dtype, device_of(first), 0)
     for block, (rows, columns) in zip(tensors, places, strict=True):
-        result[..., rows, columns] = block
+        copy_elements(block, result[..., rows, columns], device_of(first))
     return result
 
 

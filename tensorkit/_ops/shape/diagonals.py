@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorkit._backends.arrays import on_host, span
 from tensorkit._backends.layout import as_strided
-from tensorkit._backends.placement import device_of, empty
+from tensorkit._backends.placement import device_of
 from tensorkit._core.batched import batched_like
 from tensorkit._core.dims import axes_of
 from tensorkit._core.tensor import Tensor
@@ -20,6 +20,7 @@ from tensorkit._dispatch.plans.tape import SMALL
 from tensorkit._dtypes.classes import int64
 from tensorkit._dtypes.rules import ANY
 from tensorkit._errors import OpError, OutOfRangeError
+from tensorkit._kernels.elementwise import full_array
 from tensorkit._kernels.native import borders
 from tensorkit._ops.creation.basics import clone, contiguous, fill_
 from tensorkit._ops.creation.ranges import arange
@@ -115,8 +116,7 @@ def diag_embed(input: Array, offset: int = 0, dim1: int = -2, dim2: int = -1) ->
     shape = list(input.shape[:-1])
     for axis in sorted((rows, columns)):
         shape.insert(axis, input.shape[-1] + abs(offset))
-    result = empty(tuple(shape), input.dtype, device_of(input))
-    result[...] = 0
+    result = full_array(shape, input.dtype, device_of(input), 0)
     _diagonal_of(result, offset, rows, columns)[...] = input
     return result
 
