@@ -64,6 +64,32 @@ def test_a_folder_that_others_can_write_to_is_not_read(kernels, mode):
     assert _builds()
 
 
+def test_files_are_private_whatever_the_umask(kernels):
+    before = os.umask(0)
+    try:
+        _builds()
+    finally:
+        os.umask(before)
+    assert [path.stat().st_mode & 0o777 for path in kernels.iterdir()] == [0o600]
+
+
+def test_a_kernel_keeps_its_callees_when_another_loads_meanwhile():
+    """A finaliser may run an op at any point."""
+    program = """
+import llvmlite.binding as llvm, tensorkit as tk
+x, finalize = tk.ones(256, 256), llvm.ExecutionEngine.finalize_object
+def after_another(engine):
+    llvm.ExecutionEngine.finalize_object = finalize
+    tk.clear_caches()
+    x.double() @ x.double()
+    llvm.ExecutionEngine.finalize_object = after_another
+    finalize(engine)
+llvm.ExecutionEngine.finalize_object = after_another
+print((x @ x).unique().tolist())
+"""
+    assert output_of(program) == "[256.0]"
+
+
 def test_another_users_folder_is_not_read(kernels, monkeypatch):
     _builds()
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)

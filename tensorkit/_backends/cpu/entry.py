@@ -33,19 +33,23 @@ _keep_for_ever = PYFUNCTYPE(None, py_object)(("Py_IncRef", ctypes.pythonapi))
 
 
 @cache
-def _entry() -> tuple[Function, _MethodDef]:
-    (body,) = functions_of(ENTRY_SOURCE, start=())
-    definition = _MethodDef(b"start", address_of_function(body), _FASTCALL, None)
+def _definition_at(address: int) -> _MethodDef:
+    definition = _MethodDef(b"start", address, _FASTCALL, None)
     _keep_for_ever(definition)  # A built-in reads it until it is freed, which may be during exit.
-    return body, definition
+    return definition
+
+
+@cache
+def _entry() -> Function:
+    return functions_of(ENTRY_SOURCE, start=())[0]
 
 
 caches.register(_entry.cache_clear)
 
 
 def starter_of(kernel: Function, formats: str, layout: bytes = b"") -> Start:
-    body, definition = _entry()
+    body = _entry()
     site = _Site(site_of(address_of_function(kernel), formats, layout))
     site.code = body, kernel
-    start: Start = _new_builtin(definition, site, None)
+    start: Start = _new_builtin(_definition_at(address_of_function(body)), site, None)
     return start

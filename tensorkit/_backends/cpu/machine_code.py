@@ -155,12 +155,13 @@ def _compile_source(source: str, machine: tuple[str, str, str]) -> bytes:
 def _load(code: bytes, target: TargetMachine, callees: Sequence[Function]) -> ExecutionEngine:
     import llvmlite.binding as llvm
 
-    nothing = _parse("", target)  # An engine must start with a module, and would compile it.
-    engine = llvm.create_mcjit_compiler(nothing, target)
+    names = list(map(CALLEE.format, range(len(callees))))
+    declarations = _parse("".join([f"declare void @{name}()\n" for name in names]), target)
+    engine = llvm.create_mcjit_compiler(declarations, target)
     _alive.add(engine)
-    engine.remove_module(nothing)
-    for place, callee in enumerate(callees):
-        llvm.add_symbol(CALLEE.format(place), address_of_function(callee))
+    engine.remove_module(declarations)  # An engine must start with one, and would compile it.
+    for name, callee in zip(names, callees, strict=True):
+        engine.add_global_mapping(declarations.get_function(name), address_of_function(callee))
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine

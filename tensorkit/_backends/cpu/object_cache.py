@@ -10,6 +10,7 @@ import os
 import stat
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -44,6 +45,7 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
         if sha256(name + content[_DIGEST:]).digest() == content[:_DIGEST]:
             return content[_DIGEST:]
     code = build()
-    with suppress(OSError):  # A full or read-only disk only costs the next process its time.
-        path.write_bytes(sha256(name + code).digest() + code)
+    # A full or read-only disk only costs the next process its time.
+    with suppress(OSError), open(path, "wb", opener=partial(os.open, mode=0o600)) as file:
+        file.write(sha256(name + code).digest() + code)
     return code
