@@ -59,8 +59,8 @@ def _first_times(
     with tempfile.TemporaryDirectory() as kept:
         cached = partial(_seconds, setup, work, TENSORKIT_CACHE_DIR=kept)
         cached()
-        turns = {"tensorkit": partial(_seconds, setup, work), CACHED: cached, **peers}
-        return timing.interleaved(turns, rounds)
+        cold = partial(_seconds, setup, work)
+        return timing.interleaved({"tensorkit": cold, CACHED: cached, **peers}, rounds)
 
 
 def _compile_bytecode() -> None:
