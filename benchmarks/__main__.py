@@ -31,7 +31,7 @@ parser.add_argument(
 parser.add_argument("--quick", action="store_true", help="3 rounds, of small unless one is named")
 parser.add_argument("--every-sample", action="store_true", help="not just each small op's first")
 parser.add_argument("--cpu-time", action="store_true", help="on one thread, for a busy machine")
-parser.add_argument("--rounds", type=int, help="turns for each library (default: 3 to 9)")
+parser.add_argument("--rounds", type=int, help="turns for each library (default: 3 to 21)")
 parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
 parser.add_argument("--save", type=Path, help="update the sections that ran in this JSON file")
 options = parser.parse_args()

@@ -22,6 +22,7 @@ from benchmarks.turns import Settings, Timer, time_in_turns, timer
 # Enough for a static step to be recorded, checked and then replayed more than once.
 _CHECKED_STEPS = 7
 _TURN_SECONDS, _WARM_UP_SECONDS = 0.1, 1.5
+_FINER = 5
 _WARM_UP = """
 import json, time
 from benchmarks.compiled_programs import static_program
@@ -114,8 +115,10 @@ def _time_program(name: str, settings: Settings) -> Iterator[Row | Gap]:
     timers = {key: program_timer(program, settings) for key, program in programs.items()}
     _pass_the_early_checks(timers["static"])
     timers |= {"jax": _jax_timer(stepper, settings)} if stepper else {}
+    pair = {"tensorkit": timers.pop("plain"), "eager": timers["eager"]}
     seconds = time_in_turns(timers, settings.rounds, _TURN_SECONDS, UNTIL_QUIET)
-    unfused = {"tensorkit": seconds.pop("plain"), "eager": seconds["eager"]}
+    # A shared machine's speed drifts by more than these two may differ, so their turns are short.
+    unfused = time_in_turns(pair, _FINER * settings.rounds, _TURN_SECONDS / _FINER, 0)
     yield Row(suite=STATIC_SUITE, case=name, seconds={"tensorkit": seconds.pop("static")} | seconds)
     yield Row(suite=PLAIN_SUITE, case=name, seconds=unfused)
 

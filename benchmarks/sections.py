@@ -90,7 +90,7 @@ def _time_jagged(settings: Settings) -> list[Result]:
 
 
 SECTIONS = {
-    "programs": _of_programs(PROGRAMS_SUITE, PROGRAMS, 9),
+    "programs": _of_programs(PROGRAMS_SUITE, PROGRAMS, 21),
     "static": Section(
         [STATIC_SUITE, PLAIN_SUITE, WARM_UP_SUITE],
         compiled_programs.time_compiled_programs,
