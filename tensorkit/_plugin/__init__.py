@@ -34,5 +34,5 @@ Values:
     tables        the entries of a list or dict
     numbers       whether a declared float is a float
     scalars       types for the numbers that typeshed and NumPy leave as `Any`
-    ufuncs        the tensors that NumPy's ufuncs give
+    arrays        what NumPy's ufuncs and operators do with a tensor
 """

@@ -1,5 +1,6 @@
 """Tells mypy where to call us. The first plugin to claim a name hides it from all the others, so
-we claim only our own functions, those that are generic over dtypes, and a few on numbers."""
+we claim only our own functions, those that are generic over dtypes, and a few of Python's and
+NumPy's."""
 
 from __future__ import annotations
 
@@ -50,6 +51,7 @@ from mypy.types import (
 
 from tensorkit._dtypes.terms import FUNCTIONS, TypeFunction
 from tensorkit._plugin import (
+    arrays,
     conversions,
     generics,
     members,
@@ -57,7 +59,6 @@ from tensorkit._plugin import (
     scalars,
     subclasses,
     transforms,
-    ufuncs,
 )
 from tensorkit._plugin.calls import (
     Argument,
@@ -132,6 +133,8 @@ class TensorkitPlugin(Plugin):
         self._interceptor.install()
         if self._shapes and fullname != MARKER:
             self._shapes.notice()
+        if scalars.is_ufunc_call(fullname):
+            return lambda context: arrays.ufunc_signature(self._scope(context.api), context)
         if not (self._is_ours(fullname) or self._claims(fullname)):
             return None
         # mypy asks once for each call, and then runs the hook on every overload.
@@ -155,8 +158,10 @@ class TensorkitPlugin(Plugin):
             return self._scoped(conversions.converted)
         if fullname in scalars.POWERS:
             return self._scoped(partial(scalars.power, fullname))
-        if ufuncs.is_call(fullname):
-            return self._scoped(partial(ufuncs.result, fullname))
+        if fullname in arrays.OPERATORS:
+            return arrays.operator_result
+        if scalars.is_ufunc_call(fullname):
+            return self._scoped(partial(arrays.ufunc_result, fullname))
         if scalars.is_numpy_function(fullname):
             return self._scoped(partial(scalars.numpy_scalar, fullname))
         if fullname.endswith((".__eq__", ".__ne__")) and self._is_number(fullname[:-7]):

@@ -18,6 +18,7 @@ from tensorkit._dtypes import classes
 from tensorkit._dtypes.classes import DType
 from tensorkit._dtypes.rule import check_storage
 from tensorkit._errors import DTypeError
+from tensorkit._plugin.arrays import REFUSAL
 from tensorkit._plugin.calls import Call, TypeOf, bindings_of, calls_at, items_of, misfit
 from tensorkit._plugin.choices import dtype_of, members_of, possible_dtypes
 from tensorkit._plugin.counterexamples import explain_clash, is_respelling, need
@@ -36,6 +37,7 @@ _OF_CALLS = (
 _PRIVATE = re.compile(r'[\["| ]_[A-Z]\w*')
 # What the first overload of an op asks for, which mypy quotes whichever one was meant.
 _STUB_ONLY = re.compile(r'; expected "[^"]*(?:Tensor\[_|\b_Of\[)[^"]*"')
+_INTO_ARRAY = re.compile(r'to "__i\w+__" of "ndarray" has incompatible type "Tensor\[')
 _PATH = re.compile(r"\btensorkit\.(?:\w+\.)*(?=[A-Z])")
 _WANTED = {
     "Tensor": "a tensor",
@@ -199,6 +201,8 @@ def replaces(scope: Scope, info: ErrorInfo) -> bool:
         message
     ):
         return True
+    if info.code and _INTO_ARRAY.search(message):
+        complaint = Complaint(REFUSAL, info.code)
     if not complaint and info.code and (reason := explain_clash(scope, message)):
         is_assertion = info.code == codes.ASSERT_TYPE
         complaint = Complaint(f"{message}: {reason}", info.code if is_assertion else MISMATCH)

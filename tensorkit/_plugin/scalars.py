@@ -156,18 +156,30 @@ def _samples(scope: Scope, type_: ProperType, is_reduced: bool) -> list[Any]:
     return []
 
 
-def is_numpy_function(fullname: str) -> bool:
-    """Whether `numpy_scalar` can type calls of this function or method."""
-    if not fullname.startswith("numpy."):
-        return False
+def is_ufunc_call(fullname: str) -> bool:
     owner, _, name = fullname.rpartition(".")
-    return name in _REDUCTIONS or name in _ELEMENTWISE or (name == "__call__" and "_UFunc" in owner)
+    return name == "__call__" and owner.startswith("numpy.") and "ufunc_" in owner.lower()
+
+
+def is_numpy_function(fullname: str) -> bool:
+    """Whether `numpy_scalar` can type calls of this function or method, as it can a ufunc's."""
+    name = fullname.rpartition(".")[2]
+    return fullname.startswith("numpy.") and (name in _REDUCTIONS or name in _ELEMENTWISE)
+
+
+def _ufunc_name(ufunc: Instance, callee: n.Expression) -> str:
+    """Its type has the name until NumPy 2.6."""
+    first = get_proper_type(ufunc.args[0]) if ufunc.args else None
+    if isinstance(first, LiteralType) and isinstance(first.value, str):
+        return first.value
+    path = callee.fullname if isinstance(callee, n.RefExpr) else ""
+    return path.rpartition(".")[2] if path.startswith("numpy.") else ""
 
 
 def numpy_scalar(fullname: str, scope: Scope, context: FunctionContext | MethodContext) -> Type:
     """The scalar that NumPy gives, found by calling it on samples of the arguments."""
     call, default = context.context, get_proper_type(context.default_return_type)
-    is_vague = isinstance(default, AnyType) or (
+    is_vague = any(isinstance(x, AnyType) for x in members_of(default)) or (
         isinstance(default, Instance)
         and scalar_kind(default) is not None
         and any(isinstance(get_proper_type(x), AnyType) for x in default.args)
@@ -178,8 +190,8 @@ def numpy_scalar(fullname: str, scope: Scope, context: FunctionContext | MethodC
     if isinstance(context, MethodContext) and isinstance(context.type, Instance):
         if name != "__call__":
             types.insert(0, context.type)
-        elif isinstance(literal := get_proper_type(context.type.args[0]), LiteralType):
-            name = str(literal.value)
+        else:
+            name = _ufunc_name(context.type, call.callee)
     function = np.linalg.norm if name == "norm" else getattr(np, name, None)
     if function is None or (name in _REDUCTIONS and len(types) != 1):
         return default

@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 from tests.static import programs
@@ -16,6 +17,9 @@ CASES_FOR = {
     ("mypy", "pyright"): "gradients training jagged on_dask compiled unknown narrowing families "
     "subclasses habits storage scientific decompositions modules stateless_modules",
 }
+# Later stubs let an array's operators take anything with `__array__`. Only the plugin objects.
+if np.lib.NumpyVersion(np.__version__) < "2.6.0":
+    CASES_FOR[CHECKERS] += " array_operators"
 
 
 def problems_in(folder, checker, lines, files):

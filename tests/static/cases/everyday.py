@@ -108,8 +108,7 @@ def elements(x: Tensor[Float64], i: Tensor[Int64]) -> None:
 
 
 def refusals(x: Tensor[Float32], i: Tensor[Int64], array: NDArray[np.float64]) -> None:
-    x + array  # error
-    array * x  # error
+    x.add(array)  # error
     i[0] = 1j  # error
     x[x] = 1  # error
     x[i.short()]  # error
