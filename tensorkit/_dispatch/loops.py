@@ -123,13 +123,15 @@ def loop_for(
         return Routine(homes, len(leaves), device, is_small)
 
     def loop(target: Array | None, *operands: Any) -> Any:
+        if not generated.is_enabled:
+            return otherwise(target, *operands)
         scalars = operands[first:]
         notable: tuple[float | None, ...] = ()
         for scalar in scalars:
             notable += (_if_notable(float(scalar)),)
-        if generated.is_enabled and notable not in routines:
+        if notable not in routines:
             routines[notable] = _routine((*facts, notable), partial(build, scalars))
-        if not generated.is_enabled or (routine := routines[notable]) is None:
+        if (routine := routines[notable]) is None:
             return otherwise(target, *operands)
         if target is not None:
             routine.run((*operands[:first], target), scalars)

@@ -18,7 +18,6 @@ from tensorkit._backends import caches
 from tensorkit._backends.cpu.object_cache import cached
 from tensorkit._backends.interrupts import call_uninterrupted, call_with_lock
 from tensorkit._codegen.expressions import Inexpressible
-from tensorkit._codegen.llvm.values import CALLEE
 
 if TYPE_CHECKING:
     from llvmlite.binding import ContextRef, ExecutionEngine, ModuleRef, TargetMachine
@@ -154,6 +153,8 @@ def _compile_source(source: str, machine: tuple[str, str, str]) -> bytes:
 
 def _load(code: bytes, target: TargetMachine, callees: Sequence[Function]) -> ExecutionEngine:
     import llvmlite.binding as llvm
+
+    from tensorkit._codegen.llvm.values import CALLEE
 
     names = list(map(CALLEE.format, range(len(callees))))
     declarations = _parse("".join([f"declare void @{name}()\n" for name in names]), target)

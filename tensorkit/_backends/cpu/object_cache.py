@@ -1,6 +1,6 @@
 """Keeps machine code on disk, so that only the first process to need a kernel compiles it.
 
-A key has one of a fixed number of files, and replaces what was there, so nothing is ever evicted.
+A key has one of a fixed number of files, and replaces what was there, so the size is bounded.
 A file starts with a digest of its key and its code. One that is torn, or another key's, is a miss.
 """
 

@@ -41,9 +41,10 @@ def _blocks(tensors: Operands) -> Array:
     """Stacks of matrices of one dtype and one batch shape."""
     first, places = tensors[0], list(_block_places([each.shape for each in tensors]))
     shape = (*first.shape[:-2], *[span.stop for span in places[-1]])
-    result = full_array(shape, first.dtype, device_of(first), 0)
+    device = device_of(first)
+    result = full_array(shape, first.dtype, device, 0)
     for block, (rows, columns) in zip(tensors, places, strict=True):
-        copy_elements(block, result[..., rows, columns], device_of(first))
+        copy_elements(block, result[..., rows, columns], device)
     return result
 
 
